@@ -891,14 +891,14 @@ lq_status lq_signal_now(lq_store *store,
                         size_t key_length,
                         lq_error **error);
 
-// Gets the result of a run, waiting up to `wait_ms` for it to finish.
+// Gets the result of a run, waiting up to `timeout_ms` for it to finish.
 //
 // Ownership: release `*result` with lq_value_free().
 // Errors: LQ_FAILED (its message is the failure's description), LQ_CANCELLED, LQ_TIMEOUT,
 // LQ_INTERRUPTED, and as soon as the run cannot go on, LQ_DIVERGED or LQ_BLOCKED.
 lq_status lq_get_result(lq_store *store,
                         const char *id,
-                        int64_t wait_ms,
+                        int64_t timeout_ms,
                         lq_value **result,
                         lq_error **error);
 
@@ -949,7 +949,7 @@ typedef struct lq_worker lq_worker;
 // With a NULL `workflow` and `input`, it takes whichever run has that id. A new run's workflow is
 // by default its id.
 //
-// If it has another owner, this waits up to `wait_ms` for that one to finish, park or die.
+// If it has another owner, this waits up to `timeout_ms` for that one to finish, park or die.
 //
 // Ownership: end `*run` with lq_run_finish(), lq_run_fail() or lq_run_free().
 // Errors: LQ_CONFLICT, LQ_CANCELLED, LQ_TIMEOUT, LQ_INTERRUPTED.
@@ -957,7 +957,7 @@ lq_status lq_take_run(lq_store *store,
                       const char *workflow,
                       const char *id,
                       const lq_value *input,
-                      int64_t wait_ms,
+                      int64_t timeout_ms,
                       lq_run **run,
                       lq_error **error);
 

@@ -86,7 +86,7 @@
 ---@class libqueue.RunOptions
 ---@field workflow? string By default that of the run with this id, or else the id
 ---@field input? libqueue.Value
----@field wait? number How long to wait for another owner; by default for ever
+---@field timeout? number How long to wait for another owner; by default for ever
 
 ---@class libqueue.RunFilter
 ---@field state? libqueue.State
@@ -232,9 +232,9 @@ function Store:start(workflow, input, options) end
 ---@param options? { key?: string }
 function Store:signal(id, name, value, options) end
 
----Raises "timeout" if the run has not finished, and else "failed", "cancelled" or "blocked".
+---Waits for the run to finish. Raises "timeout", "failed", "cancelled" or "blocked".
 ---@param id string
----@param options? { wait?: number }
+---@param options? { timeout?: number }
 ---@return libqueue.Value
 function Store:result(id, options) end
 

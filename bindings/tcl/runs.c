@@ -62,9 +62,9 @@ void transaction_signal(Call *call)
 void store_result(Call *call)
 {
     const char *id = id_of(call);
-    int64_t wait_ms = time_option(call, "-wait", 0);
+    int64_t timeout_ms = time_option(call, "-timeout", LQ_FOREVER);
     lq_value *result;
-    if (ATTEMPT(call, lq_get_result, store_of(call), id, wait_ms, &result))
+    if (ATTEMPT(call, lq_get_result, store_of(call), id, timeout_ms, &result))
         deliver(call, result);
 }
 

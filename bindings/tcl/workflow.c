@@ -106,10 +106,11 @@ void store_run(Call *call)
 {
     const char *id = text_of(call, call->arguments[0]);
     const char *workflow = text_of(call, option(call, "-workflow"));
-    int64_t wait_ms = time_option(call, "-wait", LQ_FOREVER);
+    int64_t timeout_ms = time_option(call, "-timeout", LQ_FOREVER);
     lq_value *input = value_of(call, option(call, "-input")), *result;
     lq_run *taken;
-    bool is_taken = ATTEMPT(call, lq_take_run, store_of(call), workflow, id, input, wait_ms, &taken);
+    bool is_taken =
+        ATTEMPT(call, lq_take_run, store_of(call), workflow, id, input, timeout_ms, &taken);
     lq_value_free(input);
     if (!is_taken) {
         if (ATTEMPT(call, lq_get_result, store_of(call), id, 0, &result))

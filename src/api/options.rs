@@ -39,6 +39,7 @@ impl OpenOptions {
 
     /// Ends a wait with `Interrupted` once `check` returns true. The waiting thread asks it after
     /// each signal and every 100 ms, holding no lock. For runtimes that handle signals themselves.
+    #[doc(hidden)]
     pub fn interrupt_when(&mut self, check: fn() -> bool) -> &mut Self {
         self.interrupt_check = Some(check);
         self

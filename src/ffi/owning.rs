@@ -53,7 +53,7 @@ pub fn owned(run: Option<&mut lq_run>) -> Result<&mut Run> {
 /// With a NULL `workflow` and `input`, it takes whichever run has that id. A new run's workflow is
 /// by default its id.
 ///
-/// If it has another owner, this waits up to `wait_ms` for that one to finish, park or die.
+/// If it has another owner, this waits up to `timeout_ms` for that one to finish, park or die.
 ///
 /// Ownership: end `*run` with lq_run_finish(), lq_run_fail() or lq_run_free().
 /// Errors: LQ_CONFLICT, LQ_CANCELLED, LQ_TIMEOUT, LQ_INTERRUPTED.
@@ -63,14 +63,15 @@ pub extern "C" fn lq_take_run(
     workflow: Text,
     id: Text,
     input: Option<&lq_value>,
-    wait_ms: i64,
+    timeout_ms: i64,
     run: New<lq_run>,
     error: New<lq_error>,
 ) -> lq_status {
     let take = || {
-        let (store, wait) = (opened(store)?, duration(wait_ms, "wait_ms")?);
+        let (store, timeout) = (opened(store)?, duration(timeout_ms, "timeout_ms")?);
         let input = input.map(|input| given(Some(input))).transpose()?;
-        let taken = store.run_by_id(id.get("id")?, workflow.optional("workflow")?, input, wait)?;
+        let taken =
+            store.run_by_id(id.get("id")?, workflow.optional("workflow")?, input, timeout)?;
         Ok(if let Taken::Owned(run) = taken { Some(run.into()) } else { None })
     };
     boundary(error, || run.find("run", take))

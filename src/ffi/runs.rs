@@ -97,7 +97,7 @@ pub unsafe extern "C" fn lq_signal_now(
     })
 }
 
-/// Gets the result of a run, waiting up to `wait_ms` for it to finish.
+/// Gets the result of a run, waiting up to `timeout_ms` for it to finish.
 ///
 /// Ownership: release `*result` with lq_value_free().
 /// Errors: LQ_FAILED (its message is the failure's description), LQ_CANCELLED, LQ_TIMEOUT,
@@ -106,13 +106,13 @@ pub unsafe extern "C" fn lq_signal_now(
 pub extern "C" fn lq_get_result(
     store: Shared<lq_store>,
     id: Text,
-    wait_ms: i64,
+    timeout_ms: i64,
     result: New<lq_value>,
     error: New<lq_error>,
 ) -> lq_status {
     detailed_boundary(error, || {
         let place = result.cleared("result")?;
-        let outcome = opened(store)?.result(id.get("id")?, duration(wait_ms, "wait_ms")?)?;
+        let outcome = opened(store)?.result(id.get("id")?, duration(timeout_ms, "timeout_ms")?)?;
         *place = Some(delivered(outcome)?.into());
         Ok(LQ_OK)
     })

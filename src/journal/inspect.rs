@@ -184,9 +184,9 @@ impl Store {
         Ok(steps)
     }
 
-    /// How the run `id` ended, waiting up to `wait` for that. Otherwise it fails with `Timeout`,
+    /// How the run `id` ended, waiting up to `timeout` for that. Otherwise it fails with `Timeout`,
     /// `Cancelled`, or as soon as the run cannot go on, `Diverged` or `Blocked`.
-    pub fn result(&self, id: &str, wait: Duration) -> Result<Outcome> {
+    pub fn result(&self, id: &str, timeout: Duration) -> Result<Outcome> {
         check_journal_name("run", id)?;
         let (waiting, began) = (self.begin(), Instant::now());
         loop {
@@ -203,7 +203,7 @@ impl Store {
             if info.state == RunState::Blocked {
                 return Err(Error::new(ErrorKind::Blocked, info.outcome.unwrap_or_default()));
             }
-            let Some(left) = wait.checked_sub(began.elapsed()) else {
+            let Some(left) = timeout.checked_sub(began.elapsed()) else {
                 let message =
                     format_args!("run {id:?} has not finished: it is {}", info.state.name());
                 return Err(Error::new(ErrorKind::Timeout, message));

@@ -88,6 +88,7 @@ impl Run {
     }
 
     /// The number, from 1, of the step in progress, or else of the next one.
+    #[doc(hidden)]
     pub fn step_number(&self) -> u64 {
         self.number
     }
@@ -98,6 +99,7 @@ impl Run {
     }
 
     /// Whether the next step has been recorded, so that the code before it has run before.
+    #[doc(hidden)]
     pub fn is_replaying(&mut self) -> Result<bool> {
         self.guarded(|run| Ok(run.replay.peek(&run.holding.store)?.is_some()))
     }
@@ -115,6 +117,7 @@ impl Run {
 
     /// Keeps `text` with the run unless it has some already, and returns what it has. This is for
     /// what a replay must know before its first step, such as the version of a language's rules.
+    #[doc(hidden)]
     pub fn pin(&mut self, text: &str) -> Result<String> {
         self.guarded(|run| {
             let key = run.journal.pin();

@@ -59,6 +59,7 @@ impl StepOptions {
 
     /// For a call with no effect, such as reading the clock. Such steps share one sync, which is
     /// made before the next step of any other kind starts.
+    #[doc(hidden)]
     pub fn deferred(&mut self, is_deferred: bool) -> &mut Self {
         self.is_deferred = is_deferred;
         self

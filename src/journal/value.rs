@@ -49,6 +49,7 @@ pub struct Value {
     pub preview: String,
     /// What makes two inputs the same, for an encoding in which equal values can differ.
     /// It is not kept.
+    #[doc(hidden)]
     pub identity: Option<Vec<u8>>,
 }
 

@@ -38,39 +38,40 @@ impl Store {
         workflow: &str,
         id: Option<&str>,
         input: &Value,
-        wait: Duration,
+        timeout: Duration,
     ) -> Result<Taken> {
         let id = id_or_new(self, id)?;
         let start = Start { due_at: Some(self.head_start()), ..Start::new(workflow, &id, input)? };
         atomically(self, |txn| start.add_to(txn))?;
-        self.take_run(&id, wait)
+        self.take_run(&id, timeout)
     }
 
     /// [`run`](Self::run), for a program that may give only an id. With neither `workflow` nor
     /// `input`, it takes whichever run has that id. A new run's workflow is by default its id.
+    #[doc(hidden)]
     pub fn run_by_id(
         &self,
         id: &str,
         workflow: Option<&str>,
         input: Option<&Value>,
-        wait: Duration,
+        timeout: Duration,
     ) -> Result<Taken> {
         let workflow = match (workflow, self.run_info(id)) {
             (Some(workflow), _) => workflow.to_owned(),
-            (None, Ok(_)) if input.is_none() => return self.take_run(id, wait),
+            (None, Ok(_)) if input.is_none() => return self.take_run(id, timeout),
             (None, Ok(existing)) => existing.workflow,
             (None, Err(error)) if error.kind() == ErrorKind::NotFound => id.to_owned(),
             (None, Err(error)) => return Err(error),
         };
-        self.run(&workflow, Some(id), input.unwrap_or(&Value::default()), wait)
+        self.run(&workflow, Some(id), input.unwrap_or(&Value::default()), timeout)
     }
 
     /// Takes the run `id` to execute it here, even if it is parked or blocked. It then waits in
     /// place, and never parks.
     ///
     /// If it has another owner, this waits for that one to finish, park or die, and fails with
-    /// `Timeout` after `wait`. A run that was cancelled, and has unwound, is `Cancelled`.
-    pub fn take_run(&self, id: &str, wait: Duration) -> Result<Taken> {
+    /// `Timeout` after `timeout`. A run that was cancelled, and has unwound, is `Cancelled`.
+    pub fn take_run(&self, id: &str, timeout: Duration) -> Result<Taken> {
         check_journal_name("run", id)?;
         let (mut holding, began) = (self.begin(), Instant::now());
         loop {
@@ -84,7 +85,7 @@ impl Store {
             if self.unblock(id, Some(self.head_start()), |_| true)? {
                 continue;
             }
-            let Some(left) = wait.checked_sub(began.elapsed()) else {
+            let Some(left) = timeout.checked_sub(began.elapsed()) else {
                 let message = format_args!("run {id:?} is being executed by somebody else");
                 return Err(Error::new(ErrorKind::Timeout, message));
             };

@@ -40,7 +40,7 @@ fn a_run_is_started_signalled_and_awaited_from_the_shell() {
     let mut starter = lq.start(r#"lq runs start flow '{"a": 1}' --id r --wait >result"#);
     let mut run = next(&lq);
     assert_eq!(run.input().bytes, br#"{"a": 1}"#);
-    lq.fails("lq runs result r", 75, "has not finished: it is running");
+    lq.fails("lq runs result r --timeout 0", 75, "has not finished: it is running");
     lq.ok(r"printf '\357\273\277[1]\r\n' | lq runs signal r go - --key k");
     lq.ok("lq runs signal r go 2 --key k; lq runs signal r go -3; lq runs signal r go");
     for sent in ["[1]", "-3", ""] {

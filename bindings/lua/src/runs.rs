@@ -33,8 +33,7 @@ pub fn add_functions(all: &Functions) -> mlua::Result<()> {
         },
     )?;
     all.add("result", |lua, (mut store, id, options): (This, String, Options)| {
-        let wait = options.last("wait")?.map_or(Duration::ZERO, |Span(wait)| wait);
-        decode(lua, &store.get()?.result(&id, wait)?.into_result()?)
+        decode(lua, &store.get()?.result(&id, timeout(options)?)?.into_result()?)
     })?;
     all.add("cancel", |_, (mut store, id): (This, String)| Ok(store.get()?.cancel(&id)?))?;
     all.add("retry", |_, (mut store, id): (This, String)| Ok(store.get()?.retry(&id)?))?;
@@ -63,6 +62,10 @@ pub fn add_functions(all: &Functions) -> mlua::Result<()> {
     })
 }
 
+fn timeout(options: Options) -> Outcome<Duration> {
+    Ok(options.last("timeout")?.map_or(FOREVER, |Span(timeout)| timeout))
+}
+
 /// The run, or else nil and the result that it has finished with.
 fn take_run(
     lua: &Lua,
@@ -70,9 +73,8 @@ fn take_run(
 ) -> Outcome<(Option<Handle<Run>>, Value)> {
     let workflow: Option<String> = options.get("workflow")?;
     let input = options.get("input")?.map(|input| encode(lua, &input)).transpose()?;
-    let wait = options.last("wait")?.map_or(FOREVER, |Span(wait)| wait);
     let store = store.get()?;
-    Ok(match store.run_by_id(&id, workflow.as_deref(), input.as_ref(), wait)? {
+    Ok(match store.run_by_id(&id, workflow.as_deref(), input.as_ref(), timeout(options)?)? {
         Taken::Owned(run) => (Some(Run::handle(store, run)), Value::Nil),
         Taken::Finished(outcome) => (None, decode(lua, &outcome.into_result()?)?),
     })

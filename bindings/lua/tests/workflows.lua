@@ -157,7 +157,7 @@ function tests.a_workflow_can_yield_and_be_abandoned(store)
       return run:step("ask", function()
         return coroutine.yield("question")
       end)
-    end, { wait = 0 })
+    end, { timeout = 0 })
   end
   assert_equal(coroutine.wrap(execute)(), "question")
   collectgarbage()

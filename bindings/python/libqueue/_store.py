@@ -148,11 +148,11 @@ class Store(_native.Store):
         """Makes a blocked, failed or cancelled run ready, to repeat the call that stopped it."""
         Journal(self).retry(id)
 
-    def fork(self, id: str, step: int, *, new_id: str | None = None) -> Run:
-        """Starts a copy of a run with the steps before `step`, which so makes that call anew."""
-        return Run(self, Journal(self).fork(id, step, new_id))
+    def fork(self, original: str, /, step: int, *, id: str | None = None) -> Run:
+        """Starts `id` as a copy of a run with the steps before `step`, to make that call anew."""
+        return Run(self, Journal(self).fork(original, step, id))
 
-    def prune(self, older_than: Duration) -> int:
+    def prune(self, older_than: Duration = 0) -> int:
         """Deletes the runs that finished at least that long ago, and says how many."""
         return Journal(self).prune(older_than)
 

@@ -47,20 +47,23 @@ enum Verb {
         /// The run's id. Starting it again does nothing [default: a UUID]
         #[arg(long)]
         id: Option<String>,
-        #[command(flatten)]
-        patience: Patience,
+        /// Wait for the result, for ever or for this long, and print it
+        #[arg(long, value_name = "DURATION", value_parser = parse_wait)]
+        #[arg(num_args = 0..=1, default_missing_value = "forever")]
+        wait: Option<Duration>,
     },
     Show(timeline::Show),
-    /// Print a run's result, or fail with its traceback
+    /// Wait for a run, and print its result or fail with its traceback
     #[command(after_help = "\
 Example:
   lq runs start order --id order-7
-  lq runs result order-7 --wait 100ms || echo 'not yet'")]
+  lq runs result order-7 --timeout 100ms || echo 'not yet'")]
     Result {
         /// The run
         id: String,
-        #[command(flatten)]
-        patience: Patience,
+        /// Give up after this long, with status 75
+        #[arg(long, value_name = "DURATION", value_parser = parse_wait, default_value = "forever")]
+        timeout: Duration,
     },
     /// Send a run a signal, which is kept until it asks for it
     #[command(after_help = "\
@@ -123,30 +126,20 @@ Example:
     },
 }
 
-#[derive(Args)]
-struct Patience {
-    /// Wait for the result, for ever or for this long, and print it
-    #[arg(long, value_name = "DURATION", value_parser = parse_wait)]
-    #[arg(num_args = 0..=1, default_missing_value = "forever")]
-    wait: Option<Duration>,
-}
-
 impl Runs {
     pub fn run(self, store: &Store) -> Result<()> {
         match self.verb.unwrap_or(Verb::List(self.list)) {
             Verb::List(list) => list.run(store),
             Verb::Show(show) => show.run(store),
-            Verb::Start { workflow, input, id, patience } => {
+            Verb::Start { workflow, input, id, wait } => {
                 let started = store.start(&workflow, id.as_deref(), &json(input)?)?;
-                let Some(wait) = patience.wait else { return print_id(&started) };
+                let Some(wait) = wait else { return print_id(&started) };
                 if id.is_none() {
                     note(format_args!("started the run {started}"));
                 }
                 print_result(store, &started, wait)
             }
-            Verb::Result { id, patience } => {
-                print_result(store, &id, patience.wait.unwrap_or_default())
-            }
+            Verb::Result { id, timeout } => print_result(store, &id, timeout),
             Verb::Signal { id, name, value, key } => {
                 store.signal(&id, &name, &json(value)?, key.as_deref().map(str::as_bytes))
             }
@@ -173,8 +166,8 @@ fn print_id(id: &str) -> Result<()> {
     print(|out| writeln!(out, "{id}"))
 }
 
-fn print_result(store: &Store, id: &str, wait: Duration) -> Result<()> {
-    match store.result(id, wait)? {
+fn print_result(store: &Store, id: &str, timeout: Duration) -> Result<()> {
+    match store.result(id, timeout)? {
         Outcome::Failed(failure) => {
             terminal::write(text::escape_lines(&failure.preview).as_bytes());
             Err(Error::new(ErrorKind::Failed, format_args!("run {id:?} has failed")))

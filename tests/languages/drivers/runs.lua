@@ -55,7 +55,7 @@ function verbs.work()
 end
 
 function verbs.run()
-  store:run(id, workflows[second], { wait = 0 })
+  store:run(id, workflows[second], { timeout = 0 })
 end
 
 function verbs.start(target)
@@ -67,7 +67,7 @@ function verbs.signal(target)
 end
 
 function verbs.copy_result()
-  store:start("echo", store:result(id), { id = second })
+  store:start("echo", store:result(id, { timeout = 0 }), { id = second })
 end
 
 function verbs.run_info()

@@ -29,10 +29,10 @@ try {
             foreach name {echo listen parent flaky nap} { dict set workflows $name $name }
             $store run_worker $workflows -json -until_idle true
         }
-        run { $store run $id run { $second $run [$run input -json] } -json -wait 0 }
+        run { $store run $id run { $second $run [$run input -json] } -json -timeout 0 }
         start { $target start $second -id $id -json -input [value_of $third] }
         signal { $target signal $id $second -json -value [value_of $third] -key $fourth }
-        copy_result { $store start echo -id $second -json -input [$store result $id -json] }
+        copy_result { $store start echo -id $second -json -input [$store result $id -json -timeout 0] }
         run_info { show [list [$store run_info $id]] workflow state parent signal }
         runs { show [$store runs -state $id -after $second -limit 2] id }
         steps { show [$store steps $id] number name state attempts }
