@@ -160,6 +160,10 @@ def _read_referents(value: object) -> list[Any]:
     def is_namespace(found: object) -> bool:
         return type(found) is dict and ("__builtins__" in found or found is vars(builtins))
 
+    if isinstance(value, GeneratorType) and value.gi_frame is not None:
+        # Its frame and its `f_locals` are referents once anything has asked for them. Ask now, so
+        # that the others have the same places on a replay.
+        Variables(value.gi_frame, ()).read()
     return [found for found in gc.get_referents(value) if not is_namespace(found)]
 
 
