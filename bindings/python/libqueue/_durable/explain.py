@@ -16,7 +16,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from . import handlers, rules
+from . import handlers, readers, rules
 from .classify import classify
 from .rules import Kind
 from .sources import Scope, scope_under
@@ -124,7 +124,7 @@ class _Reader:
         reason = rule.value if isinstance(rule, Kind) else str(rule.__doc__)
         if rule is Kind.ACTIVITY:
             reason += f", since {name.removesuffix('.__init__')} is not known to be pure"
-        elif rule is Kind.HANDLE:
+        elif rule is Kind.HANDLE or (rule is readers.open_layered and is_in_header):
             reason = (
                 _BLOCK
                 if is_in_header

@@ -16,7 +16,7 @@ import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .._native import Frameless
 from .classify import handles, receiver_of
@@ -31,6 +31,9 @@ if TYPE_CHECKING:
 _WRITE_BUFFER = 1 << 20
 _READ_BUFFER = 1 << 13
 _REAL = (io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.BufferedRandom, io.FileIO)
+
+Positions: TypeAlias = tuple[dict[int, object], dict[Any, object]]
+"""Of the files by their numbers, and of the readers over them."""
 
 
 class TextIOWrapper(ByType, io.TextIOWrapper):
@@ -75,6 +78,8 @@ class Files:
         self._execution = execution
         self._numbers = count(1)
         self._open: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self._readers: weakref.WeakKeyDictionary[Any, tuple[object, Callable[[Any], object]]]
+        self._readers = weakref.WeakKeyDictionary()
         self.descriptors: list[Raw] = []
         """Those that the workflow has only the number of, and so are never collected."""
         self.sizes: dict[int, int] = {}
@@ -86,6 +91,15 @@ class Files:
         self._open[raw.number] = file
         self.sizes[raw.facts.inode] = raw.facts.size
         return file
+
+    def add_reader(self, reader: Any, name: object, place_of: Callable[[Any], object]) -> Any:
+        """A layer over one of the files, whose place can be told but not set again."""
+        self._readers[reader] = name, place_of
+        return reader
+
+    def _places_of_readers(self) -> dict[Any, object]:
+        readers = self._readers.items() if self._readers else ()
+        return {it: None if it.closed else place_of(it) for it, (_, place_of) in readers}
 
     def _each(self) -> list[tuple[int, Any, Raw]]:
         found = []
@@ -101,12 +115,20 @@ class Files:
             if not raw.is_connected and (raw.writable() or not raw.is_stream):
                 raw.try_to_connect()
 
-    def positions(self) -> dict[int, object]:
+    def positions(self) -> Positions | None:
         if not self.sizes:
-            return {}
-        return {number: _position(file, raw) for number, file, raw in self._each()}
+            return None
+        files = {number: _position(file, raw) for number, file, raw in self._each()}
+        return files, self._places_of_readers()
 
-    def changes(self, before: dict[int, object]) -> dict[str, Any]:
+    def changes(self, positions: Positions | None) -> dict[str, Any]:
+        if positions is None:
+            return {}
+        before, readers = positions
+        for reader, place in self._places_of_readers().items():
+            if place != readers[reader]:
+                name = self._readers[reader][0]
+                raise Unrecordable(f"it read from {name}, whose reader's place cannot be saved")
         if not before:
             return {}
         changes: dict[int, Any] = dict.fromkeys(before)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from .._errors import Error
 from .._native import callee
-from . import chance, files, folders, logs, process, temporary
+from . import chance, files, folders, logs, process, readers, temporary
 from .activities import Step
 from .classify import handles, name_of, receiver_of
 from .marks import Activity
@@ -19,7 +19,7 @@ from .state import outside
 if TYPE_CHECKING:
     from .execution import Execution
 
-__all__ = ["chance", "files", "folders", "logs", "process", "temporary"]
+__all__ = ["chance", "files", "folders", "logs", "process", "readers", "temporary"]
 
 
 @handles("time.sleep")

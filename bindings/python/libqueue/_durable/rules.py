@@ -144,8 +144,8 @@ _NAMES = {
     Kind.HANDLE: """
         urllib.request.urlopen urllib.request.OpenerDirector.open http.client.HTTPConnection
         http.client.HTTPSConnection sqlite3.connect sqlite3.Connection.__init__ dbm.open shelve.open
-        subprocess.Popen.__init__ os.popen zipfile.ZipFile.__init__ tarfile.TarFile.open gzip.open
-        gzip.GzipFile.__init__ bz2.open lzma.open codecs.open tokenize.open fileinput.input
+        subprocess.Popen.__init__ os.popen zipfile.ZipFile.__init__ tarfile.TarFile.open
+        gzip.GzipFile.__init__ tokenize.open fileinput.input
         mmap.mmap socket.create_connection socket.create_server socket.socket.connect
         socket.socket.connect_ex socket.socket.bind socket.socket.accept smtplib.SMTP.__init__
         smtplib.SMTP_SSL.__init__ ftplib.FTP.__init__ imaplib.IMAP4.__init__
