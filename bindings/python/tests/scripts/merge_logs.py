@@ -1,4 +1,5 @@
 """Merge plain and gzipped logs into one compressed JSON lines file, with a checksum."""
+
 import enum
 import gzip
 import hashlib
@@ -26,7 +27,12 @@ def parse(lines):
     for line in lines:
         day, clock, level, host, message = line.rstrip().split(" ", 4)
         when = datetime.fromisoformat(f"{day}T{clock}").replace(tzinfo=ZoneInfo("Europe/Zurich"))
-        yield {"time": when.astimezone(timezone.utc), "level": Level[level], "host": host, "msg": message}
+        yield {
+            "time": when.astimezone(timezone.utc),
+            "level": Level[level],
+            "host": host,
+            "msg": message,
+        }
 
 
 sources = [parse(read_lines(p)) for p in sorted(Path("logs").iterdir())]
