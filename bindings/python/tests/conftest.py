@@ -5,6 +5,7 @@ import textwrap
 import time
 from pathlib import Path
 
+import flows
 import libqueue
 import pytest
 
@@ -21,6 +22,13 @@ def store(tmp_path, monkeypatch):
     monkeypatch.setenv("LQ_STORE", str(tmp_path / "store"))
     with libqueue.open(sync=False) as opened:
         yield opened
+
+
+@pytest.fixture
+def fresh_start(tmp_path, monkeypatch):
+    """An empty folder to work in, and no calls counted yet."""
+    flows.calls.clear()
+    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture
