@@ -8,8 +8,8 @@ import time
 
 import pika
 import pytest
+from network import Network
 from rabbit import MORTAL, QUORUM, Cluster
-from relay import Relay
 from servers import LQ, PATIENCE, Daemon, eventually
 
 
@@ -169,6 +169,6 @@ def there(tmp_path):
 
 
 @pytest.fixture
-def relay(broker):
-    with contextlib.closing(Relay(broker)) as relay:
-        yield relay
+def network(broker):
+    with contextlib.closing(Network(broker.address)) as network:
+        yield network

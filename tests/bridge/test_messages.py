@@ -4,8 +4,9 @@ import re
 import uuid
 
 import pytest
+from manual import examples
 from rabbit import MAX_MESSAGE_BYTES, QUORUM
-from servers import ROOT, eventually
+from servers import eventually
 
 
 def test_a_message_reaches_another_store_as_it_was(broker, remote, here, there):
@@ -205,6 +206,4 @@ def test_a_queues_max_length_is_never_exceeded_and_order_holds(broker, remote, h
 def test_the_examples_run(broker, here, there):
     example = here.lq("bridge", "--help").decode().split("Example:")[1]
     assert here.shell(example, BROKER=broker.address) == b"hello\n"
-    page = (ROOT / "docs/bridge.md").read_text()
-    script = "".join(re.findall(r"^```bash\n(.*?)^```", page, re.M | re.S))
-    assert there.shell(script, BROKER=broker.address) == b"HELLO\n"
+    assert there.shell(examples("bridge.md"), BROKER=broker.address) == b"HELLO\n"

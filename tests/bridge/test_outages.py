@@ -5,27 +5,27 @@ from servers import Server, eventually
 ACK = bytes([0, 60, 0, 80])
 
 
-def test_a_message_stays_until_the_broker_confirms_it(remote, relay, here):
-    bridge = here.bridge(relay.address, "--out", f"out={remote.name}")
+def test_a_message_stays_until_the_broker_confirms_it(remote, network, here):
+    bridge = here.bridge(network.location, "--out", f"out={remote.name}")
     assert here.fill("out", 1) == remote.bodies(1)
     here.await_count("out", 0)
-    relay.loses = {"requests"}
+    network.loses = {"requests"}
     here.lq("enqueue", "out", stdin=b"in flight")
-    eventually(lambda: b"in flight" in relay.lost)
+    eventually(lambda: b"in flight" in network.lost)
     bridge.stop()
     assert [(it["body"], it["attempt"]) for it in here.peek("out")] == [("in flight", 1)]
 
 
 def test_a_lost_confirm_repeats_a_message_and_the_store_drops_it(
-    broker, remote, relay, here, there
+    broker, remote, network, here, there
 ):
-    here.bridge(relay.address, "--out", f"out={remote.name}")
+    here.bridge(network.location, "--out", f"out={remote.name}")
     assert here.fill("out", 1) == remote.bodies(1)
     here.await_count("out", 0)
-    relay.loses = {"answers"}
+    network.loses = {"answers"}
     sent = here.fill("out", 10)
     remote.await_state(ready=10)
-    relay.cut()
+    network.cut()
     remote.await_state(ready=20)
     remote.publish(b"end")
     there.bridge(broker.address, "--in", f"in={remote.name}")
@@ -33,14 +33,14 @@ def test_a_lost_confirm_repeats_a_message_and_the_store_drops_it(
     assert there.drain("in") == [*sent, b"end"]
 
 
-def test_a_redelivery_is_dropped_even_if_the_first_was_consumed(remote, relay, here):
-    here.bridge(relay.address, "--in", f"in={remote.name}")
+def test_a_redelivery_is_dropped_even_if_the_first_was_consumed(remote, network, here):
+    here.bridge(network.location, "--in", f"in={remote.name}")
     remote.await_state(ready=0, consumers=1)
-    relay.loses = {"requests"}
+    network.loses = {"requests"}
     remote.publish(b"once", message_id="1")
     assert here.lq("dequeue", "in", "--wait=1m") == b"once"
-    eventually(lambda: ACK in relay.lost)
-    relay.close()
+    eventually(lambda: ACK in network.lost)
+    network.close()
     remote.await_state(ready=1)
     remote.publish(b"end")
     here.bridge(remote.node.address, "--in", f"in={remote.name}")
@@ -85,11 +85,11 @@ def test_a_queue_that_is_deleted_is_declared_again(broker, remote, here, there):
     assert there.lq("dequeue", "in", "--wait=1m") == b"again"
 
 
-def test_a_silent_node_is_left_for_the_next(broker, remote, relay, here):
+def test_a_silent_node_is_left_for_the_next(broker, remote, network, here):
     routes = ["--out", f"out={remote.name}", "--in", f"in={remote.name}"]
-    bridge = here.bridge(f"{relay.address}?heartbeat=1", broker.address, *routes)
+    bridge = here.bridge(f"{network.location}?heartbeat=1", broker.address, *routes)
     remote.await_state(ready=0, consumers=1)
-    relay.loses = {"requests", "answers"}
+    network.loses = {"requests", "answers"}
     sent = here.fill("out", 5)
     here.await_count("in", 5)
     assert sorted(here.drain("in")) == sent

@@ -5,11 +5,9 @@ from pathlib import Path
 
 import pytest
 from drivers import Driver
-from servers import Server
+from servers import ROOT, STAGE, Server
 
 HERE = Path(__file__).parent
-ROOT = HERE.parents[1]
-STAGE = Path(os.environ.get("LQ_STAGE", ROOT / "target/stage-debug"))
 
 # Each language's folder in ffi-examples, its suffix, its interpreter, and what that needs to know.
 LANGUAGES = {

@@ -13,17 +13,9 @@ tags, are several HEX with a "." after each. A plain result is a record of one f
 import functools
 import select
 import subprocess
-import time
 from types import SimpleNamespace
 
-PATIENCE = 60
-
-
-def eventually(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.002)
+from servers import PATIENCE
 
 
 class Failure(Exception):

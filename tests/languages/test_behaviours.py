@@ -7,7 +7,8 @@ import uuid
 
 import pytest
 from conftest import ROOT, STAGE
-from drivers import PATIENCE, Failure, eventually
+from drivers import Failure
+from servers import PATIENCE, eventually
 
 HOUR = 3600
 

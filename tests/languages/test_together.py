@@ -4,8 +4,8 @@ import hashlib
 import json
 import subprocess
 
-from conftest import LANGUAGES, STAGE
-from drivers import PATIENCE, eventually
+from conftest import LANGUAGES
+from servers import LQ, PATIENCE, eventually
 
 EVERY_BYTE = bytes(range(256))
 # One, two, three and four bytes a character; a combining accent; and the last character there is.
@@ -13,7 +13,7 @@ TEXT = "a é 日本 😀 e\u0301 \U0010ffff"
 
 
 def lq(location, *words, stdin=b""):
-    command = [STAGE / "bin/lq", "--store", location, *words]
+    command = [LQ, "--store", location, *words]
     return subprocess.check_output(command, input=stdin, timeout=PATIENCE)
 
 

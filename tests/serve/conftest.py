@@ -1,19 +1,11 @@
 import contextlib
 import json
 import os
-import re
 import signal
 import subprocess
 
 import pytest
-from servers import LQ, PATIENCE, ROOT, UNPACKED, Server, eventually
-
-
-def examples(page):
-    """The page's bash blocks, as one script. (tests/cli runs the sh blocks.)"""
-    blocks = re.findall(r"^```bash\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.M | re.S)
-    assert blocks
-    return "".join(blocks)
+from servers import LQ, PATIENCE, UNPACKED, Server, eventually
 
 
 class Shell:

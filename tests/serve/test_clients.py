@@ -9,7 +9,7 @@ from pathlib import Path
 
 import py9p
 import pytest
-from conftest import examples
+from manual import examples
 from servers import LQ, PATIENCE, ROOT, UNPACKED, eventually
 
 HERE = Path(__file__).parent

@@ -6,7 +6,7 @@ import signal
 import time
 
 import pytest
-from proxy import Proxy
+from network import Network
 from servers import PATIENCE, eventually
 
 from ninep import attach
@@ -22,8 +22,8 @@ def server(serve):
 
 @pytest.fixture
 def network(server):
-    with contextlib.closing(Proxy(server)) as proxy:
-        yield proxy
+    with contextlib.closing(Network(server.location)) as network:
+        yield network
 
 
 def start_job(sh, location, flags=""):
@@ -54,13 +54,13 @@ def test_a_job_that_finishes_while_the_server_is_down_is_committed_once(sh, serv
 
 def test_a_job_outlasts_a_silent_network_and_its_lease_is_renewed_afterwards(sh, server, network):
     worker = start_job(sh, network.location, "--lease 1m")
-    network.is_dark = True
+    network.loses = {"requests", "answers"}
     eventually(lambda: server.logged("its heartbeat stopped"))
 
     def lease_left():
         return sh.json("claims")[0]["lease_left_seconds"]
 
-    before, network.is_dark = lease_left(), False
+    before, network.loses = lease_left(), set()
     eventually(lambda: lease_left() > before)
     sh("touch go")
     assert_done_once(sh, worker)

@@ -4,7 +4,7 @@ import hashlib
 import shlex
 
 import pytest
-from conftest import examples
+from manual import examples
 from servers import Sshd, eventually
 
 
