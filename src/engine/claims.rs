@@ -395,7 +395,7 @@ impl Engine<'_, '_, '_> {
             let info = ClaimInfo {
                 id: self.envelope(claim.sequence)?.id,
                 queue: record.queue,
-                attempt: record.slot.failures.saturating_add(1),
+                attempt: record.slot.attempt(),
                 pid: record.pid,
                 receipt: Receipt::from_token(claim.token),
                 claimed_at: system_time(record.claimed_at),

@@ -3,11 +3,11 @@
 use super::Engine;
 use super::keys;
 use super::limits::{self, MAX_BODY_BYTES};
-use super::message::{Envelope, MessageId, Tags};
+use super::message::Envelope;
 use super::payload::Payload;
 use super::placement::{REASON_TAG, Slot};
 use super::settings::Setting;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::storage::Micros;
 
 /// Leaves the counter far from overflowing.
@@ -23,37 +23,11 @@ pub enum Holding {
 /// A message without its claim, if it had one.
 pub struct StoredMessage {
     pub queue: String,
-    pub id: MessageId,
-    /// Its place in commit order. None puts it last.
-    pub sequence: Option<u64>,
-    pub priority: i32,
-    pub failures: u32,
-    pub was_claimed: bool,
-    pub enqueued_at: Micros,
-    pub due_at: Option<Micros>,
-    pub expires_at: Option<Micros>,
-    pub tags: Tags,
+    pub slot: Slot,
+    /// Whether `slot.sequence` is its place in commit order. If not, it goes last.
+    pub is_numbered: bool,
+    pub envelope: Envelope,
     pub body: Vec<u8>,
-}
-
-impl StoredMessage {
-    pub(super) fn new(queue: String, slot: Slot, envelope: Envelope, body: Vec<u8>) -> Self {
-        let Slot { sequence, priority, failures, was_claimed, due_at, expires_at } = slot;
-        let (Envelope { id, enqueued_at, tags }, sequence) = (envelope, Some(sequence));
-        Self {
-            queue,
-            id,
-            sequence,
-            priority,
-            failures,
-            was_claimed,
-            enqueued_at,
-            due_at,
-            expires_at,
-            tags,
-            body,
-        }
-    }
 }
 
 impl Engine<'_, '_, '_> {
@@ -62,7 +36,7 @@ impl Engine<'_, '_, '_> {
             return Ok(());
         }
         let message = "the store has queues or tables already; import into a new one, with --store";
-        Err(Error::new(ErrorKind::Invalid, message))
+        Err(Error::invalid(message))
     }
 
     /// Keeps the numbers below `next` for the messages that will be restored.
@@ -100,39 +74,22 @@ impl Engine<'_, '_, '_> {
     }
 
     fn restore_message(&mut self, message: StoredMessage, reserved: u64) -> Result<()> {
-        let StoredMessage {
-            queue,
-            id,
-            sequence,
-            priority,
-            failures,
-            was_claimed,
-            enqueued_at,
-            due_at,
-            expires_at,
-            tags,
-            body,
-        } = message;
+        let StoredMessage { queue, mut slot, is_numbered, envelope, body } = message;
         limits::check_queue_name(&queue)?;
         limits::check_size("the body", body.len(), MAX_BODY_BYTES, "bytes")?;
-        let pairs = tags.iter().map(|(key, value)| (&**key, &**value));
+        let pairs = envelope.tags.iter().map(|(key, value)| (&**key, &**value));
         let (reason, own): (Vec<_>, Vec<_>) = pairs.partition(|(key, _)| *key == REASON_TAG);
         limits::check_tags(own.into_iter()).and(limits::check_tags(reason.into_iter()))?;
-        let sequence = match sequence {
-            None => self.take_numbers(1)?,
-            Some(given) if given < reserved && self.kv.get(&keys::content(given))?.is_none() => {
-                given
-            }
-            Some(given) => {
-                return Err(Error::invalid(format_args!(
-                    "the sequence {given} is another message's, or not below next_sequence; leave it out"
-                )));
-            }
-        };
+        let given = slot.sequence;
+        if !is_numbered {
+            slot.sequence = self.take_numbers(1)?;
+        } else if given >= reserved || self.kv.get(&keys::content(given))?.is_some() {
+            return Err(Error::invalid(format_args!(
+                "the sequence {given} is another message's, or not below next_sequence; leave it out"
+            )));
+        }
         let mut queue = self.queue_or_new(&queue)?;
-        let envelope = Envelope { id, enqueued_at, tags };
-        self.write_with_payload(keys::content(sequence), &envelope, Payload::copy_of(&body))?;
-        let slot = Slot { sequence, priority, failures, was_claimed, due_at, expires_at };
+        self.write_with_payload(keys::content(slot.sequence), &envelope, Payload::copy_of(&body))?;
         self.place(&mut queue, &slot, &envelope.tags)?;
         self.save(queue);
         Ok(())

@@ -135,7 +135,7 @@ impl Engine<'_, '_, '_> {
             body: self.load(body)?,
             tags: envelope.tags,
             priority: slot.priority,
-            attempt: slot.failures.saturating_add(1),
+            attempt: slot.attempt(),
             enqueued_at: system_time(envelope.enqueued_at),
             due_at: slot.due_at.map(system_time),
             claim,

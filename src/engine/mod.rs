@@ -50,6 +50,8 @@ pub use waiting::{Event, Nap};
 #[cfg(feature = "cli")]
 pub use {
     holdings::{Holding, StoredMessage},
+    message::Envelope,
+    placement::Slot,
     receipts::DEFAULT_LEASE,
     settings::parse_duration,
     survey::{Finding, next_number, survey},

@@ -62,6 +62,11 @@ pub struct Slot {
 }
 
 impl Slot {
+    /// The number, from 1, of the attempt that it is on or will be on next.
+    pub fn attempt(&self) -> u32 {
+        self.failures.saturating_add(1)
+    }
+
     pub fn rank(&self) -> Rank {
         Rank(u128::from(i32::MAX.abs_diff(self.priority)) << 64 | u128::from(self.sequence))
     }

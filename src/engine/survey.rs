@@ -241,7 +241,13 @@ impl<'s> Survey<'s> {
         let Some(body) = body else {
             return self.fault(format_args!("message {id} of {queue:?} has lost its body"));
         };
-        self.hold(Holding::Message(StoredMessage::new(queue, slot, envelope, body)))
+        self.hold(Holding::Message(StoredMessage {
+            queue,
+            slot,
+            is_numbered: true,
+            envelope,
+            body,
+        }))
     }
 
     fn content(&self, key: &[u8]) -> Option<Vec<u8>> {
@@ -379,8 +385,8 @@ impl<'s> Survey<'s> {
                 continue;
             } else if let Some((envelope, Some(body))) = self.with_payload(&value) {
                 let slot = Slot { sequence, ..Slot::default() };
-                let mut message = StoredMessage::new(LOST_AND_FOUND.into(), slot, envelope, body);
-                message.sequence.take_if(|it| *it >= self.next_number);
+                let (queue, is_numbered) = (LOST_AND_FOUND.into(), sequence < self.next_number);
+                let message = StoredMessage { queue, slot, is_numbered, envelope, body };
                 self.hold(Holding::Message(message))?;
                 messages += 1;
             } else {

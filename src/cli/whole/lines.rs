@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
 use crate::cli::output::{Timestamp, seconds};
-use crate::engine::{Holding, StoredMessage, system_time};
+use crate::engine::{Envelope, Holding, Slot, StoredMessage, system_time};
 use crate::storage::{Micros, micros};
 use crate::{Error, MessageId, Result, Setting, Tags};
 
@@ -109,19 +109,19 @@ impl From<Holding> for Line {
                 }
                 Self::Queue(queue)
             }
-            Holding::Message(message) => {
-                let (body, body_base64) = spelled(message.body);
+            Holding::Message(StoredMessage { queue, slot, is_numbered, envelope, body }) => {
+                let (body, body_base64) = spelled(body);
                 Self::Message(Message {
-                    queue: message.queue,
-                    id: Some(message.id.to_string()),
-                    sequence: message.sequence,
-                    priority: message.priority,
-                    attempt: message.failures.saturating_add(1),
-                    was_claimed: message.was_claimed.then_some(true),
-                    enqueued_at: Some(timestamp(message.enqueued_at)),
-                    due_at: message.due_at.map(timestamp),
-                    expires_at: message.expires_at.map(timestamp),
-                    tags: message.tags,
+                    queue,
+                    id: Some(envelope.id.to_string()),
+                    sequence: is_numbered.then_some(slot.sequence),
+                    priority: slot.priority,
+                    attempt: slot.attempt(),
+                    was_claimed: slot.was_claimed.then_some(true),
+                    enqueued_at: Some(timestamp(envelope.enqueued_at)),
+                    due_at: slot.due_at.map(timestamp),
+                    expires_at: slot.expires_at.map(timestamp),
+                    tags: envelope.tags,
                     body,
                     body_base64,
                 })
@@ -159,15 +159,20 @@ impl Line {
             }
             Self::Message(message) => Holding::Message(StoredMessage {
                 queue: message.queue,
-                id: message.id.map_or(Ok(new_id), |id| MessageId::parse(&id))?,
-                sequence: message.sequence,
-                priority: message.priority,
-                failures: message.attempt.saturating_sub(1),
-                was_claimed: message.was_claimed.unwrap_or(false),
-                enqueued_at: message.enqueued_at.map_or(now, wall),
-                due_at: message.due_at.map(wall),
-                expires_at: message.expires_at.map(wall),
-                tags: message.tags,
+                slot: Slot {
+                    sequence: message.sequence.unwrap_or_default(),
+                    priority: message.priority,
+                    failures: message.attempt.saturating_sub(1),
+                    was_claimed: message.was_claimed.unwrap_or(false),
+                    due_at: message.due_at.map(wall),
+                    expires_at: message.expires_at.map(wall),
+                },
+                is_numbered: message.sequence.is_some(),
+                envelope: Envelope {
+                    id: message.id.map_or(Ok(new_id), |id| MessageId::parse(&id))?,
+                    enqueued_at: message.enqueued_at.map_or(now, wall),
+                    tags: message.tags,
+                },
                 body: bytes("body", message.body, message.body_base64)?,
             }),
             Self::DedupKey(DedupKey { queue, expires_at, key, key_base64 }) => Holding::DedupKey {
