@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::{assert_sound, scratch, small_store};
-use crate::backend::remote::protocol::{Call, Sought, VERSION, encode};
-use crate::engine::{Commit, Disposal, Due, Enqueue, MessageId, Payload};
+use crate::backend::remote::protocol::{Call, Sought, VERSION, encode, sample_enqueue};
+use crate::engine::{Commit, Disposal, Payload};
 use crate::serve::Caller;
 use crate::storage::{Micros, Stop};
 use crate::{Cursor, Error, ErrorKind, Filter, Setting};
@@ -13,18 +13,8 @@ pub fn samples() -> Vec<Vec<u8>> {
     let (queue, wait) = ("q", Duration::from_secs(1));
     let filter = || Filter::new().matching("a", "b").prefix("a", "").clone();
     let claim = |queues, wanted| Call::Claim { queues, wanted, lease: Some(5_000_000), wait };
-    let enqueue = Enqueue {
-        id: MessageId::new(1000, 2),
-        body: Payload::copy_of(b"x"),
-        tags: [("a".into(), "b".into())].into(),
-        priority: -2,
-        due: Due::After(5),
-        ttl: Some(6),
-        key: Some(b"k".into()),
-        wait,
-    };
     let commit = Commit {
-        enqueues: [("q".into(), vec![enqueue])].into(),
+        enqueues: [("q".into(), vec![sample_enqueue(wait)])].into(),
         writes: [("t".into(), [(b"a".into(), Some(Payload::copy_of(b"v")))].into())].into(),
         ..Commit::default()
     };

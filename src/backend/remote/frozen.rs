@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde_bytes::ByteBuf;
 
-use super::protocol::{Call, Sought, VERSION, encode};
+use super::protocol::{Call, Sought, VERSION, encode, sample_enqueue};
 use crate::engine::*;
 use crate::error::{ErrorKind, Result};
 
@@ -79,20 +79,10 @@ fn the_calls_on_claims_keep_their_bytes() {
 
 #[test]
 fn a_commit_keeps_its_bytes() {
-    let enqueue = Enqueue {
-        id: MessageId::new(1000, 2),
-        body: Payload::copy_of(b"x"),
-        tags: [("a".into(), "b".into())].into(),
-        priority: -2,
-        due: Due::After(5),
-        ttl: Some(6),
-        key: Some(b"k".into()),
-        wait: WAIT,
-    };
     let rows = [(b"a".into(), Some(Payload::copy_of(b"v"))), (b"b".into(), None)];
     let commit = Commit {
         claims: [(CLAIM, Some("a".into()))].into(),
-        enqueues: [("q".into(), vec![enqueue])].into(),
+        enqueues: [("q".into(), vec![sample_enqueue(WAIT)])].into(),
         observations: [observation()].into(),
         writes: [("t".into(), rows.into())].into(),
         fence: Some((CLAIM, Fate::Kept)),

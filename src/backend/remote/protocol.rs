@@ -130,3 +130,19 @@ impl<'s> From<&'s Sought> for Wanted<'s> {
 pub fn encode(value: &impl Serialize) -> Vec<u8> {
     postcard::to_allocvec(value).expect("sequences are sized, and times are after 1970")
 }
+
+/// Has something in every field. `frozen.rs` pins its bytes, and the fuzzer starts from it.
+#[cfg(any(test, fuzzing))]
+pub fn sample_enqueue(wait: Duration) -> crate::engine::Enqueue {
+    use crate::engine::{Due, Enqueue, MessageId, Payload};
+    Enqueue {
+        id: MessageId::new(1000, 2),
+        body: Payload::copy_of(b"x"),
+        tags: [("a".into(), "b".into())].into(),
+        priority: -2,
+        due: Due::After(5),
+        ttl: Some(6),
+        key: Some(b"k".into()),
+        wait,
+    }
+}
