@@ -107,13 +107,6 @@ enum Command {
     Mount(serve::Mount),
     #[cfg(feature = "bridge")]
     Bridge(bridge::Bridge),
-    #[command(flatten)]
-    Direct(Direct),
-}
-
-/// These open the store in their own way, if at all.
-#[derive(Subcommand)]
-enum Direct {
     Check(whole::Check),
     Backup(whole::Backup),
     Compact(whole::Compact),
@@ -126,45 +119,39 @@ enum Direct {
 impl Cli {
     fn run(self) -> Result<ExitCode> {
         let location = &self.location;
-        if let Command::Direct(command) = self.command {
-            return match command {
-                Direct::Check(command) => command.run(location),
-                Direct::Backup(command) => command.run(location),
-                Direct::Compact(command) => command.run(location),
-                Direct::Export(command) => command.run(location),
-                Direct::Import(command) => command.run(location),
-                Direct::Completions(command) => command.run(),
-                Direct::ManPages(command) => command.run(),
-            }
-            .map(|()| ExitCode::SUCCESS);
-        }
-        let store = &location.open()?;
+        let store = || location.open();
         match self.command {
-            Command::Direct(_) => unreachable!("it has been run above"),
-            Command::Dequeue(command) => match command.run(store, &self.location)? {
+            Command::Enqueue(command) => command.run(&store()?),
+            Command::Dequeue(command) => match command.run(&store()?, location)? {
                 dequeue::Outcome::Done => Ok(()),
                 dequeue::Outcome::Empty => return Ok(NOTHING_TO_DEQUEUE.into()),
             },
-            Command::Enqueue(command) => command.run(store),
-            Command::Work(command) => command.run(store, &self.location),
-            Command::Commit(command) => command.run(store),
-            Command::Rollback(command) => command.run(store),
-            Command::Extend(command) => command.run(store),
-            Command::Show(command) => command.run(store),
-            Command::Ls(command) => command.run(store),
-            Command::Stats(command) => command.run(store),
-            Command::Peek(command) => command.run(store),
-            Command::Claims(command) => command.run(store),
-            Command::Config(command) => command.run(store),
-            Command::Move(command) => command.run(store),
-            Command::Purge(command) => command.run(store),
-            Command::Rm(command) => command.run(store),
-            Command::Table(command) => command.run(store),
-            Command::Runs(command) => command.run(store),
-            Command::Serve(command) => command.run(store),
-            Command::Mount(command) => command.run(store),
+            Command::Work(command) => command.run(&store()?, location),
+            Command::Commit(command) => command.run(&store()?),
+            Command::Rollback(command) => command.run(&store()?),
+            Command::Extend(command) => command.run(&store()?),
+            Command::Show(command) => command.run(&store()?),
+            Command::Ls(command) => command.run(&store()?),
+            Command::Stats(command) => command.run(&store()?),
+            Command::Peek(command) => command.run(&store()?),
+            Command::Claims(command) => command.run(&store()?),
+            Command::Config(command) => command.run(&store()?),
+            Command::Move(command) => command.run(&store()?),
+            Command::Purge(command) => command.run(&store()?),
+            Command::Rm(command) => command.run(&store()?),
+            Command::Table(command) => command.run(&store()?),
+            Command::Runs(command) => command.run(&store()?),
+            Command::Serve(command) => command.run(&store()?),
+            Command::Mount(command) => command.run(&store()?),
             #[cfg(feature = "bridge")]
-            Command::Bridge(command) => command.run(store),
+            Command::Bridge(command) => command.run(&store()?),
+            Command::Check(command) => command.run(location),
+            Command::Backup(command) => command.run(location),
+            Command::Compact(command) => command.run(location),
+            Command::Export(command) => command.run(location),
+            Command::Import(command) => command.run(location),
+            Command::Completions(command) => command.run(),
+            Command::ManPages(command) => command.run(),
         }?;
         Ok(ExitCode::SUCCESS)
     }
