@@ -11,8 +11,11 @@ use crate::storage::RealHost;
 
 pub fn connect(location: Option<&Path>, sync: bool) -> Result<Box<dyn Backend>> {
     let location = location.map_or_else(default_location, |location| Ok(location.to_owned()))?;
+    // What does not parse may be another program's address, with a password, so it is not repeated.
+    let endpoint = Endpoint::parse(location.as_os_str())
+        .map_err(|error| error.during("cannot open the store"))?;
     let open = || -> Result<Box<dyn Backend>> {
-        Ok(match Endpoint::parse(location.as_os_str())? {
+        Ok(match endpoint {
             Some(endpoint) => {
                 Box::new(Remote::open(&location, endpoint, sync, Arc::new(RealHost))?)
             }

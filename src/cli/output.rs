@@ -12,7 +12,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::text;
 use crate::error::IoContext;
-use crate::{Message, MessageId, Result, Tags};
+use crate::{Error, ErrorKind, Message, MessageId, Result, Tags};
 
 /// One item of a listing. What it serializes to is a promise; its cells are not.
 pub trait Row: Serialize {
@@ -78,6 +78,22 @@ pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()>
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         written => written.cannot("write to stdout"),
     }
+}
+
+/// Prints a line of JSON for each value that `list` gives, and stops it once a write has failed.
+pub fn print_json_lines<T: Serialize>(
+    list: impl FnOnce(&mut dyn FnMut(T) -> Result<()>) -> Result<()>,
+) -> Result<()> {
+    let mut outcome = Ok(());
+    print(|out| {
+        let mut written = Ok(());
+        let listed = list(&mut |value| {
+            written = write_json(out, &value);
+            written.as_ref().copied().map_err(|cause| Error::new(ErrorKind::Io, cause))
+        });
+        written.map(|()| outcome = listed)
+    })?;
+    outcome
 }
 
 pub fn write_columns(out: &mut dyn Write, lines: &[Vec<String>]) -> io::Result<()> {

@@ -94,6 +94,7 @@ def test_a_quorum_queue_keeps_the_arguments_that_it_has(broker, remote, here):
         ("amqp://u:hunter2@{host}x --in q", "invalid port"),
         ("{},{} --in q", "an argument of its own"),
         ("{} --in {}", "not an address"),
+        ("--in q --prefetch {} {}", "takes a number"),
         ("{} --in q --out q", "already sent out"),
         ("{} --out q=a --out q=b", "already sent out"),
         ("{} --in q=", "cannot name a remote queue"),

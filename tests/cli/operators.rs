@@ -33,6 +33,13 @@ fn the_store_flag_overrides_the_environment() {
 }
 
 #[test]
+fn a_brokers_address_that_is_given_as_the_store_is_not_repeated() {
+    let (status, _, stderr) = Scratch::new().run("lq --store amqp://ann:hunter2@127.0.0.1 ls");
+    assert!(status == Some(1) && stderr.contains("\"amqp\" is not a kind"), "{stderr}");
+    assert!(!stderr.contains("hunter2"), "{stderr}");
+}
+
+#[test]
 fn peek_pages_through_a_queue_and_claims_nothing() {
     let lq = Scratch::new();
     lq.ok("seq 2500 | lq enqueue q --lines");
@@ -42,8 +49,21 @@ fn peek_pages_through_a_queue_and_claims_nothing() {
     let (_, stdout, stderr) = lq.run("lq peek q");
     assert_eq!(stdout.lines().count(), 21);
     assert!(stderr.contains("there are more"));
-    assert_eq!(lq.run("lq peek q --all | head -1").2, "");
     assert_eq!(lq.stats("q").ready, 2500);
+}
+
+#[test]
+fn a_reader_that_has_seen_enough_is_no_failure_but_a_full_disk_is() {
+    let lq = Scratch::new();
+    lq.ok("seq 2500 | lq enqueue q --lines; lq table put t k v; lq runs start flow --id r");
+    let reports = "ls, stats --prometheus, claims, config q, peek q --all, peek q --all --json, \
+        table get t k, table scan t, runs list, runs show r --json, check, export, completions bash";
+    for report in reports.split(", ").map(|report| format!("lq {report}")) {
+        let (_, closed) = std::io::pipe().unwrap();
+        let ended = lq.command(&report).stdout(closed).output().unwrap();
+        assert!(ended.status.success() && ended.stderr.is_empty(), "{report}: {ended:?}");
+        lq.fails(&format!("{report} >/dev/full"), 75, "No space left");
+    }
 }
 
 #[test]

@@ -63,7 +63,8 @@ pub struct Bridge {
     inward: Vec<String>,
     /// Fill each --in queue to at most N messages, or with 0, without limit
     #[arg(long, value_name = "N", default_value = "100")]
-    prefetch: u64,
+    // Text, since clap would repeat a bad value, and that may be an address with its password.
+    prefetch: String,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -104,6 +105,9 @@ impl Route {
 
 impl Bridge {
     pub fn run(self, store: &Store) -> Result<()> {
+        let prefetch = self.prefetch.parse().unwrap_or_else(|cause| {
+            misuse("bridge", &format!("--prefetch takes a number of messages: {cause}"))
+        });
         let (addresses, routes) =
             self.parse().unwrap_or_else(|mistake| misuse("bridge", &mistake.to_string()));
         let stop = &stop_on_signal(store)?;
@@ -115,13 +119,13 @@ impl Bridge {
                 opened => links.push(opened.map_err(|error| error.during(route.label()))?),
             }
         }
-        let keep_up = |link| {
+        let carry = |link| {
             let _stops_the_others = StopOnDrop(stop);
-            self.keep_up(link, &addresses, store)
+            keep_up(link, &addresses, store, prefetch)
         };
         thread::scope(|scope| {
             let threads: Vec<_> =
-                links.into_iter().map(|link| scope.spawn(move || keep_up(link))).collect();
+                links.into_iter().map(|link| scope.spawn(move || carry(link))).collect();
             threads.into_iter().try_for_each(|thread| thread.join().expect("a route has panicked"))
         })
     }
@@ -146,41 +150,46 @@ impl Bridge {
         let addresses = self.addresses.iter().map(|text| Address::parse(text));
         Ok((addresses.collect::<Result<_>>()?, routes))
     }
+}
 
-    /// Carries a route's messages until the bridge stops, connecting again as often as it takes.
-    fn keep_up<'a>(&self, link: Link<'a>, addresses: &'a [Address], store: &Store) -> Result<()> {
-        let (route, stop, mut next) = (link.route, link.stop, 0);
-        let (mut opened, mut backoff, mut reported) = (Ok(link), Backoff::default(), String::new());
-        loop {
-            let outcome = opened.and_then(|link| {
-                note(format_args!("{}: connected to {}", route.label(), link.address));
-                reported.clear();
-                next = link.place + 1;
-                let since = Instant::now();
-                let outcome = match route.direction {
-                    Direction::Out => outward::carry(store, &link),
-                    Direction::In => inward::carry(store, &link, self.prefetch),
-                };
-                if since.elapsed() > STEADY {
-                    backoff = Backoff::default();
-                }
-                outcome.inspect(|()| link.close())
-            });
-            let Err(error) = outcome.map_err(|error| error.during(route.label())) else {
-                return Ok(());
+/// Carries a route's messages until the bridge stops, connecting again as often as it takes.
+fn keep_up<'a>(
+    link: Link<'a>,
+    addresses: &'a [Address],
+    store: &Store,
+    prefetch: u64,
+) -> Result<()> {
+    let (route, stop, mut next) = (link.route, link.stop, 0);
+    let (mut opened, mut backoff, mut reported) = (Ok(link), Backoff::default(), String::new());
+    loop {
+        let outcome = opened.and_then(|link| {
+            note(format_args!("{}: connected to {}", route.label(), link.address));
+            reported.clear();
+            next = link.place + 1;
+            let since = Instant::now();
+            let outcome = match route.direction {
+                Direction::Out => outward::carry(store, &link),
+                Direction::In => inward::carry(store, &link, prefetch),
             };
-            if is_beyond_retrying(&error) {
-                return Err(error);
+            if since.elapsed() > STEADY {
+                backoff = Backoff::default();
             }
-            if !stop.is_set() && reported != error.to_string() {
-                reported = error.to_string();
-                note(format_args!("{error}; trying again"));
-            }
-            if is_stopped_within(stop, backoff.next_pause())? {
-                return Ok(());
-            }
-            opened = Link::open(route, addresses, next, stop);
+            outcome.inspect(|()| link.close())
+        });
+        let Err(error) = outcome.map_err(|error| error.during(route.label())) else {
+            return Ok(());
+        };
+        if is_beyond_retrying(&error) {
+            return Err(error);
         }
+        if !stop.is_set() && reported != error.to_string() {
+            reported = error.to_string();
+            note(format_args!("{error}; trying again"));
+        }
+        if is_stopped_within(stop, backoff.next_pause())? {
+            return Ok(());
+        }
+        opened = Link::open(route, addresses, next, stop);
     }
 }
 

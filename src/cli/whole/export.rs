@@ -1,6 +1,5 @@
 //! `lq check` and `lq export`, which read a store's files without changing them.
 
-use std::io::{self, BufWriter};
 use std::path::Path;
 
 use clap::Args;
@@ -100,25 +99,28 @@ impl Export {
         let path = location.directory("export")?;
         let needs_a_copy = !self.salvage && storage::is_in_use(&path);
         let image = if needs_a_copy { image_of_a_copy(&path) } else { Image::read(&path) }?;
-        let mut out = BufWriter::new(io::stdout().lock());
-        let mut write = |line| output::write_json(&mut out, &line).cannot("write to stdout");
-        write(Line::Libqueue { format: FORMAT, next_sequence: next_number(&image) })?;
         let (mut tally, mut is_damaged) = (Tally::default(), false);
-        survey(&image, &mut |finding| match finding {
-            Finding::Holding(holding) => {
-                tally.count(&holding);
-                write(holding.into())
-            }
-            Finding::Fault(fault) => {
-                image.check_fresh()?;
-                terminal::note(fault);
-                is_damaged = true;
-                if self.salvage { Ok(()) } else { Err(damaged("--salvage rescues what is left")) }
-            }
+        output::print_json_lines(|write| {
+            write(Line::Libqueue { format: FORMAT, next_sequence: next_number(&image) })?;
+            survey(&image, &mut |finding| match finding {
+                Finding::Holding(holding) => {
+                    tally.count(&holding);
+                    write(holding.into())
+                }
+                Finding::Fault(fault) => {
+                    image.check_fresh()?;
+                    terminal::note(fault);
+                    is_damaged = true;
+                    if self.salvage {
+                        Ok(())
+                    } else {
+                        Err(damaged("--salvage rescues what is left"))
+                    }
+                }
+            })?;
+            image.check_fresh()?;
+            write(Line::End {})
         })?;
-        image.check_fresh()?;
-        write(Line::End {})?;
-        io::Write::flush(&mut out).cannot("write to stdout")?;
         if is_damaged { Err(damaged(format_args!("rescued {tally}"))) } else { Ok(()) }
     }
 }
