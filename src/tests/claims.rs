@@ -4,7 +4,6 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use super::machine::Machine;
 use super::*;
-use crate::Setting;
 
 const DAY: u64 = 86_400_000_000;
 
@@ -91,74 +90,4 @@ fn ttl_never_ends_a_claim() {
     holder.rollback().unwrap();
     let (_, dead) = claim(&store, "jobs.dead", &DequeueOptions::new());
     assert!(dead.tags["lq.reason"].starts_with("ttl"), "{dead:?}");
-}
-
-#[test]
-fn the_dead_queue_is_exempt_from_every_limit() {
-    let store = Machine::new().open();
-    let name = "q".repeat(200);
-    let dead = format!("{name}.dead");
-    store.configure(&dead, &[Setting::MaxLength(Some(1))]).unwrap();
-    let mut options = EnqueueOptions::new();
-    (0..32).for_each(|tag| _ = options.tag(format!("{tag:064}"), "v".repeat(255)));
-    for _ in 0..2 {
-        store.enqueue(&name, "x", &options).unwrap();
-        let (mut txn, message) = claim(&store, &name, &DequeueOptions::new());
-        txn.reject(&message, &"é\0".repeat(500)).unwrap();
-        txn.commit().unwrap();
-    }
-    assert_eq!(store.stats(&dead).unwrap().ready, 2);
-    let (_, message) = claim(&store, &dead, &DequeueOptions::new());
-    assert_eq!((message.tags.len(), &message.tags["lq.reason"]), (33, &"é ".repeat(85)));
-}
-
-#[test]
-fn a_backlog_that_falls_due_at_once_keeps_its_priorities() {
-    let machine = Machine::new();
-    let (store, mut options) = (machine.open(), EnqueueOptions::new());
-    let mut txn = store.begin();
-    for priority in 0..2000 {
-        txn.enqueue("jobs", "", options.delay(secs(1)).priority(priority)).unwrap();
-    }
-    txn.commit().unwrap();
-    machine.advance(secs(3));
-    assert_eq!(claim(&store, "jobs", &DequeueOptions::new()).1.priority, 1999);
-    assert_eq!(store.oldest_age("jobs").unwrap(), Some(secs(3)));
-    assert_eq!(store.move_messages("jobs", "other", &Filter::new(), None).unwrap(), 2000);
-    assert_eq!(store.oldest_age("jobs").unwrap(), None);
-    assert_eq!(store.remove("other").unwrap(), 2000);
-}
-
-#[test]
-fn expired_dedup_keys_are_cleared_away() {
-    let machine = Machine::new();
-    let store = machine.open_unsynced();
-    store.configure("jobs", &[Setting::DedupWindow(Some(secs(1)))]).unwrap();
-    let sizes: [u64; 12] = std::array::from_fn(|round| {
-        let mut txn = store.begin();
-        for number in 0..2000 {
-            txn.enqueue(
-                "jobs",
-                "",
-                EnqueueOptions::new().key(format!("{round:0200}{number:0200}")),
-            )
-            .unwrap();
-        }
-        txn.commit().unwrap();
-        assert_eq!(store.purge("jobs", &Filter::new()).unwrap(), 2000);
-        machine.advance(secs(2));
-        std::fs::metadata(machine.file("data.mdb")).unwrap().len()
-    });
-    let (early, late) = (sizes[5], sizes[11]);
-    // Each round's keys take about 3 MiB.
-    assert!(late < early + (4 << 20), "grew from {early} to {late}");
-}
-
-#[test]
-fn a_dedup_window_of_zero_lets_through_a_key_that_was_seen_before() {
-    let store = Machine::new().open_unsynced();
-    store.enqueue("jobs", "first", EnqueueOptions::new().key("k")).unwrap();
-    store.configure("jobs", &[Setting::DedupWindow(Some(Duration::ZERO))]).unwrap();
-    store.enqueue("jobs", "again", EnqueueOptions::new().key("k")).unwrap();
-    assert_eq!(bodies(&store, "jobs").unwrap(), [b"first", b"again"]);
 }

@@ -1,15 +1,18 @@
 //! Tests that need to bend the machine: its clocks, its boots and its disk.
 //! Those that need real processes are in `tests/`.
 
+mod arguments;
 mod claims;
 mod damage;
+mod dedup;
 mod durability;
 mod journal;
-mod limits;
 mod machine;
 mod model;
+mod opening;
 #[cfg(feature = "cli")]
 mod served;
+mod timers;
 mod waiting;
 
 #[path = "../../tests/support/mod.rs"]

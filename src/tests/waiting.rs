@@ -200,28 +200,3 @@ fn a_readable_watch_does_not_spin_on_a_timer_of_another_of_its_queues() {
         machine.wall.load(SeqCst) == before
     });
 }
-
-#[test]
-fn a_dequeue_is_not_held_up_by_messages_that_keep_falling_due() {
-    let machine = Machine::new();
-    let store = machine.open_unsynced();
-    for second in 0..1000 {
-        store.enqueue("q", "", EnqueueOptions::new().delay(secs(second))).unwrap();
-    }
-    machine.tick.store(1_000_000, SeqCst);
-    let _held = claim(&store, "q", &DequeueOptions::new());
-    machine.tick.store(0, SeqCst);
-    assert!(store.stats("q").unwrap().delayed > 900);
-}
-
-#[test]
-fn producers_do_not_leave_their_timers_to_pile_up_for_a_consumer() {
-    let machine = Machine::new();
-    let store = machine.open_unsynced();
-    for _ in 0..2 {
-        store.enqueue("q", "", EnqueueOptions::new().ttl(secs(1))).unwrap();
-        machine.advance(secs(2));
-    }
-    // Listing the names runs no timer.
-    assert_eq!(store.queues().unwrap(), ["q", "q.dead"]);
-}

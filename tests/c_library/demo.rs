@@ -6,7 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::Command;
 
-use crate::workshop::{STAGE, Workshop, attempt, repository, run};
+use crate::support::attempt;
+use crate::workshop::{STAGE, Workshop, repository, run};
 
 const FOLDER: &str = "-my files";
 

@@ -8,7 +8,7 @@ use std::process::Stdio;
 use queue::{EnqueueOptions, Filter, Setting, Value};
 
 use crate::support::{Running, eventually};
-use crate::workshop::{Workshop, ending_of, read, repository, run};
+use crate::workshop::{Workshop, read, repository, run};
 
 fn example(shop: &Workshop, name: &str) -> PathBuf {
     shop.build(format!("ffi-examples/c/{name}.c"))
@@ -19,7 +19,7 @@ fn enqueue(shop: &Workshop, queue: &str, body: &str, order: &str) {
 }
 
 fn last_words_of(mut process: Running) -> String {
-    assert!(ending_of(&mut process).success());
+    assert!(process.finish().success());
     read_to_string(process.stdout.take().unwrap()).unwrap()
 }
 

@@ -2,15 +2,14 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
-use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::Command;
 use std::sync::LazyLock;
 
 use queue::{Filter, Store};
 use tempfile::TempDir;
 
-use crate::support::{Running, eventually};
+use crate::support::attempt;
 
 pub const C99: &str = "-std=c99";
 pub const WARNINGS: [&str; 5] = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Werror"];
@@ -50,31 +49,12 @@ pub static STAGE: LazyLock<PathBuf> = LazyLock::new(|| {
     stage
 });
 
-/// Runs `command` to its end, and returns how it ended, its output and its diagnostics.
-pub fn attempt(command: &mut Command) -> (ExitStatus, String, String) {
-    let files = [(); 2].map(|()| tempfile::tempfile().unwrap());
-    let [stdout, stderr] = files.each_ref().map(|file| file.try_clone().unwrap());
-    let mut process = Running::start(command.stdin(Stdio::null()).stdout(stdout).stderr(stderr));
-    let status = ending_of(&mut process);
-    let [stdout, stderr] = files.map(|mut file| {
-        let mut bytes = Vec::new();
-        file.rewind().and_then(|()| file.read_to_end(&mut bytes)).unwrap();
-        String::from_utf8_lossy(&bytes).into_owned()
-    });
-    (status, stdout, stderr)
-}
-
 /// Runs `command`, which must succeed, and returns its output.
 #[track_caller]
 pub fn run(command: &mut Command) -> String {
     let (status, stdout, stderr) = attempt(command);
     assert!(status.success(), "{command:?} ended with {status}\n{stdout}{stderr}");
     stdout
-}
-
-pub fn ending_of(process: &mut Running) -> ExitStatus {
-    eventually("the program ends", || process.try_wait().unwrap().is_some());
-    process.wait().unwrap()
 }
 
 /// A scratch directory, where programs are built and run, and keep their store in `spool`.

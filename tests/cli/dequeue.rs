@@ -3,7 +3,7 @@
 use std::io;
 use std::process::Stdio;
 
-use crate::scratch::{Scratch, finish};
+use crate::scratch::Scratch;
 use crate::support::{Running, eventually};
 
 #[test]
@@ -62,7 +62,7 @@ fn at_least_takes_all_or_nothing_and_can_wait() {
     lq.fails("seq 2 | lq enqueue q --lines; lq dequeue q --at-least 3", 3, "");
     let mut barrier = lq.start("lq dequeue q --at-least 3 --limit 4 --wait forever > got");
     lq.ok("seq 3 5 | lq enqueue q --lines");
-    assert!(finish(&mut barrier).success());
+    assert!(barrier.finish().success());
     assert_eq!((lq.read("got"), lq.bodies("q")), ("1234".into(), vec!["5".into()]));
 }
 

@@ -1,6 +1,6 @@
 //! What `lq enqueue` makes of its input, and what it refuses.
 
-use crate::scratch::{MAX_BODY_BYTES, Scratch, finish};
+use crate::scratch::Scratch;
 
 #[test]
 fn files_are_enqueued_in_order_under_their_names() {
@@ -56,7 +56,7 @@ fn lines_in_utf16_are_refused_by_name() {
 #[test]
 fn input_past_a_limit_is_refused_without_reading_it_all() {
     let lq = Scratch::new();
-    let limit = MAX_BODY_BYTES.to_string();
+    let limit = (256 << 20).to_string();
     lq.fails("truncate -s 1T huge; lq enqueue q huge", 1, &limit);
     lq.fails("lq enqueue q < huge", 1, &limit);
     lq.fails("lq enqueue q < /dev/zero", 1, &limit);
@@ -95,6 +95,6 @@ fn a_full_queue_says_try_again_or_is_waited_for() {
     lq.fails("lq enqueue q two", 75, "max_length");
     let mut waiter = lq.start("lq enqueue q two --wait forever");
     assert_eq!(lq.ok("lq dequeue q"), "1");
-    assert!(finish(&mut waiter).success());
+    assert!(waiter.finish().success());
     assert_eq!(lq.bodies("q"), ["2"]);
 }

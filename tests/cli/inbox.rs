@@ -5,7 +5,7 @@ use std::io::Write;
 
 use inotify::{Inotify, WatchMask};
 
-use crate::scratch::{RENAME_AND_UNLINK, Scratch, crash_at, finish, state_of};
+use crate::scratch::{RENAME_AND_UNLINK, Scratch, crash_at, state_of};
 use crate::support::{Running, eventually};
 
 const WATCH: &str = "lq enqueue q --watch in";
@@ -39,7 +39,7 @@ fn files_already_there_written_or_renamed_in_are_taken() {
     assert_eq!(lq.messages("q")[3].tags["name"], "renamed");
     assert_eq!(lq.list("in"), [".dot", "dir"]);
     watcher.signal(libc::SIGTERM);
-    assert!(finish(&mut watcher).success());
+    assert!(watcher.finish().success());
     assert_eq!((lq.store.tables().unwrap().len(), lq.read("log")), (0, String::new()));
 }
 
@@ -85,7 +85,7 @@ fn after_crash_at(calls: &[libc::c_long]) -> Scratch {
     let lq = with_inbox();
     lq.ok("printf same > in/job; touch -d 2020-01-01 in/job");
     let mut doomed = Running::start(crash_at(&mut lq.command(&format!("exec {WATCH}")), calls));
-    assert_eq!(finish(&mut doomed).code(), None);
+    assert_eq!(doomed.finish().code(), None);
     assert_eq!(lq.ok("lq dequeue q"), "same");
     lq
 }
@@ -167,7 +167,7 @@ fn a_folder_has_one_watcher_who_notices_if_it_goes() {
     catch_up(&lq);
     lq.fails(WATCH, 75, "another `lq enqueue --watch`");
     lq.ok("rmdir in");
-    assert_eq!(finish(&mut watcher).code(), Some(1));
+    assert_eq!(watcher.finish().code(), Some(1));
     assert!(lq.read("log").contains("was moved or removed"));
 }
 

@@ -2,7 +2,7 @@
 
 use queue::EnqueueOptions;
 
-use crate::scratch::{RENAME_AND_UNLINK, Scratch, crash_at, finish};
+use crate::scratch::{RENAME_AND_UNLINK, Scratch, crash_at};
 use crate::support::eventually;
 
 fn enqueue_named(lq: &Scratch, name: &str) -> String {
@@ -77,6 +77,6 @@ fn watch_writes_messages_as_they_come_until_a_signal() {
         eventually("the file appears", || lq.path("out").join(name).exists());
     }
     watcher.signal(libc::SIGTERM);
-    assert!(finish(&mut watcher).success());
+    assert!(watcher.finish().success());
     assert_eq!(lq.stats("q"), Default::default());
 }

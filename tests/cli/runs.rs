@@ -5,7 +5,7 @@ use std::time::Duration;
 use queue::{Encoding, FOREVER, Outcome, Run, StepOptions, Value};
 use serde_json::json;
 
-use crate::scratch::{Scratch, finish};
+use crate::scratch::Scratch;
 
 fn next(lq: &Scratch) -> Run {
     lq.store.worker(&["flow"]).unwrap().next(Duration::from_secs(60)).unwrap().unwrap()
@@ -47,7 +47,7 @@ fn a_run_is_started_signalled_and_awaited_from_the_shell() {
         assert_eq!(run.receive("go", FOREVER).unwrap().unwrap().bytes, sent.as_bytes());
     }
     run.finish(&done(r#""é""#)).unwrap();
-    assert!(finish(&mut starter).success());
+    assert!(starter.finish().success());
     assert_eq!([lq.read("result"), lq.ok("lq runs result r")], ["\"é\"\n"; 2]);
 }
 

@@ -4,16 +4,14 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Command, Stdio};
 use std::{env, io};
 
 use queue::{Filter, Message, Stats, Store};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::support::{Running, eventually};
-
-pub const MAX_BODY_BYTES: u64 = 256 << 20;
+use crate::support::{Running, attempt, eventually};
 
 pub struct Scratch {
     pub store: Store,
@@ -44,11 +42,8 @@ impl Scratch {
 
     /// Runs `script`, and returns its status, stdout and stderr.
     pub fn run(&self, script: &str) -> (Option<i32>, String, String) {
-        let [stdout, stderr] = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
-        let mut command = self.command(script);
-        command.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
-        let status = finish(&mut Running::start(&mut command));
-        (status.code(), read_text(stdout), read_text(stderr))
+        let (status, stdout, stderr) = attempt(&mut self.command(script));
+        (status.code(), stdout, stderr)
     }
 
     /// The stdout of `script`, which must succeed.
@@ -79,7 +74,7 @@ impl Scratch {
 
     /// The contents of a file, or nothing if it is missing.
     pub fn read(&self, name: &str) -> String {
-        File::open(self.path(name)).map(read_text).unwrap_or_default()
+        String::from_utf8_lossy(&fs::read(self.path(name)).unwrap_or_default()).into()
     }
 
     #[track_caller]
@@ -113,18 +108,6 @@ impl Scratch {
     pub fn attempts(&self, queue: &str) -> Vec<u32> {
         self.messages(queue).iter().map(|message| message.attempt).collect()
     }
-}
-
-fn read_text(mut file: impl Read) -> String {
-    let mut bytes = Vec::new();
-    file.read_to_end(&mut bytes).unwrap();
-    String::from_utf8_lossy(&bytes).into()
-}
-
-#[track_caller]
-pub fn finish(process: &mut Running) -> ExitStatus {
-    eventually("the process exits", || process.try_wait().unwrap().is_some());
-    process.wait().unwrap()
 }
 
 /// The letter that `ps` shows for a process, if there is one.

@@ -6,7 +6,7 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::CommandExt;
 
-use crate::scratch::{Scratch, finish};
+use crate::scratch::Scratch;
 use crate::support::{Running, eventually};
 use crate::work::GATED;
 
@@ -59,7 +59,7 @@ impl Terminal {
     }
 
     fn status(mut self) -> Option<i32> {
-        finish(&mut self.process).code()
+        self.process.finish().code()
     }
 }
 
@@ -131,7 +131,7 @@ fn prune_asks_first_and_a_result_cannot_steer_the_terminal() {
         let mut terminal = Terminal::run(&lq, "lq runs prune");
         terminal.await_text("Delete every run that has finished");
         terminal.press(answer);
-        finish(&mut terminal.process);
+        terminal.process.finish();
         assert_eq!(lq.store.run_info("r").is_ok(), is_kept);
     }
 }

@@ -1,6 +1,6 @@
 //! `lq work`: what becomes of a job, and of its command.
 
-use crate::scratch::{Scratch, finish, freeze, state_of};
+use crate::scratch::{Scratch, freeze, state_of};
 use crate::support::{Running, eventually};
 
 /// A job that runs until the file `go` exists, or the scratch folder has gone.
@@ -56,7 +56,7 @@ fn jobs_run_side_by_side_up_to_the_number_given() {
     lq.await_text("runs", &"started\n".repeat(3));
     assert_eq!(lq.stats("q").ready, 1);
     lq.ok("touch go");
-    assert!(finish(&mut worker).success());
+    assert!(worker.finish().success());
 }
 
 #[test]
@@ -133,7 +133,7 @@ fn until_empty_waits_for_claims_and_not_for_messages_scheduled_later() {
     let mut worker = lq.start("lq work q --until-empty -- cat > out");
     lq.await_text("out", "2");
     lq.ok("lq rollback $(cat r)");
-    assert!(finish(&mut worker).success());
+    assert!(worker.finish().success());
     assert_eq!((lq.read("out"), lq.stats("q").delayed), ("21".into(), 1));
 }
 
@@ -179,7 +179,7 @@ fn the_second_signal_gives_jobs_back_uncounted() {
     worker.signal(libc::SIGTERM);
     lq.await_text("log", "finishing");
     worker.signal(libc::SIGINT);
-    assert_eq!(finish(&mut worker).code(), Some(1));
+    assert_eq!(worker.finish().code(), Some(1));
     await_death(&pids);
     assert_eq!(lq.attempts("q"), [1]);
 }
@@ -193,7 +193,7 @@ fn a_full_result_queue_makes_it_wait_through_the_first_signal() {
     worker.signal(libc::SIGTERM);
     lq.await_text("log", "finishing");
     assert_eq!(lq.ok("lq dequeue r"), "old");
-    assert!(finish(&mut worker).success());
+    assert!(worker.finish().success());
     assert_eq!((lq.bodies("r"), lq.read("runs")), (vec!["1".into()], "started\n".into()));
     assert_eq!(lq.attempts("q"), [1]);
 }
@@ -206,5 +206,5 @@ fn an_idle_worker_wakes_for_a_job_and_for_a_signal() {
         assert_eq!(lq.ok(&format!("printf {body} | lq enqueue q; lq dequeue r --wait 1m")), body);
     }
     worker.signal(libc::SIGTERM);
-    assert!(finish(&mut worker).success());
+    assert!(worker.finish().success());
 }

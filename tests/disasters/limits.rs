@@ -6,14 +6,15 @@ use std::path::Path;
 use std::time::Duration;
 
 use queue::{
-    DequeueOptions, Encoding, EnqueueOptions, Outcome, Result, Run, StepOptions, Store, Taken,
-    Value,
+    DequeueOptions, Encoding, EnqueueOptions, ErrorKind, Outcome, Result, Run, StepOptions, Store,
+    Taken, Value,
 };
 
 use crate::assert_passes_check;
 use crate::stage::{Stage, unsynced};
 
 const MIB: usize = 1 << 20;
+const OPERATIONS: usize = 1_000_000;
 const CPU_SECONDS: u32 = 120;
 
 struct Limit {
@@ -82,7 +83,7 @@ const LIMITS: &[Limit] = &[
     },
     Limit {
         name: "operations of a transaction",
-        limit: 1_000_000,
+        limit: OPERATIONS,
         heap_mib: 768,
         try_size: |store, size| enqueue_all(store, std::iter::repeat_n(&b""[..], size)),
     },
@@ -147,16 +148,27 @@ fn enqueue_all<'b>(store: &Store, bodies: impl Iterator<Item = &'b [u8]>) -> Res
         txn.enqueue("q", body, &EnqueueOptions::new())?;
         count += 1;
     }
+    if count == OPERATIONS as u64 {
+        let refusal = txn.dequeue("q", &DequeueOptions::new()).unwrap_err();
+        assert_names_limit(refusal, ErrorKind::TooLarge, OPERATIONS);
+    }
     txn.commit()?;
     assert_eq!(store.stats("q")?.ready, count);
     Ok(())
 }
 
+#[track_caller]
+fn assert_names_limit(refusal: queue::Error, kind: ErrorKind, limit: usize) {
+    assert_eq!(refusal.kind(), kind, "{refusal}");
+    assert!(refusal.to_string().contains(&format!("the limit is {limit}")), "{refusal}");
+}
+
 fn try_both_sides(path: &Path, name: &str) {
     let Limit { limit, try_size, .. } = LIMITS.iter().find(|it| it.name == name).unwrap();
     let store = unsynced(path);
-    let refusal = try_size(&store, limit + 1).unwrap_err().to_string();
-    assert!(refusal.contains(&format!("the limit is {limit}")), "{refusal}");
+    let is_a_name = name.ends_with(" name") || name == "run id";
+    let kind = if is_a_name { ErrorKind::Invalid } else { ErrorKind::TooLarge };
+    assert_names_limit(try_size(&store, limit + 1).unwrap_err(), kind, *limit);
     try_size(&store, *limit).unwrap();
     // Too large for the log, so that all of it has to fit LMDB's keys too.
     store.enqueue("checkpoint", bytes(2 * MIB), &EnqueueOptions::new()).unwrap();

@@ -8,8 +8,7 @@ mod kills;
 mod ledger;
 mod limits;
 mod power_cuts;
-#[path = "../processes/stage.rs"]
-#[allow(dead_code, reason = "the other test program uses the rest")]
+#[path = "../support/stage.rs"]
 mod stage;
 #[path = "../support/mod.rs"]
 mod support;

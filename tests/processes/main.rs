@@ -3,6 +3,7 @@
 mod contention;
 mod deaths;
 mod opening;
+#[path = "../support/stage.rs"]
 mod stage;
 #[path = "../support/mod.rs"]
 mod support;

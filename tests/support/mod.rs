@@ -2,8 +2,9 @@
 
 #![allow(dead_code, reason = "each test program uses only some of this")]
 
+use std::io::{Read, Seek};
 use std::ops::{Deref, DerefMut};
-use std::process::{Child, Command};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 /// Only a hang takes this long, however loaded the machine is.
@@ -19,12 +20,33 @@ pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
     }
 }
 
+/// Runs `command` to its end, and returns how it ended, its output and its diagnostics.
+pub fn attempt(command: &mut Command) -> (ExitStatus, String, String) {
+    let files = [(); 2].map(|()| tempfile::tempfile().unwrap());
+    let [stdout, stderr] = files.each_ref().map(|file| file.try_clone().unwrap());
+    let status =
+        Running::start(command.stdin(Stdio::null()).stdout(stdout).stderr(stderr)).finish();
+    let [stdout, stderr] = files.map(|mut file| {
+        let mut bytes = Vec::new();
+        file.rewind().and_then(|()| file.read_to_end(&mut bytes)).unwrap();
+        String::from_utf8_lossy(&bytes).into_owned()
+    });
+    (status, stdout, stderr)
+}
+
 /// A child process, killed with -9 when this is dropped.
 pub struct Running(Child);
 
 impl Running {
     pub fn start(command: &mut Command) -> Self {
         Self(command.spawn().unwrap_or_else(|error| panic!("cannot start {command:?}: {error}")))
+    }
+
+    /// Waits for it to end by itself.
+    #[track_caller]
+    pub fn finish(&mut self) -> ExitStatus {
+        eventually("the process ends", || self.0.try_wait().unwrap().is_some());
+        self.0.wait().unwrap()
     }
 
     pub fn signal(&self, signal: i32) {

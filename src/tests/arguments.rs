@@ -1,4 +1,5 @@
-//! Each limit, just under and just over, and values as people type them.
+//! Bad arguments are named and change nothing, and values parse as people type them.
+//! Where each limit lies is for `tests/disasters/limits.rs`.
 
 use super::machine::Machine;
 use super::*;
@@ -27,64 +28,44 @@ fn bad_names_are_refused_and_change_nothing() {
         );
     }
     assert!(store.queues().unwrap().is_empty());
-    put(&store, &long[..200], "");
 }
 
 #[test]
-fn sizes_are_accepted_up_to_their_limits() {
+fn a_call_past_a_limit_leaves_its_transaction_as_it_was() {
     let store = Machine::new().open();
-    let text = |length: usize| "x".repeat(length);
-    type Call<'c> = &'c dyn Fn(&mut Transaction, usize) -> Result<()>;
-    let cases: [(usize, Call); 5] = [
-        (64, &|txn, n| {
-            txn.enqueue("q", "", EnqueueOptions::new().tag(text(n), text(255))).map(drop)
-        }),
-        (255, &|txn, n| txn.enqueue("q", "", EnqueueOptions::new().tag("k", text(n))).map(drop)),
-        (400, &|txn, n| txn.enqueue("q", "", EnqueueOptions::new().key(text(n))).map(drop)),
-        (400, &|txn, n| txn.table(&text(200))?.put(text(n), "")),
-        (32, &|txn, n| {
-            let tags = (0..n).map(|tag| (tag.to_string(), String::new())).collect();
-            txn.enqueue("q", "", EnqueueOptions::new().inherit_tags(&tags)).map(drop)
-        }),
-    ];
-    let mut txn = store.begin();
-    for (limit, call) in cases {
-        assert_fails(call(&mut txn, limit + 1), ErrorKind::TooLarge, &format!("limit is {limit}"));
-        call(&mut txn, limit).unwrap();
+    let (mut txn, long) = (store.begin(), "x".repeat(1000));
+    let many_tags = (0..1000).map(|tag| (tag.to_string(), String::new())).collect();
+    for options in [
+        EnqueueOptions::new().tag(&long, ""),
+        EnqueueOptions::new().tag("k", &long),
+        EnqueueOptions::new().key(&*long),
+        EnqueueOptions::new().inherit_tags(&many_tags),
+    ] {
+        assert_fails(txn.enqueue("q", "", options), ErrorKind::TooLarge, "limit");
+        txn.enqueue("q", "", &EnqueueOptions::new()).unwrap();
     }
+    assert_fails(txn.table("t").unwrap().put(&long, ""), ErrorKind::TooLarge, "limit");
     txn.commit().unwrap();
-    put(&store, "to force a checkpoint", vec![0; 3 << 20]);
-    assert_eq!(store.stats("q").unwrap().ready, 4);
+    assert_eq!((store.stats("q").unwrap().ready, store.tables().unwrap().len()), (4, 0));
 }
 
 #[test]
-fn the_largest_body_comes_back_whole() {
-    let store = Machine::new().open_unsynced();
-    let mut body = vec![0; (256 << 20) + 1];
-    assert_fails(
-        store.enqueue("q", &body, &EnqueueOptions::new()),
-        ErrorKind::TooLarge,
-        "268435456",
-    );
-    body.pop();
-    fastrand::Rng::with_seed(0).fill(&mut body);
-    put(&store, "q", &body);
-    assert!(claim(&store, "q", &DequeueOptions::new()).1.body == body);
-
-    let mut txn = store.begin();
-    (0..4).for_each(|_| _ = txn.enqueue("q", &body, &EnqueueOptions::new()).unwrap());
-    assert_fails(txn.enqueue("q", "x", &EnqueueOptions::new()), ErrorKind::TooLarge, "1073741824");
-}
-
-#[test]
-fn a_transaction_takes_a_million_operations() {
-    let store = Machine::new().open_unsynced();
-    let mut txn = store.begin();
-    (0..1_000_000).for_each(|_| _ = txn.enqueue("q", "", &EnqueueOptions::new()).unwrap());
-    assert_fails(txn.enqueue("q", "", &EnqueueOptions::new()), ErrorKind::TooLarge, "1000000");
-    assert_fails(txn.dequeue("q", &DequeueOptions::new()), ErrorKind::TooLarge, "1000000");
-    txn.commit().unwrap();
-    assert_eq!(store.stats("q").unwrap().ready, 1_000_000);
+fn the_dead_queue_is_exempt_from_every_limit() {
+    let store = Machine::new().open();
+    let name = "q".repeat(200);
+    let dead = format!("{name}.dead");
+    store.configure(&dead, &[Setting::MaxLength(Some(1))]).unwrap();
+    let mut options = EnqueueOptions::new();
+    (0..32).for_each(|tag| _ = options.tag(format!("{tag:064}"), "v".repeat(255)));
+    for _ in 0..2 {
+        store.enqueue(&name, "x", &options).unwrap();
+        let (mut txn, message) = claim(&store, &name, &DequeueOptions::new());
+        txn.reject(&message, &"é\0".repeat(500)).unwrap();
+        txn.commit().unwrap();
+    }
+    assert_eq!(store.stats(&dead).unwrap().ready, 2);
+    let (_, message) = claim(&store, &dead, &DequeueOptions::new());
+    assert_eq!((message.tags.len(), &message.tags["lq.reason"]), (33, &"é ".repeat(85)));
 }
 
 #[test]

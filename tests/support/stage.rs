@@ -2,6 +2,8 @@
 //!
 //! An actor is this same test, started again: there `Stage::new` plays the part and never returns.
 
+#![allow(dead_code, reason = "each test program uses only some of this")]
+
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Lines};
 use std::os::unix::fs::FileExt;
@@ -48,7 +50,6 @@ impl Stage {
     }
 
     /// Lets the next test begin. The store lasts as long as the result.
-    #[allow(dead_code, reason = "only the other test program needs it")]
     pub fn step_aside(self) -> TempDir {
         self.scratch
     }
@@ -135,8 +136,7 @@ impl Actor {
     #[track_caller]
     pub fn finish(mut self) {
         self.dismiss();
-        eventually("the actor ends", || self.process.try_wait().unwrap().is_some());
-        assert!(self.process.wait().unwrap().success(), "the actor failed");
+        assert!(self.process.finish().success(), "the actor failed");
     }
 }
 
