@@ -19,7 +19,7 @@
 //! ```
 
 // Each layer imports only from those after it: cli and ffi, serve, tree, journal, api, backend,
-// ninep, engine, storage, error.
+// ninep, engine, storage, error and mutex.
 mod api;
 mod backend;
 #[cfg(feature = "cli")]
@@ -34,6 +34,7 @@ mod ffi;
 #[doc(hidden)]
 pub mod fuzzing;
 mod journal;
+mod mutex;
 mod ninep;
 #[cfg(feature = "cli")]
 mod serve;

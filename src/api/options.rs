@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::Store;
 use crate::backend;
+use crate::engine::limits::RESERVED_PREFIX;
 use crate::engine::{Filter, Tags};
 use crate::error::Result;
 
@@ -85,8 +86,7 @@ impl EnqueueOptions {
 
     /// Adds the tags of another message, except those that libqueue gave it.
     pub fn inherit_tags(&mut self, tags: &Tags) -> &mut Self {
-        let is_own =
-            |(key, _): &(&String, _)| !key.starts_with(crate::engine::limits::RESERVED_PREFIX);
+        let is_own = |(key, _): &(&String, _)| !key.starts_with(RESERVED_PREFIX);
         self.tags
             .extend(tags.iter().filter(is_own).map(|(key, value)| (key.clone(), value.clone())));
         self

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::{EnqueueOptions, OpenOptions, Transaction, Watch};
 use crate::backend::Backend;
-use crate::engine::limits::{check_not_reserved, check_queue_name};
+use crate::engine::limits::{check_queue_name, check_users_queue};
 use crate::engine::{
     ClaimInfo, Cursor, Disposal, Filter, MessageId, Page, Receipt, Setting, Settings, Stats,
 };
@@ -117,8 +117,7 @@ impl Store {
 
     /// Changes some settings of `queue`, all or none, and creates it if need be.
     pub fn configure(&self, queue: &str, settings: &[Setting]) -> Result<()> {
-        check_queue_name(queue)?;
-        check_not_reserved(queue)?;
+        check_users_queue(queue)?;
         self.backend().configure(queue, settings)
     }
 
@@ -165,8 +164,7 @@ impl Store {
         filter: &Filter,
         limit: Option<u64>,
     ) -> Result<u64> {
-        check_queue_name(to)?;
-        check_not_reserved(to)?;
+        check_users_queue(to)?;
         if from == to {
             return Err(Error::invalid(format_args!("cannot move messages from {to:?} to itself")));
         }
@@ -186,8 +184,7 @@ impl Store {
 
     /// Unless it `purges`, this fails with `Conflict` if the queue holds a message.
     pub(crate) fn remove_queue(&self, queue: &str, purges: bool) -> Result<u64> {
-        check_queue_name(queue)?;
-        check_not_reserved(queue)?;
+        check_users_queue(queue)?;
         self.backend().remove(queue, purges)
     }
 
@@ -198,8 +195,7 @@ impl Store {
         to: Disposal,
         limit: Option<u64>,
     ) -> Result<u64> {
-        check_queue_name(from)?;
-        check_not_reserved(from)?;
+        check_users_queue(from)?;
         filter.check()?;
         self.backend().transfer(from, filter, to, limit.unwrap_or(u64::MAX))
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 use std::{fmt, mem};
 
 use super::{DequeueOptions, EnqueueOptions, ReleaseOptions, Store, Table};
-use crate::engine::limits::{self, check_not_reserved, check_positive, check_queue_name};
+use crate::engine::limits::{self, check_not_reserved, check_positive, check_users_queue};
 use crate::engine::{
     Claim, ClaimRequest, Commit, Due, Enqueue, Message, MessageId, Payload, Receipt, Release,
     Retry, Wanted,
@@ -50,9 +50,11 @@ impl Transaction {
         txn
     }
 
-    pub(crate) fn adopt(&mut self, claims: Vec<Claim>) {
-        self.operations += claims.len();
-        self.pending.claims.extend(claims.into_iter().map(|claim| (claim, None)));
+    pub(crate) fn adopt(&mut self, claims: impl IntoIterator<Item = Claim>) {
+        for claim in claims {
+            self.operations += 1;
+            self.pending.claims.insert(claim, None);
+        }
     }
 
     /// The store that it is on.
@@ -68,8 +70,7 @@ impl Transaction {
         options: &EnqueueOptions,
     ) -> Result<MessageId> {
         let (body, EnqueueOptions { tags, key, .. }) = (body.as_ref(), options);
-        check_queue_name(queue)?;
-        check_not_reserved(queue)?;
+        check_users_queue(queue)?;
         let ttl = options.ttl.map(micros);
         let bytes = limits::check_message(body.len(), tags, key.as_deref(), ttl)?;
         let id = self.store.backend().new_id()?;
@@ -234,10 +235,7 @@ impl Transaction {
                 self.interrupts_seen = self.store.interrupts();
             }
         })?;
-        self.operations += messages.len();
-        self.pending
-            .claims
-            .extend(messages.iter().filter_map(|message| Some((message.claim?, None))));
+        self.adopt(messages.iter().filter_map(|message| message.claim));
         Ok(messages)
     }
 
@@ -259,6 +257,12 @@ impl Transaction {
         self.check_is_ours()?;
         let claims = mem::take(&mut self.pending).held();
         if claims.is_empty() { Ok(()) } else { self.store.backend().release(&claims, release) }
+    }
+
+    /// Ends it after a failure that was not its messages' fault, and so counts no attempt.
+    pub(crate) fn abandon(mut self) {
+        // Even if this fails, the claims end.
+        let _ = self.give_all_back(Release::UNCOUNTED);
     }
 
     /// Makes the claim on `message` one of `other`'s.

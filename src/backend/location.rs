@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::storage::RealHost;
 
 pub fn connect(location: Option<&Path>, sync: bool) -> Result<Box<dyn Backend>> {
-    let location = location.map_or_else(default_location, |location| Ok(location.to_owned()))?;
+    let location = or_default(location)?;
     // What does not parse may be another program's address, with a password, so it is not repeated.
     let endpoint = Endpoint::parse(location.as_os_str())
         .map_err(|error| error.during("cannot open the store"))?;
@@ -31,11 +31,14 @@ pub fn connect(location: Option<&Path>, sync: bool) -> Result<Box<dyn Backend>> 
 /// The directory of a store that is not remote.
 #[cfg(feature = "cli")]
 pub fn local_directory(location: Option<&Path>) -> Result<Option<PathBuf>> {
-    let location = location.map_or_else(default_location, |location| Ok(location.to_owned()))?;
+    let location = or_default(location)?;
     Ok(Endpoint::parse(location.as_os_str())?.is_none().then_some(location))
 }
 
-fn default_location() -> Result<PathBuf> {
+fn or_default(location: Option<&Path>) -> Result<PathBuf> {
+    if let Some(location) = location {
+        return Ok(location.into());
+    }
     let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let data_home = || {
         (variable("XDG_DATA_HOME").filter(|path| path.is_absolute()))

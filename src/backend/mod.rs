@@ -1,6 +1,7 @@
 //! What the API needs of a store, wherever it is. Each call is complete in itself, so that a
 //! transaction holds nothing between calls but its claims.
 
+mod backoff;
 mod lineage;
 mod local;
 mod location;
@@ -10,9 +11,9 @@ mod session;
 use std::path::Path;
 use std::time::Duration;
 
+pub use backoff::Backoff;
 pub use local::Local;
 pub use location::connect;
-pub use remote::Backoff;
 #[cfg(feature = "cli")]
 pub use {location::local_directory, session::Ids};
 

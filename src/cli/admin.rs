@@ -4,10 +4,11 @@ use clap::Args;
 use serde::Serialize;
 
 use super::args::FilterFlags;
-use super::output::{Format, print, seconds, write_json};
+use super::json::{seconds, write_json};
+use super::output::{Format, print};
 use super::terminal::{Consent, Progress, note};
 use super::text;
-use crate::{Result, Setting, Settings, Store, tree};
+use crate::{Result, Setting, Settings, Store};
 
 /// Show or change a queue's settings
 #[derive(Args)]
@@ -42,7 +43,7 @@ impl Config {
         let settings = store.settings(&self.queue)?;
         print(|out| match self.format.json {
             true => write_json(out, &SettingsJson::from(settings)),
-            false => out.write_all(tree::text::settings(&settings).as_bytes()),
+            false => out.write_all(settings.to_lines().as_bytes()),
         })
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::error::ErrorKind as Mistake;
 use clap::{Args, CommandFactory};
 
-use crate::engine::{limits, parse_duration};
+use crate::engine::parse_duration;
 use crate::{DequeueOptions, EnqueueOptions, Error, FOREVER, Filter, Result};
 
 type Tag = (String, String);
@@ -71,7 +71,10 @@ pub struct FilterFlags {
 
 impl FilterFlags {
     pub fn to_filter(&self) -> Filter {
-        Filter::of(self.exact.clone(), self.prefixes.clone())
+        let mut filter = Filter::new();
+        self.exact.iter().for_each(|(key, value)| _ = filter.matching(key, value));
+        self.prefixes.iter().for_each(|(key, start)| _ = filter.prefix(key, start));
+        filter
     }
 
     pub fn to_options(&self) -> DequeueOptions {
@@ -94,12 +97,6 @@ pub fn parse_positive(text: &str) -> Result<Duration> {
     Some(parse_duration(text)?)
         .filter(|duration| !duration.is_zero())
         .ok_or_else(|| Error::invalid("it must be longer than zero"))
-}
-
-/// Refuses a queue that cannot be enqueued on, before any work is done for it.
-pub fn check_target(queue: &str) -> Result<()> {
-    limits::check_queue_name(queue)?;
-    limits::check_not_reserved(queue)
 }
 
 /// Exits as clap does, for a mistake in the arguments that clap cannot be told to look for.

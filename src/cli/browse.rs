@@ -7,7 +7,9 @@ use clap::Args;
 use serde::Serialize;
 
 use super::args::FilterFlags;
-use super::output::{Cell, Format, MessageRow, Row, Timestamp, cell, optional_cell, seconds};
+use super::json::{Timestamp, seconds};
+use super::message::MessageRow;
+use super::output::{Cell, Format, Row, cell, optional_cell};
 use super::terminal::note;
 use super::text;
 use crate::{ClaimInfo, Cursor, Result, Store};
@@ -111,7 +113,7 @@ impl Row for ClaimRow {
             cell(&self.queue),
             cell(self.attempt),
             self.receipt.as_ref().map_or_else(|| cell(format_args!("pid {}", self.pid)), cell),
-            cell(text::roughly(self.claimed_at.0.elapsed().unwrap_or_default())),
+            cell(text::roughly(self.claimed_at.age())),
             optional_cell(self.lease_left_seconds.map(Duration::from_secs_f64).map(text::roughly)),
         ]
     }

@@ -6,7 +6,8 @@ use std::time::Duration;
 use clap::Args;
 use serde::Serialize;
 
-use super::output::{Cell, Format, Row, cell, optional_cell, print, seconds};
+use super::json::seconds;
+use super::output::{Cell, Format, Row, cell, optional_cell, print};
 use super::text;
 use crate::engine::limits::users_own;
 use crate::{Result, Store};

@@ -14,13 +14,15 @@ use clap::Args;
 
 use super::Location;
 use super::args::{FilterFlags, misuse, parse_positive, parse_wait};
+use super::json::write_json;
+use super::message::MessageRow;
 use super::outage::{Hold, lease_for, persist};
 use super::outbox::Outbox;
-use super::output::{MessageRow, write_json, write_line};
+use super::output::write_line;
 use super::signals::{Latch, stop_on_signal};
 use super::terminal::{Progress, note};
 use crate::error::IoContext;
-use crate::{Error, ErrorKind, FOREVER, Message, ReleaseOptions, Result, Store, Transaction};
+use crate::{Error, ErrorKind, FOREVER, Message, Result, Store, Transaction};
 
 /// With `--all`, messages share a commit, up to these bounds on what a crash can make us repeat.
 const MESSAGES_PER_COMMIT: u64 = 256;
@@ -109,10 +111,8 @@ impl Dequeue {
         let mut outcome = Outcome::Empty;
         loop {
             let mut txn = store.begin();
-            let delivered = match stop.as_ref().is_some_and(Latch::is_set) {
-                true => Err(Error::new(ErrorKind::Interrupted, "interrupted")),
-                false => self.deliver(&mut txn, &mut sink, repeats),
-            };
+            let delivered = (stop.iter().try_for_each(Latch::check))
+                .and_then(|()| self.deliver(&mut txn, &mut sink, repeats));
             let count = match delivered {
                 Ok(0) => return Ok(outcome),
                 Ok(count) => count,
@@ -140,9 +140,7 @@ impl Dequeue {
     ) -> Result<Outcome> {
         let mut deliver = || {
             let mut txn = store.begin();
-            if stop.is_set() {
-                return Err(Error::new(ErrorKind::Interrupted, "interrupted"));
-            }
+            stop.check()?;
             let lease = lease_for(store, &self.queues[0], self.lease)?;
             let messages = self.claim(&mut txn, FOREVER, lease)?;
             let (hold, count) = (Hold::new(txn, stop)?, messages.len() as u64);
@@ -255,8 +253,7 @@ pub enum Outcome {
 
 /// Returns the messages of `txn` as if they had never been claimed, and passes `cause` on.
 fn give_back(txn: Transaction, cause: Error) -> Error {
-    // Even if this fails, the claims end.
-    let _ = txn.rollback_with(ReleaseOptions::new().count_attempt(false));
+    txn.abandon();
     cause
 }
 

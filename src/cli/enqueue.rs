@@ -1,14 +1,15 @@
-//! `lq enqueue`.
+//! `lq enqueue`. All of its input is committed, or none. `inbox` has `--watch`.
 
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::args::{MessageFlags, check_target, misuse};
+use super::args::{MessageFlags, misuse};
 use super::inbox::Inbox;
-use super::input::{NAME_TAG, Source, name_of};
+use super::input::{Source, name_of};
 use super::terminal::Progress;
-use crate::engine::limits::{MAX_BODY_BYTES, MAX_TRANSACTION_BYTES, check_size};
+use crate::engine::limits::{MAX_BODY_BYTES, MAX_TRANSACTION_BYTES, check_size, check_users_queue};
+use crate::tree::NAME_TAG;
 use crate::{EnqueueOptions, FOREVER, Result, Store};
 
 /// Add files, stdin or lines to a queue, all in one transaction
@@ -38,7 +39,7 @@ impl Enqueue {
         if self.message.key.is_some() && self.files.len() > 1 {
             misuse("enqueue", "--key names one message, and would drop every file but the first");
         }
-        check_target(&self.queue)?;
+        check_users_queue(&self.queue)?;
         match &self.watch {
             Some(folder) => self.watch(store, folder),
             None => self.enqueue_all(store),

@@ -169,9 +169,8 @@ impl<'a> Inbox<'a> {
         persist(self.store, stop, || {
             loop {
                 let txn = self.store.begin();
-                if stop.is_set() {
-                    return Err(Error::new(ErrorKind::Interrupted, "interrupted"));
-                } else if std::mem::replace(&mut is_retry, true) {
+                stop.check()?;
+                if std::mem::replace(&mut is_retry, true) {
                     self.recover()?;
                 }
                 match self.take(name, txn) {

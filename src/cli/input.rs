@@ -9,7 +9,6 @@ use std::path::Path;
 use super::terminal;
 use crate::engine::limits::{MAX_BODY_BYTES, check_size};
 use crate::error::IoContext;
-pub use crate::tree::NAME_TAG;
 use crate::{Error, ErrorKind, Result};
 
 pub const UTF8_BOM: &[u8] = b"\xef\xbb\xbf";
@@ -111,7 +110,7 @@ pub fn too_long(name: impl fmt::Display) -> Error {
     Error::new(ErrorKind::TooLarge, message)
 }
 
-/// The value of `NAME_TAG` for the file at `path`.
+/// The value of the tag `name` for the file at `path`.
 pub fn name_of(path: &Path) -> Result<&str> {
     path.file_name().unwrap_or_default().to_str().ok_or_else(|| {
         Error::invalid(format_args!(

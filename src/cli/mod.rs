@@ -12,8 +12,11 @@ mod dequeue;
 mod enqueue;
 mod inbox;
 mod input;
+mod json;
 mod linux;
 mod manual;
+mod message;
+mod mount;
 mod outage;
 mod outbox;
 mod output;
@@ -104,7 +107,7 @@ enum Command {
     Table(table::Table),
     Runs(runs::Runs),
     Serve(serve::Serve),
-    Mount(serve::Mount),
+    Mount(mount::Mount),
     #[cfg(feature = "bridge")]
     Bridge(bridge::Bridge),
     Check(whole::Check),

@@ -1,9 +1,8 @@
 //! Riding out a dropped connection or a server's restart, for the commands that run for days.
 
-use std::os::fd::AsFd;
 use std::time::Duration;
 
-use super::signals::{Latch, await_readable};
+use super::signals::Latch;
 use super::terminal::note;
 use crate::backend::Backoff;
 use crate::engine::{Fate, Release};
@@ -46,7 +45,7 @@ pub fn persist<T>(
             note(format_args!("{error}; trying again until it is back"));
             Backoff::default()
         });
-        if let [true] = await_readable([Some(stop.as_fd())], Some(backoff.next_pause()))? {
+        if stop.is_set_within(backoff.next_pause())? {
             return Err(Error::new(ErrorKind::Interrupted, error));
         }
     }

@@ -7,11 +7,11 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use super::input::NAME_TAG;
 use super::linux::rename_to_free_name;
 use super::terminal::note;
 use super::text::is_steering;
 use crate::Message;
+use crate::tree::NAME_TAG;
 
 pub struct Outbox {
     path: PathBuf,

@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use clap::{ArgGroup, Args};
 
-use super::args::{MessageFlags, check_target, parse_positive};
+use super::args::{MessageFlags, parse_positive};
 use super::input::Source;
-use super::output::{Format, MessageRow};
+use super::message::MessageRow;
+use super::output::Format;
+use crate::engine::limits::check_users_queue;
 use crate::engine::parse_duration;
 use crate::{EnqueueOptions, Message, Receipt, ReleaseOptions, Result, Store, Tags, Transaction};
 
@@ -38,7 +40,7 @@ pub struct Commit {
 impl Commit {
     pub fn run(self, store: &Store) -> Result<()> {
         let Some(queue) = &self.to else { return store.resume(self.receipt)?.commit() };
-        check_target(queue)?;
+        check_users_queue(queue)?;
         let body = Source::new(self.file.as_deref()).read()?;
         let (txn, _) = try_resumed(store, self.receipt, |txn| {
             let mut options = EnqueueOptions::new();

@@ -1,7 +1,7 @@
-//! `lq serve` and `lq mount`.
+//! `lq serve`. It opens no TCP port without a token, unless told to, and never logs the token.
 
 use std::ffi::OsString;
-use std::io::{self, ErrorKind as Os};
+use std::io::ErrorKind as Os;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -13,11 +13,11 @@ use tracing::Level;
 
 use super::args::{misuse, parse_positive};
 use super::signals::{Latch, await_readable, stop_on_signal_or_hang_up};
+use super::terminal::start_logging;
 use crate::backend::remote::{Endpoint, MAX_TOKEN_BYTES, clean_token, quote};
 use crate::error::IoContext;
 use crate::ninep::Socket;
 use crate::serve::{self, Listener, Server};
-use crate::tree::Tree;
 use crate::{Error, Result, Store};
 
 const DEFAULT_SOCKET: &str = "lq.sock";
@@ -79,10 +79,10 @@ impl Serve {
                     });
                 }
             });
-            let stopped = await_readable([Some(stop.as_fd())], None);
+            let stopped = stop.wait();
             tracing::info!("stopping, and rolling back what is pending");
             server.dismiss_all();
-            stopped.map(drop)
+            stopped
         })
     }
 
@@ -158,54 +158,4 @@ fn read_token(file: &Path) -> Result<String> {
         "{file:?} must hold one word of at most {MAX_TOKEN_BYTES} ASCII characters, with no comma \
          or colon; make one with `head -c 24 /dev/urandom | base64`"
     )))
-}
-
-/// Show the store as files in a folder, until a signal comes or it is unmounted
-#[derive(Args)]
-#[command(after_help = "\
-Example:
-  mkdir tree
-  lq mount tree &
-  until [ -d tree/queues ]; do sleep 0.1; done
-  mkdir -p tree/queues/jobs
-  echo hello > tree/queues/jobs/enqueue/greeting
-  touch tree/queues/jobs/commit/greeting
-  kill $!; wait")]
-pub struct Mount {
-    /// An empty folder
-    #[arg(value_name = "DIR")]
-    folder: PathBuf,
-}
-
-impl Mount {
-    pub fn run(self, store: &Store) -> Result<()> {
-        let (folder, stop) = (&self.folder, stop_on_signal_or_hang_up()?);
-        start_logging(Level::INFO);
-        // Mounting would hide its files, which might be the store's own.
-        if fs::read_dir(folder).cannot(format_args!("mount on {folder:?}"))?.next().is_some() {
-            return Err(Error::invalid(format_args!(
-                "cannot mount on {folder:?}, which is not empty"
-            )));
-        }
-        let mut session = serve::mount(Tree::new(store.clone())?, folder).cannot(format_args!(
-            "mount on {folder:?}, which takes /dev/fuse and root or fusermount3"
-        ))?;
-        let (mut unmounter, ended) = (session.unmount_callable(), stop.clone());
-        let run = move || {
-            session.run().unwrap_or_else(|error| tracing::error!("the mount has failed: {error}"));
-            ended.set();
-        };
-        thread::Builder::new().spawn(run).cannot("start a thread")?;
-        await_readable([Some(stop.as_fd())], None)?;
-        // We leave at once, whoever is still inside. Our claims end with us.
-        unmounter.unmount().cannot(format_args!("unmount {folder:?}"))
-    }
-}
-
-fn start_logging(level: Level) {
-    tracing_subscriber::fmt()
-        .with_writer(io::stderr)
-        .with_target(false)
-        .with_max_level(level)
-        .init();
 }

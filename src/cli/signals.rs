@@ -17,7 +17,7 @@ use signal_hook::low_level::emulate_default_handler;
 use super::linux::is_ignored;
 use crate::error::IoContext;
 use crate::storage::linux;
-use crate::{Result, Store};
+use crate::{Error, ErrorKind, Result, Store};
 
 /// A flag that is set once, and is from then on a readable descriptor. Clones share it.
 #[derive(Clone)]
@@ -37,6 +37,19 @@ impl Latch {
 
     pub fn is_set(&self) -> bool {
         self.0.0.load(SeqCst)
+    }
+
+    /// Fails with `Interrupted` once it is set.
+    pub fn check(&self) -> Result<()> {
+        if self.is_set() { Err(Error::new(ErrorKind::Interrupted, "interrupted")) } else { Ok(()) }
+    }
+
+    pub fn is_set_within(&self, time: Duration) -> Result<bool> {
+        await_readable([Some(self.as_fd())], Some(time)).map(|[is_set]| is_set)
+    }
+
+    pub fn wait(&self) -> Result<()> {
+        await_readable([Some(self.as_fd())], None).map(drop)
     }
 }
 

@@ -1,4 +1,4 @@
-//! `lq table`.
+//! `lq table`. Each verb is one transaction, but for a scan, which takes one for each page.
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
@@ -9,7 +9,8 @@ use clap::{Args, Subcommand};
 use serde::Serialize;
 
 use super::input::Source;
-use super::output::{BytesField, Cell, Format, Row, cell, print, write_line};
+use super::json::BytesField;
+use super::output::{Cell, Format, Row, cell, print, write_line};
 use super::terminal::Consent;
 use super::text;
 use crate::engine::limits::users_own;

@@ -4,15 +4,17 @@ use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
+use tracing::Level;
 
 use super::text;
 use crate::error::IoContext;
+use crate::mutex::lock;
 use crate::{Error, ErrorKind, Result};
 
 /// Work that is over sooner shows no progress.
@@ -28,11 +30,6 @@ struct Screen {
 }
 
 impl Screen {
-    /// Locks the screen.
-    fn get() -> MutexGuard<'static, Self> {
-        SCREEN.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn clear_bar(&mut self) {
         if let Some(bar) = self.bar.take() {
             bar.finish_and_clear();
@@ -43,7 +40,7 @@ impl Screen {
 /// Writes to stderr. If that fails there is nowhere to say so, and the work goes on.
 pub fn write(bytes: &[u8]) {
     let Some(&last) = bytes.last() else { return };
-    let mut screen = Screen::get();
+    let mut screen = lock(&SCREEN);
     screen.clear_bar();
     screen.is_mid_line = last != b'\n';
     let _ = io::stderr().write_all(bytes);
@@ -71,7 +68,7 @@ impl Consent {
         write(format!("{} [y/N] ", text::escape(question.to_string())).as_bytes());
         let mut answer = String::new();
         io::stdin().read_line(&mut answer).cannot("read the answer")?;
-        Screen::get().is_mid_line = false;
+        lock(&SCREEN).is_mid_line = false;
         match answer.trim().to_lowercase().as_str() {
             "y" | "yes" => Ok(()),
             _ => Err(Error::new(ErrorKind::Interrupted, "nothing was deleted")),
@@ -119,13 +116,13 @@ impl Progress {
         let painter = thread::spawn(move || {
             let mut pause = LONG_WORK;
             while finished.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
-                let (done, mut screen) = (done(), Screen::get());
+                let (done, mut screen) = (done(), lock(&SCREEN));
                 if !screen.is_mid_line {
                     screen.bar.get_or_insert_with(|| new_bar(label, total)).set_position(done);
                 }
                 pause = REDRAW_INTERVAL;
             }
-            Screen::get().clear_bar();
+            lock(&SCREEN).clear_bar();
         });
         self.painter = Some((working, painter));
     }
@@ -147,4 +144,13 @@ fn new_bar(label: &'static str, total: Option<u64>) -> ProgressBar {
     };
     let style = ProgressStyle::with_template(template).expect("the templates are fixed");
     bar.with_style(style).with_prefix(label)
+}
+
+/// Sends what the server and the tree log to stderr.
+pub fn start_logging(level: Level) {
+    tracing_subscriber::fmt()
+        .with_writer(io::stderr)
+        .with_target(false)
+        .with_max_level(level)
+        .init();
 }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use crate::Tags;
-pub use crate::tree::text::exactly;
+pub use crate::engine::exactly;
 
 const PREVIEW_BYTES: usize = 48;
 

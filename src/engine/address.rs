@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::keys::{self, Compose, Timer};
-use super::placement::{Rank, Slot};
+use super::placement::Slot;
 use super::queue::Queue;
 use super::select::Filter;
 use super::{Engine, Step, limits};
@@ -55,7 +55,7 @@ impl Engine<'_, '_, '_> {
     pub(super) fn find(&mut self, queue: &Queue, address: &Address) -> Result<Option<Slot>> {
         let mut filter = Filter::new();
         filter.matching(&address.tag, &address.value);
-        if let Some(rank) = self.select(queue, &filter, Rank::default(), 1)?.pop() {
+        if let Some(rank) = self.first_match(queue, &filter)? {
             return self.ready_slot(queue, rank).map(Some);
         }
         let due_then = keys::timers(queue.record.id, Timer::Due).number(address.due_at);
@@ -68,9 +68,5 @@ impl Engine<'_, '_, '_> {
             from = successor(&key);
         }
         Ok(None)
-    }
-
-    pub(super) fn ready_slot(&self, queue: &Queue, rank: Rank) -> Result<Slot> {
-        self.read_existing(&keys::ready(queue.record.id).rank(rank))
     }
 }

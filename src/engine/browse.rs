@@ -245,8 +245,7 @@ impl Engine<'_, '_, '_> {
         let (id, limit) = (queue.record.id, limit.min(STEP));
         if !cursor.among_delayed {
             let ranks = self.select(queue, filter, Rank(cursor.from), limit)?;
-            let slots =
-                ranks.into_iter().map(|rank| self.read_existing(&keys::ready(id).rank(rank)));
+            let slots = ranks.into_iter().map(|rank| self.ready_slot(queue, rank));
             let slots = slots.collect::<Result<Vec<Slot>>>()?;
             let next = slots.get(limit - 1).map_or(Cursor::FIRST_DELAYED, Cursor::after);
             return Ok((slots, Some(next)));

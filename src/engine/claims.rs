@@ -177,7 +177,7 @@ impl Engine<'_, '_, '_> {
         let mut queues = Vec::with_capacity(request.queues.len());
         for name in request.queues {
             let Some(queue) = self.settled(name)? else { return Ok(Step::Again) };
-            queues.extend(queue.filter(|queue| !queue.record.chosen.paused));
+            queues.extend(queue.filter(|queue| !queue.is_paused()));
         }
         let mut messages = Vec::new();
         if queues.len() < request.queues.len() {
@@ -215,13 +215,7 @@ impl Engine<'_, '_, '_> {
             Wanted::AnyOf { tag, values } => {
                 let (mut queue, mut ranks) = (queues.remove(0), Vec::new());
                 for value in values {
-                    let mut filter = Filter::new();
-                    ranks.extend(self.select(
-                        &queue,
-                        filter.matching(tag, value),
-                        Rank::default(),
-                        1,
-                    )?);
+                    ranks.extend(self.first_match(&queue, Filter::new().matching(tag, value))?);
                 }
                 if let Some(rank) = ranks.into_iter().min() {
                     let slot = self.ready_slot(&queue, rank)?;
@@ -304,9 +298,14 @@ impl Engine<'_, '_, '_> {
         Ok(true)
     }
 
+    /// The record of a claim that has not ended.
+    fn standing(&self, claim: Claim) -> Result<ClaimRecord> {
+        self.read(&claim.key())?.ok_or_else(lost)
+    }
+
     /// Checks that `claim` stands, and forgives its message's earlier attempts.
     pub(super) fn keep(&mut self, claim: Claim) -> Result<()> {
-        let mut record: ClaimRecord = self.read(&claim.key())?.ok_or_else(lost)?;
+        let mut record = self.standing(claim)?;
         if std::mem::take(&mut record.slot.failures) > 0 {
             self.write(claim.key(), &record);
         }
@@ -354,7 +353,7 @@ impl Engine<'_, '_, '_> {
     pub fn extend(&mut self, claims: &[Claim], length: Option<Micros>) -> Result<Option<Micros>> {
         let mut shortest = None;
         for &claim in claims {
-            let record: ClaimRecord = self.read(&claim.key())?.ok_or_else(lost)?;
+            let record = self.standing(claim)?;
             let Some(length) = length.or(record.lease.map(|lease| lease.length)) else { continue };
             shortest = Some(length.min(shortest.unwrap_or(length)));
             self.withdraw(claim, |engine, queue, record| {
@@ -368,7 +367,7 @@ impl Engine<'_, '_, '_> {
     /// The messages that `claims` hold.
     pub fn claimed_messages(&mut self, claims: &[Claim]) -> Result<Vec<Message>> {
         let read = |&claim: &Claim| {
-            let record: ClaimRecord = self.read(&claim.key())?.ok_or_else(lost)?;
+            let record = self.standing(claim)?;
             let content = self.content(claim.sequence)?;
             self.deliver(&record.queue, &record.slot, content, Some(claim))
         };

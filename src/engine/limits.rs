@@ -32,6 +32,12 @@ pub fn check_queue_name(name: &str) -> Result<()> {
     check_name("queue", name, stem.len())
 }
 
+/// Checks the name of a queue that a user is to change.
+pub fn check_users_queue(name: &str) -> Result<()> {
+    check_queue_name(name)?;
+    check_not_reserved(name)
+}
+
 pub fn check_table_name(name: &str) -> Result<()> {
     check_name("table", name, name.len())
 }

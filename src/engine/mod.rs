@@ -53,7 +53,7 @@ pub use {
     message::Envelope,
     placement::Slot,
     receipts::DEFAULT_LEASE,
-    settings::parse_duration,
+    settings::{exactly, parse_duration},
     survey::{Finding, next_number, survey},
 };
 

@@ -122,6 +122,10 @@ impl Engine<'_, '_, '_> {
         })
     }
 
+    pub(super) fn ready_slot(&self, queue: &Queue, rank: Rank) -> Result<Slot> {
+        self.read_existing(&keys::ready(queue.record.id).rank(rank))
+    }
+
     /// Sends a message that is neither placed nor claimed to the dead queue, which no limit can stop.
     /// One that dies in a dead queue goes to the end of the same.
     pub(super) fn bury(&mut self, from: &mut Queue, slot: &Slot, reason: &str) -> Result<()> {
@@ -143,13 +147,5 @@ impl Engine<'_, '_, '_> {
 
 /// As much of `reason` as a tag can hold: a reason is never grounds to refuse a call.
 fn as_tag_value(reason: &str) -> String {
-    let mut value = String::new();
-    for character in reason.chars().map(|character| if character == '\0' { ' ' } else { character })
-    {
-        if value.len() + character.len_utf8() > MAX_TAG_VALUE_BYTES {
-            break;
-        }
-        value.push(character);
-    }
-    value
+    reason[..reason.floor_char_boundary(MAX_TAG_VALUE_BYTES)].replace('\0', " ")
 }

@@ -56,6 +56,10 @@ impl Queue<'_> {
         self.name.ends_with(DEAD_SUFFIX)
     }
 
+    pub fn is_paused(&self) -> bool {
+        self.record.chosen.paused
+    }
+
     pub fn earliest(&self, timer: Timer) -> Micros {
         self.record.earliest[timer as usize].unwrap_or(NEVER)
     }

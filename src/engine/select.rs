@@ -29,11 +29,6 @@ impl Filter {
         Self { exact: Vec::new(), prefixes: Vec::new() }
     }
 
-    #[cfg(feature = "cli")]
-    pub(crate) fn of(exact: Vec<(String, String)>, prefixes: Vec<(String, String)>) -> Self {
-        Self { exact, prefixes }
-    }
-
     /// Requires the tag `key` to be exactly `value`.
     pub fn matching(&mut self, key: impl Into<String>, value: impl Into<String>) -> &mut Self {
         self.exact.push((key.into(), value.into()));
@@ -54,6 +49,12 @@ impl Filter {
 
     pub(crate) fn is_empty(&self) -> bool {
         self.exact.is_empty() && self.prefixes.is_empty()
+    }
+
+    /// The tags that it requires, unless it has a prefix.
+    #[cfg(feature = "cli")]
+    pub(crate) fn exact_tags(&self) -> Option<Tags> {
+        self.prefixes.is_empty().then(|| self.exact.iter().cloned().collect())
     }
 
     pub(super) fn accepts(&self, tags: &Tags) -> bool {
@@ -117,6 +118,11 @@ impl Engine<'_, '_, '_> {
             }
         }
         Ok(in_order.found)
+    }
+
+    /// The ready message that a dequeue with `filter` would take.
+    pub(super) fn first_match(&mut self, queue: &Queue, filter: &Filter) -> Result<Option<Rank>> {
+        Ok(self.select(queue, filter, Rank::default(), 1)?.pop())
     }
 
     fn select_any(&mut self, queue: &Queue, from: Rank, limit: usize) -> Result<Vec<Rank>> {

@@ -141,6 +141,20 @@ pub fn pause_after(failures: u32, backoff: Duration, cap: Duration, noise: u64) 
     full - noise % (full / 2 + 1)
 }
 
+#[cfg(feature = "cli")]
+impl Settings {
+    /// A line for each, which parses back as a `Setting`.
+    pub(crate) fn to_lines(&self) -> String {
+        let Self { max_attempts, max_length, paused, .. } = self;
+        let [backoff, max_backoff, lease, dedup_window] =
+            [self.backoff, self.max_backoff, self.lease, self.dedup_window].map(exactly);
+        format!(
+            "max_attempts={max_attempts}\nbackoff={backoff}\nmax_backoff={max_backoff}\nlease={lease}\n\
+             max_length={max_length}\ndedup_window={dedup_window}\npaused={paused}\n"
+        )
+    }
+}
+
 impl FromStr for Setting {
     type Err = Error;
 
@@ -202,4 +216,10 @@ pub fn parse_duration(text: &str) -> Result<Duration> {
     seconds.or_else(|| humantime::parse_duration(&plain).ok()).ok_or_else(|| {
         Error::invalid(format_args!("{text:?} is not a duration such as 500ms, 90s, 1m30s or 2h"))
     })
+}
+
+/// A duration in full, in a form that `parse_duration` takes back.
+#[cfg(feature = "cli")]
+pub fn exactly(duration: Duration) -> String {
+    humantime::format_duration(duration).to_string().replace(' ', "")
 }

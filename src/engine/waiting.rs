@@ -4,7 +4,6 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::keys::Timer;
 use super::limits::DEAD_SUFFIX;
-use super::placement::Rank;
 use super::select::Filter;
 use super::tables::Observation;
 use super::{Engine, NEVER, Step};
@@ -92,10 +91,10 @@ impl Engine<'_, '_, '_> {
     /// Whether a dequeue with `filter` would find a message.
     pub fn has_match(&mut self, name: &str, filter: &Filter) -> Result<Step<bool>> {
         self.when_settled(name, |engine, queue| {
-            let Some(queue) = queue.filter(|queue| !queue.record.chosen.paused) else {
+            let Some(queue) = queue.filter(|queue| !queue.is_paused()) else {
                 return Ok(Step::Done(false));
             };
-            Ok(Step::Done(!engine.select(&queue, filter, Rank::default(), 1)?.is_empty()))
+            Ok(Step::Done(engine.first_match(&queue, filter)?.is_some()))
         })
     }
 
@@ -105,8 +104,7 @@ impl Engine<'_, '_, '_> {
         // Every queue is settled, since a timer that is left due would end each nap at once.
         for name in queues {
             let Some(queue) = self.settled(name)? else { return Ok(Step::Again) };
-            found |= queue
-                .is_some_and(|queue| queue.record.counts.ready > 0 && !queue.record.chosen.paused);
+            found |= queue.is_some_and(|queue| queue.record.counts.ready > 0 && !queue.is_paused());
         }
         Ok(Step::Done(found))
     }

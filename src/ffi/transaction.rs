@@ -6,7 +6,7 @@
 use super::abi::{New, Shared, boundary, required};
 use super::status::{LQ_OK, lq_error, lq_status};
 use super::store::{lq_store, opened};
-use crate::{Error, ReleaseOptions, Result, Transaction};
+use crate::{Error, Result, Transaction};
 
 /// An open transaction. It may move between threads, and takes one call at a time.
 pub struct lq_txn(pub(super) Transaction);
@@ -14,8 +14,7 @@ pub struct lq_txn(pub(super) Transaction);
 impl lq_txn {
     /// Ends a transaction that was handed over along with a bad argument, at no cost to its messages.
     pub(super) fn abandon(self, fault: Error) -> Error {
-        // Even if this fails the claims end, and the bad argument is the error to report.
-        let _ = self.0.rollback_with(ReleaseOptions::new().count_attempt(false));
+        self.0.abandon();
         fault
     }
 }

@@ -7,11 +7,12 @@ mod tests;
 mod wire;
 
 use std::net::TcpStream;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use client::{Client, Reply};
 pub use messages::*;
 pub use wire::*;
+
+pub use crate::mutex::lock;
 
 /// A connection of any family. All that `TcpStream` does with one works on a Unix socket too.
 pub type Socket = TcpStream;
@@ -25,8 +26,3 @@ pub const MISSED_BEATS: u32 = 4;
 
 pub const NO_TAG: u16 = u16::MAX;
 pub const NO_FID: u32 = u32::MAX;
-
-/// Locks `mutex`. One request's panic is no reason to fail all that follow.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

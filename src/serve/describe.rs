@@ -2,7 +2,8 @@
 
 use std::sync::Mutex;
 
-use crate::ninep::{Attributes, Counted, Qid, Stat, Wire, lock};
+use crate::mutex::lock;
+use crate::ninep::{Attributes, Counted, Qid, Stat, Wire};
 use crate::storage::linux::wall_clock;
 use crate::tree::{Errno, File, Node, Result};
 

@@ -20,12 +20,11 @@ use fuser::{
 use rustix::process::{getgid, getuid};
 
 use super::describe::BLOCK_BYTES;
-use crate::ninep::lock;
+use crate::mutex::lock;
 use crate::storage::Stop;
-use crate::tree::{Access, Errno, File, Node, Result, Tree};
+use crate::tree::{Access, Errno, File, Node, Result, STALE, Tree};
 
 const UNCACHED: Duration = Duration::ZERO;
-const GONE: Errno = Errno(libc::ESTALE);
 
 pub struct Fuse(Arc<State>);
 
@@ -54,7 +53,7 @@ pub fn mount(tree: Arc<Tree>, folder: &Path) -> io::Result<Session<Fuse>> {
 
 impl State {
     fn node(&self, inode: INodeNo) -> Result<Arc<Node>> {
-        lock(&self.nodes).get(&inode).map(|(node, _)| node.clone()).ok_or(GONE)
+        lock(&self.nodes).get(&inode).map(|(node, _)| node.clone()).ok_or(STALE)
     }
 
     fn child(&self, folder: INodeNo, name: &OsStr) -> Result<Arc<Node>> {
@@ -75,7 +74,7 @@ impl State {
     }
 
     fn file(&self, handle: FileHandle) -> Result<Arc<File>> {
-        lock(&self.files).get(&handle).cloned().ok_or(GONE)
+        lock(&self.files).get(&handle).cloned().ok_or(STALE)
     }
 
     fn keep(&self, file: File) -> FileHandle {

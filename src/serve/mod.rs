@@ -21,7 +21,8 @@ pub use listener::{Listener, stdio};
 pub use rpc::Caller;
 
 use crate::Store;
-use crate::ninep::{Socket, lock};
+use crate::mutex::lock;
+use crate::ninep::Socket;
 use crate::tree::Tree;
 
 const MAX_CONNECTIONS: usize = 4096;

@@ -17,7 +17,7 @@ use crate::engine::limits::{self, check_queue_name, check_size, check_table_name
 use crate::engine::{
     Claim, ClaimRequest, Commit, Disposal, Fate, KeyRange, Observation, Payload, Receipt, Release,
 };
-use crate::ninep::lock;
+use crate::mutex::lock;
 use crate::storage::Stop;
 use crate::tree::{self, Errno, Quota, Share, part_of};
 use crate::{Error, ErrorKind, Message, Result, Store};

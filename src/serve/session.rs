@@ -10,9 +10,8 @@ use constant_time_eq::constant_time_eq;
 use super::Server;
 use super::describe::{self, FOLDER_BIT, Listing, qid};
 use super::rpc::{Caller, Channel};
-use crate::ninep::{
-    Counted, Data, IO_HEADER_BYTES, MAX_MESSAGE_BYTES, Request, Response, Stat, lock,
-};
+use crate::mutex::lock;
+use crate::ninep::{Counted, Data, IO_HEADER_BYTES, MAX_MESSAGE_BYTES, Request, Response, Stat};
 use crate::storage::Stop;
 use crate::tree::{Access, Errno, File, MAX_NAME_BYTES, Node, Result, Share, View};
 

@@ -7,9 +7,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Instant;
 
-use super::{Errno, Quota, Result, Share, serial};
+use super::{Quota, Result, STALE, Share, serial};
 use crate::engine::limits::{MAX_BODY_BYTES, check_size};
-use crate::ninep::lock;
+use crate::mutex::lock;
 
 pub struct Blob {
     pub id: u64,
@@ -32,7 +32,7 @@ impl Blob {
     }
 
     pub fn reach(blob: &Weak<Self>) -> Result<Arc<Self>> {
-        blob.upgrade().ok_or(Errno(libc::ESTALE))
+        blob.upgrade().ok_or(STALE)
     }
 
     pub fn with<T>(&self, look: impl FnOnce(&[u8]) -> T) -> T {

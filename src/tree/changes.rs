@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::blob::Blob;
-use super::node::{Kind, MISSING, Node, Verb, check_name};
+use super::node::{Kind, Node, Verb, check_name};
 use super::tables::Row;
-use super::{Access, Errno, File, Result, serial, text};
+use super::{Access, Errno, File, MISSING, Result, STALE, serial, text};
 use crate::ErrorKind;
-use crate::ninep::lock;
+use crate::mutex::lock;
 
 const REFUSED: Errno = Errno(libc::EPERM);
 
@@ -18,10 +18,10 @@ impl Node {
         let scope = &self.scope;
         match &self.kind {
             Kind::Folder(selection, verb) => {
-                let (key, conditions) = (selection.key(name), &selection.conditions);
+                let (key, filter) = (selection.key(name), &selection.filter);
                 match verb {
-                    Verb::Enqueue => scope.draft(&key, conditions),
-                    Verb::Dequeue => scope.dequeue(&key, conditions, false),
+                    Verb::Enqueue => scope.draft(&key, filter),
+                    Verb::Dequeue => scope.dequeue(&key, filter, false),
                     Verb::Commit => scope.commit(&key),
                     Verb::Rollback => scope.roll_back(&key),
                     Verb::Extend => scope.extend(&key),
@@ -53,7 +53,7 @@ impl Node {
             Kind::Queues => self.scope.open_queue(name),
             Kind::Transactions => self.view.begin(name),
             Kind::Folder(selection, Verb::Dequeue) => {
-                self.scope.dequeue(&selection.key(name), &selection.conditions, true)
+                self.scope.dequeue(&selection.key(name), &selection.filter, true)
             }
             _ => Err(REFUSED),
         }?;
@@ -72,11 +72,7 @@ impl Node {
     /// Its folder and its name there, unless it has gone.
     fn place(&self) -> Result<(&Arc<Self>, String)> {
         let (folder, name) = (self.parent.as_ref().ok_or(REFUSED)?, self.name());
-        if folder.lookup(&name)?.id == self.id {
-            Ok((folder, name))
-        } else {
-            Err(Errno(libc::ESTALE))
-        }
+        if folder.lookup(&name)?.id == self.id { Ok((folder, name)) } else { Err(STALE) }
     }
 
     pub fn remove(&self) -> Result<()> {

@@ -9,6 +9,10 @@ pub type Result<T> = std::result::Result<T, Errno>;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Errno(pub i32);
 
+pub const MISSING: Errno = Errno(libc::ENOENT);
+/// It was there, and has been finished, replaced or left to expire.
+pub const STALE: Errno = Errno(libc::ESTALE);
+
 impl From<Error> for Errno {
     fn from(error: Error) -> Self {
         if error.kind() != ErrorKind::Interrupted {

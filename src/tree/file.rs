@@ -5,10 +5,10 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::blob::Blob;
-use super::node::{Kind, MISSING, Node};
-use super::text::{self, Report};
-use super::{Errno, Result};
-use crate::ninep::lock;
+use super::node::{Kind, Node};
+use super::report::Report;
+use super::{Errno, MISSING, Result, STALE, text};
+use crate::mutex::lock;
 use crate::storage::Stop;
 
 /// The kernel's 9P client gives up a read only for a fatal signal.
@@ -41,7 +41,7 @@ pub struct File {
 impl File {
     pub fn open(node: Arc<Node>, access: Access) -> Result<Self> {
         match &node.kind {
-            Kind::Claimed(blob) if blob.strong_count() == 0 => return Err(Errno(libc::ESTALE)),
+            Kind::Claimed(blob) if blob.strong_count() == 0 => return Err(STALE),
             _ if access.writes && node.is_folder() => return Err(Errno(libc::EISDIR)),
             _ if access.writes && !node.is_writable() => return Err(Errno(libc::EACCES)),
             _ if access.truncates => node.set_attributes(Some(0))?,
@@ -74,8 +74,8 @@ impl File {
                 self.snapshot(offset, || report.write(&scope.store)?.ok_or(Errno(libc::ENODATA)))
             }
             Kind::Wait(selection) => {
-                let (queue, filter) = (&selection.queue, selection.conditions.to_filter());
-                scope.store.backend().await_match(queue, &filter, LONGEST_WAIT, stop)?;
+                let (queue, filter) = (&selection.queue, &selection.filter);
+                scope.store.backend().await_match(queue, filter, LONGEST_WAIT, stop)?;
                 return Ok(Vec::new());
             }
             _ if self.node.is_folder() => Err(Errno(libc::EISDIR)),
@@ -138,7 +138,7 @@ impl File {
                 next += name.len() as u64;
                 let name = String::from_utf8_lossy(&name[..name.len() - 1]);
                 match self.node.lookup(&name).and_then(|child| take(&child, next)) {
-                    Ok(true) | Err(MISSING | Errno(libc::ESTALE)) => {}
+                    Ok(true) | Err(MISSING | STALE) => {}
                     last => return last.map(drop),
                 }
             }

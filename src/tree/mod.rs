@@ -12,9 +12,10 @@ mod file;
 mod node;
 mod operation;
 mod quota;
+mod report;
 mod scope;
 mod tables;
-pub mod text;
+mod text;
 mod view;
 
 use std::collections::HashMap;
@@ -24,7 +25,7 @@ use std::thread;
 use std::time::Duration;
 
 pub use blob::part_of;
-pub use errno::{Errno, Result};
+pub use errno::{Errno, MISSING, Result, STALE};
 pub use file::{Access, File};
 pub use node::{MAX_NAME_BYTES, Node};
 pub use operation::NAME_TAG;
@@ -33,7 +34,7 @@ pub use view::View;
 
 use crate::Store;
 use crate::error::IoContext;
-use crate::ninep::lock;
+use crate::mutex::lock;
 
 const MAX_SHARED_VIEWS: usize = 1024;
 const MAX_PENDING_BYTES: u64 = 8 << 30;

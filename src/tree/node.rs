@@ -6,16 +6,16 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::blob::Blob;
 use super::operation::{Held, Key, Operation};
+use super::report::Report;
 use super::scope::Scope;
 use super::tables::Row;
-use super::text::{self, Conditions, Report};
-use super::{Errno, Quota, Result, View};
+use super::text;
+use super::{Errno, MISSING, Quota, Result, View};
 use crate::engine::limits::{check_key, check_queue_name, check_table_name, users_own};
-use crate::ninep::lock;
-use crate::{ErrorKind, RunFilter};
+use crate::mutex::lock;
+use crate::{ErrorKind, Filter, RunFilter};
 
 pub const MAX_NAME_BYTES: usize = 255;
-pub(super) const MISSING: Errno = Errno(libc::ENOENT);
 
 /// A file or a folder, which stays the same one whatever later becomes of its name.
 pub struct Node {
@@ -31,7 +31,7 @@ pub struct Node {
 /// A queue, as a tag folder narrows it.
 pub struct Selection {
     pub queue: String,
-    pub conditions: Conditions,
+    pub filter: Filter,
 }
 
 impl Selection {
@@ -198,8 +198,8 @@ impl Node {
                     ("rollback", folder(Verb::Rollback)),
                     ("wait", Kind::Wait(selection.clone())),
                 ];
-                if let Selection { queue, conditions } = &**selection
-                    && conditions.is_empty()
+                if let Selection { queue, filter } = &**selection
+                    && filter.is_empty()
                 {
                     children.push(("config", Kind::Report(Report::Config(queue.clone()))));
                     children.push(("status", Kind::Report(Report::Status(queue.clone()))));
@@ -225,12 +225,11 @@ impl Node {
     /// One of the children that come and go.
     fn find(self: &Arc<Self>, name: &str) -> Result<Self> {
         let Scope { store, is_transaction, .. } = &*self.scope;
-        let queue = |queue: &str, conditions| {
-            Kind::Queue(Arc::new(Selection { queue: queue.into(), conditions }))
-        };
+        let queue =
+            |queue: &str, filter| Kind::Queue(Arc::new(Selection { queue: queue.into(), filter }));
         let kind = match &self.kind {
-            Kind::Queues if self.has_queue(name)? => queue(name, Conditions::default()),
-            Kind::Tags(of) => queue(of, Conditions::parse(name)?),
+            Kind::Queues if self.has_queue(name)? => queue(name, Filter::new()),
+            Kind::Tags(of) => queue(of, text::parse_filter(name)?),
             Kind::Folder(selection, verb) => {
                 let key = selection.key(name);
                 return self.scope.with(&key, |operation| self.show(name, operation, &key, *verb));

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::blob::Blob;
-use super::{Errno, Quota, Result, Share, serial, text};
+use super::{MISSING, Quota, Result, STALE, Share, serial, text};
 use crate::engine::limits::check_size;
 use crate::{EnqueueOptions, Message, ReleaseOptions, Store, Tags, Transaction};
 
@@ -40,7 +40,7 @@ pub enum Part<T> {
 
 impl<T> Part<T> {
     pub fn get(&mut self) -> Result<&mut T> {
-        if let Self::Present(part) = self { Ok(part) } else { Err(Errno(libc::ENOENT)) }
+        if let Self::Present(part) = self { Ok(part) } else { Err(MISSING) }
     }
 
     pub fn take(&mut self) -> Result<T> {
@@ -92,7 +92,7 @@ impl Operation {
         let has_expired =
             matches!(self.draft, Part::Expired) || matches!(self.holding, Part::Expired);
         if has_expired || self.is_blank() {
-            return Err(Errno(libc::ESTALE));
+            return Err(STALE);
         }
         if let Ok(Holding { txn: holder, messages, .. }) = self.holding.get() {
             messages.values().try_for_each(|held| holder.hand_over(&held.message, txn))?;
@@ -105,14 +105,9 @@ impl Operation {
     }
 
     /// Ends it after a refusal that was not its messages' fault.
-    pub fn give_back(mut self) {
-        let _ = self.holding.take().map(|holding| give_back(holding.txn));
+    pub fn abandon(mut self) {
+        let _ = self.holding.take().map(|holding| holding.txn.abandon());
     }
-}
-
-pub fn give_back(txn: Transaction) {
-    // Even if this fails, the claims end.
-    let _ = txn.rollback_with(ReleaseOptions::new().count_attempt(false));
 }
 
 /// A message being written.
@@ -190,7 +185,7 @@ impl Holding {
 
     /// Rolls one message back.
     pub fn release(&mut self, id: &str) -> Result<()> {
-        let held = self.messages.remove(id).ok_or(Errno(libc::ENOENT))?;
+        let held = self.messages.remove(id).ok_or(MISSING)?;
         Ok(self.txn.release(&held.message, &ReleaseOptions::new())?)
     }
 }

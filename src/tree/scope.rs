@@ -7,14 +7,13 @@ use std::collections::btree_map::Entry;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use super::operation::{Draft, Holding, Key, Operation, Part, give_back};
+use super::operation::{Draft, Holding, Key, Operation, Part};
 use super::tables::{self, Tables};
-use super::text::Conditions;
-use super::{Errno, Quota, Result, Share, serial};
+use super::{Errno, MISSING, Quota, Result, STALE, Share, serial, text};
 use crate::engine::DEFAULT_LEASE;
 use crate::engine::limits::check_queue_name;
-use crate::ninep::lock;
-use crate::{DequeueOptions, Message, Store, Transaction};
+use crate::mutex::lock;
+use crate::{DequeueOptions, Filter, Message, Store, Transaction};
 
 /// How long the mark of something that expired is kept.
 pub const MARK_LIFETIME: Duration = Duration::from_secs(24 * 3600);
@@ -49,7 +48,7 @@ impl Scope {
     }
 
     pub fn look<T>(&self, look: impl FnOnce(&mut Pending) -> Result<T>) -> Result<T> {
-        look(lock(&self.pending).as_mut().ok_or(Errno(libc::ESTALE))?)
+        look(lock(&self.pending).as_mut().ok_or(STALE)?)
     }
 
     /// Like `look`, and puts off the transaction's expiry.
@@ -61,7 +60,7 @@ impl Scope {
     }
 
     pub fn with<T>(&self, key: &Key, act: impl FnOnce(&mut Operation) -> Result<T>) -> Result<T> {
-        self.look(|pending| act(pending.named.get_mut(key).ok_or(Errno(libc::ENOENT))?))
+        self.look(|pending| act(pending.named.get_mut(key).ok_or(MISSING)?))
     }
 
     /// Changes the operation of `key`, and forgets it if that leaves nothing of it.
@@ -92,8 +91,8 @@ impl Scope {
         })
     }
 
-    pub fn draft(&self, key: &Key, conditions: &Conditions) -> Result<()> {
-        let draft = Draft::new(&self.store, key, conditions.to_tags()?, &self.quota)?;
+    pub fn draft(&self, key: &Key, filter: &Filter) -> Result<()> {
+        let draft = Draft::new(&self.store, key, text::tags_of(filter)?, &self.quota)?;
         let lease = self.lease_of(&key.queue)?;
         self.change(|pending| {
             let part = &mut pending.open(key, lease, &self.quota)?.draft;
@@ -121,11 +120,15 @@ impl Scope {
     }
 
     /// Claims the next match, or with `all`, every one.
-    pub fn dequeue(&self, key: &Key, conditions: &Conditions, all: bool) -> Result<()> {
+    pub fn dequeue(&self, key: &Key, filter: &Filter, all: bool) -> Result<()> {
         let (lease, limit) = (self.lease_of(&key.queue)?, if all { usize::MAX } else { 1 });
         let mut txn = self.store.begin();
-        let messages =
-            txn.dequeue_many(&key.queue, 1, limit, conditions.to_options().lease(lease))?;
+        let messages = txn.dequeue_many(
+            &key.queue,
+            1,
+            limit,
+            DequeueOptions::with_filter(filter.clone()).lease(lease),
+        )?;
         self.hold(txn, [(key.clone(), messages)], lease, all)
     }
 
@@ -176,24 +179,23 @@ impl Scope {
                 .filter_map(unfile)
                 .map(|holding| holding.txn)
                 .chain([txn])
-                .for_each(give_back);
+                .for_each(Transaction::abandon);
         })
     }
 
     pub fn extend(&self, key: &Key) -> Result<()> {
         self.edit(key, |operation| match &mut operation.holding {
-            Part::Expired => Err(Errno(libc::ESTALE)),
+            Part::Expired => Err(STALE),
             holding => Ok(holding.get()?.txn.extend(None)?),
         })
     }
 
     pub fn roll_back(&self, key: &Key) -> Result<()> {
-        self.change(|pending| pending.named.remove(key).ok_or(Errno(libc::ENOENT))).map(drop)
+        self.change(|pending| pending.named.remove(key).ok_or(MISSING)).map(drop)
     }
 
     pub fn commit(&self, key: &Key) -> Result<()> {
-        let take =
-            |pending: &mut Pending| pending.named.remove_entry(key).ok_or(Errno(libc::ENOENT));
+        let take = |pending: &mut Pending| pending.named.remove_entry(key).ok_or(MISSING);
         if self.is_transaction {
             return self.change(|pending| {
                 let (key, mut operation) = take(pending)?;
@@ -203,7 +205,7 @@ impl Scope {
             });
         }
         let committed = commit(Tables::new(&self.store, &self.quota), vec![self.change(take)?]);
-        if committed == Err(Errno(libc::ESTALE)) {
+        if committed == Err(STALE) {
             // The kernel tries again after this error. A blank operation gives it the same one.
             self.change(|pending| pending.open(key, Duration::ZERO, &self.quota).map(drop))?;
         }
@@ -227,7 +229,7 @@ impl Scope {
 
     /// Ends the transaction. Dropping the result rolls it back.
     pub fn end(&self) -> Result<Pending> {
-        lock(&self.pending).take().ok_or(Errno(libc::ESTALE))
+        lock(&self.pending).take().ok_or(STALE)
     }
 
     /// Ends what has been left alone for its lease, and says whether that was all of a transaction.
@@ -258,7 +260,7 @@ impl Pending {
     }
 
     fn edit<T>(&mut self, key: &Key, act: impl FnOnce(&mut Operation) -> Result<T>) -> Result<T> {
-        let operation = self.named.get_mut(key).ok_or(Errno(libc::ENOENT))?;
+        let operation = self.named.get_mut(key).ok_or(MISSING)?;
         operation.touched_at = Instant::now();
         let outcome = act(operation);
         if operation.is_blank() {
@@ -290,8 +292,8 @@ fn commit(tables: Tables, mut operations: Vec<(Key, Operation)>) -> Result<()> {
         .try_for_each(|(key, operation)| operation.add_to(key, &mut txn))
         .and_then(|()| rows.into_iter().try_for_each(|row| tables::write(&mut txn, row)));
     if let Err(errno) = added {
-        operations.into_iter().for_each(|(_, operation)| operation.give_back());
-        give_back(txn);
+        operations.into_iter().for_each(|(_, operation)| operation.abandon());
+        txn.abandon();
         return Err(errno);
     }
     Ok(txn.commit()?)

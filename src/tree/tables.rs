@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::blob::Blob;
-use super::{Errno, Quota, Result, Share};
+use super::{MISSING, Quota, Result, Share};
 use crate::{Store, Transaction};
 
 /// A listing has to read the values too, and so takes few at a time.
@@ -62,7 +62,7 @@ impl Tables {
             None => self.txn.table(&row.table)?.get(&row.key)?.as_deref().map(look),
         };
         self.pay()?;
-        found.ok_or(Errno(libc::ENOENT))
+        found.ok_or(MISSING)
     }
 
     /// The value that the commit is to write, which starts as the present one.
@@ -71,7 +71,7 @@ impl Tables {
             return Ok(written.clone());
         }
         let present = match self.get(row, <[u8]>::to_vec) {
-            Err(Errno(libc::ENOENT)) => Vec::new(),
+            Err(MISSING) => Vec::new(),
             present => present?,
         };
         let value = Blob::new(present, &self.quota)?;

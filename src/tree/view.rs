@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use super::scope::{MARK_LIFETIME, Scope};
-use super::{Errno, Quota, Result, Share};
+use super::{Errno, MISSING, Quota, Result, STALE, Share};
 use crate::Store;
-use crate::ninep::lock;
+use crate::mutex::lock;
 
 pub struct View {
     pub(super) top: Arc<Scope>,
@@ -31,7 +31,7 @@ impl View {
         let mut transactions = lock(&self.transactions);
         match transactions.get(name) {
             Some((Standing::Open(_), _)) => return Err(Errno(libc::EEXIST)),
-            Some((Standing::Expired(_), _)) => return Err(Errno(libc::ESTALE)),
+            Some((Standing::Expired(_), _)) => return Err(STALE),
             _ => {}
         }
         let Scope { store, quota, .. } = &*self.top;
@@ -43,7 +43,7 @@ impl View {
     pub(super) fn transaction(&self, name: &str) -> Result<Arc<Scope>> {
         match lock(&self.transactions).get(name) {
             Some((Standing::Open(scope), _)) => Ok(scope.clone()),
-            _ => Err(Errno(libc::ENOENT)),
+            _ => Err(MISSING),
         }
     }
 
@@ -54,13 +54,13 @@ impl View {
     }
 
     pub(super) fn end(&self, name: &str, commits: bool) -> Result<()> {
-        let (standing, share) = lock(&self.transactions).remove(name).ok_or(Errno(libc::ENOENT))?;
+        let (standing, share) = lock(&self.transactions).remove(name).ok_or(MISSING)?;
         let pending = match standing {
             Standing::Open(scope) => scope.end(),
-            _ => Err(Errno(libc::ESTALE)),
+            _ => Err(STALE),
         };
         let outcome = if commits { pending.and_then(|pending| pending.commit()) } else { Ok(()) };
-        if outcome == Err(Errno(libc::ESTALE)) {
+        if outcome == Err(STALE) {
             let mark = (Standing::Lost(Instant::now()), share);
             lock(&self.transactions).entry(name.into()).or_insert(mark);
         }

@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use super::endpoint::{Endpoint, Tunnel};
 use super::protocol::FILE;
+use crate::mutex::lock;
 use crate::ninep::{
-    Client, Data, IO_HEADER_BYTES, MAX_MESSAGE_BYTES, NO_FID, Reply, Request, Response, lock,
+    Client, Data, IO_HEADER_BYTES, MAX_MESSAGE_BYTES, NO_FID, Reply, Request, Response,
 };
 use crate::storage::Stop;
 

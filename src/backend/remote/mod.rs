@@ -31,12 +31,11 @@ use crate::engine::limits::check_size;
 use crate::engine::{
     Address, Claim, ClaimInfo, ClaimRequest, Commit, Cursor, Disposal, Filter, KeyRange, Message,
     MessageId, Observation, Page, Place, Receipt, Release, Row, Setting, Settings, Stats,
-    pause_after,
 };
 use crate::error::{Error, ErrorKind, Result};
-use crate::ninep::lock;
+use crate::mutex::lock;
 use crate::storage::linux::{ANYONE, Futex};
-use crate::storage::{Host, Micros, Stop, random};
+use crate::storage::{Host, Micros, Stop};
 
 pub const MAX_TOKEN_BYTES: usize = 1024;
 /// A commit that takes longer than this is taken to be waiting for room.
@@ -305,22 +304,5 @@ impl Backend for Remote {
 
     fn remove(&self, queue: &str, purges: bool) -> Result<u64> {
         self.call(Call::Remove { queue, purges })
-    }
-}
-
-/// The pauses between attempts to reach a store that is failing.
-#[derive(Default)]
-pub struct Backoff {
-    failures: u32,
-}
-
-impl Backoff {
-    const FIRST: Duration = Duration::from_millis(50);
-    const LONGEST: Duration = Duration::from_secs(5);
-
-    pub fn next_pause(&mut self) -> Duration {
-        self.failures = self.failures.saturating_add(1);
-        let noise = random().unwrap_or_default();
-        Duration::from_micros(pause_after(self.failures, Self::FIRST, Self::LONGEST, noise))
     }
 }

@@ -16,7 +16,7 @@ use lapin::types::ShortString;
 use lapin::{Channel, Consumer};
 
 use super::link::{Link, TICK, Verdict, explain, within};
-use super::{BATCH_BYTES, BATCH_MESSAGES, is_beyond_retrying, is_stopped_within, mapping};
+use super::{BATCH_BYTES, BATCH_MESSAGES, is_beyond_retrying, mapping};
 use crate::backend::Backoff;
 use crate::cli::terminal::note;
 use crate::engine::limits::DEAD_SUFFIX;
@@ -57,7 +57,7 @@ impl Receiver<'_> {
         let since = Instant::now();
         let mut pause = SHORTEST_PAUSE;
         while self.store.stats(&self.link.route.local)?.length() > self.low_water {
-            if since.elapsed() >= time || is_stopped_within(self.link.stop, pause)? {
+            if since.elapsed() >= time || self.link.stop.is_set_within(pause)? {
                 return Ok(false);
             }
             pause = (pause * 3 / 2).min(LONGEST_PAUSE);
@@ -146,7 +146,7 @@ impl Receiver<'_> {
             note(format_args!("{}: {error}; trying again", self.link.route.label()));
             Backoff::default()
         });
-        if is_stopped_within(self.link.stop, backoff.next_pause())? { Err(error) } else { Ok(()) }
+        if self.link.stop.is_set_within(backoff.next_pause())? { Err(error) } else { Ok(()) }
     }
 
     /// Commits those that the store can hold, and gives the others, each with the reason.

@@ -12,7 +12,8 @@ use lapin::types::{AMQPValue, FieldTable, ShortString};
 use lapin::{BasicProperties, Channel, Confirmation, Connection};
 
 use super::address::Address;
-use super::{Route, transport};
+use super::route::Route;
+use super::transport;
 use crate::cli::signals::Latch;
 use crate::cli::terminal::note;
 use crate::cli::text::exactly;

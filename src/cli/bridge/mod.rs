@@ -11,30 +11,27 @@ mod inward;
 mod link;
 mod mapping;
 mod outward;
+mod route;
 mod screen;
 mod transport;
 
-use std::os::fd::AsFd;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use clap::{ArgGroup, Args};
-use lapin::types::ShortString;
 
 use self::address::Address;
 use self::link::Link;
-use super::args::{check_target, misuse};
-use super::signals::{Latch, await_readable, stop_on_signal};
+use self::route::{Direction, Route};
+use super::args::misuse;
+use super::signals::{Latch, stop_on_signal};
 use super::terminal::note;
 use crate::backend::Backoff;
-use crate::engine::limits::{DEAD_SUFFIX, check_size};
 use crate::{Error, ErrorKind, Result, Store};
 
 /// A batch ends at this many messages, or once its bodies come to `BATCH_BYTES`.
 const BATCH_MESSAGES: u16 = 500;
 const BATCH_BYTES: usize = 4 << 20;
-/// AMQP's limit on a name, less the room for that of the queue's dead queue.
-const MAX_REMOTE_NAME_BYTES: usize = 255 - DEAD_SUFFIX.len();
 /// After a connection that lasted this long, the pauses between attempts start short again.
 const STEADY: Duration = Duration::from_secs(5);
 
@@ -67,42 +64,6 @@ pub struct Bridge {
     prefetch: String,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Direction {
-    Out,
-    In,
-}
-
-struct Route {
-    direction: Direction,
-    local: String,
-    remote: ShortString,
-}
-
-impl Route {
-    fn parse(direction: Direction, text: &str) -> Result<Self> {
-        if text.contains("://") {
-            // It may hold a password, and so is not repeated.
-            return Err(Error::invalid("--out and --in take a queue, not an address"));
-        }
-        let (local, remote) = text.split_once('=').unwrap_or((text, text));
-        check_target(local)?;
-        check_size("a remote queue's name", remote.len(), MAX_REMOTE_NAME_BYTES, "bytes")?;
-        if remote.is_empty() || remote.contains(char::is_control) {
-            return Err(Error::invalid(format_args!("{remote:?} cannot name a remote queue")));
-        }
-        Ok(Self { direction, local: local.into(), remote: remote.into() })
-    }
-
-    fn label(&self) -> String {
-        let flag = if self.direction == Direction::Out { "--out" } else { "--in" };
-        match self.local == self.remote.as_str() {
-            true => format!("{flag} {}", self.local),
-            false => format!("{flag} {}={}", self.local, self.remote),
-        }
-    }
-}
-
 impl Bridge {
     pub fn run(self, store: &Store) -> Result<()> {
         let prefetch = self.prefetch.parse().unwrap_or_else(|cause| {
@@ -131,22 +92,7 @@ impl Bridge {
     }
 
     fn parse(&self) -> Result<(Vec<Address>, Vec<Route>)> {
-        let mut routes: Vec<Route> = Vec::new();
-        for (direction, texts) in [(Direction::Out, &self.outward), (Direction::In, &self.inward)] {
-            for text in texts {
-                let route = Route::parse(direction, text)?;
-                let is_sent =
-                    |by: &Route| by.direction == Direction::Out && by.local == route.local;
-                if routes.iter().any(is_sent) {
-                    return Err(Error::invalid(format_args!(
-                        "{:?} is already sent out, and so can have no other route; \
-                         give each a local queue of its own, with LOCAL=REMOTE",
-                        route.local
-                    )));
-                }
-                routes.push(route);
-            }
-        }
+        let routes = Route::parse_all(&self.outward, &self.inward)?;
         let addresses = self.addresses.iter().map(|text| Address::parse(text));
         Ok((addresses.collect::<Result<_>>()?, routes))
     }
@@ -186,7 +132,7 @@ fn keep_up<'a>(
             reported = error.to_string();
             note(format_args!("{error}; trying again"));
         }
-        if is_stopped_within(stop, backoff.next_pause())? {
+        if stop.is_set_within(backoff.next_pause())? {
             return Ok(());
         }
         opened = Link::open(route, addresses, next, stop);
@@ -197,10 +143,6 @@ fn keep_up<'a>(
 fn is_beyond_retrying(error: &Error) -> bool {
     use ErrorKind::{Corrupt, Internal, Io, Version};
     matches!(error.kind(), Corrupt | Internal | Io | Version)
-}
-
-fn is_stopped_within(stop: &Latch, pause: Duration) -> Result<bool> {
-    await_readable([Some(stop.as_fd())], Some(pause)).map(|[is_stopped]| is_stopped)
 }
 
 struct StopOnDrop<'a>(&'a Latch);

@@ -12,8 +12,6 @@ use futures_lite::{AsyncRead, AsyncWrite};
 use lapin::protocol::basic::{gen_properties, parse_properties};
 use lapin::protocol::constants::{FRAME_BODY, FRAME_HEADER, FRAME_HEARTBEAT, FRAME_METHOD};
 
-use super::transport::Socket;
-
 pub const UNREADABLE_HEADER: &str = "lq.properties";
 /// Properties travel in one frame of 128 KiB, in which a dead letter needs room for its reason.
 pub const MAX_PROPERTIES_BYTES: usize = 120 << 10;
@@ -26,15 +24,15 @@ const ONLY_HEADERS: [u8; 2] = [0x20, 0];
 const BYTE_ARRAY: u8 = b'x';
 const TLS_ALERT: u8 = 21;
 
-pub struct Screen {
-    socket: Box<dyn Socket>,
+pub struct Screen<S> {
+    socket: S,
     received: Vec<u8>,
     /// Where the first frame starts that has yet to be looked at. It can be past what has come.
     cleared: usize,
 }
 
-impl Screen {
-    pub fn new(socket: Box<dyn Socket>) -> Self {
+impl<S> Screen<S> {
+    pub fn new(socket: S) -> Self {
         Self { socket, received: Vec::new(), cleared: 0 }
     }
 
@@ -81,7 +79,7 @@ fn length(bytes: usize) -> [u8; 4] {
     (bytes as u32).to_be_bytes()
 }
 
-impl AsyncRead for Screen {
+impl<S: AsyncRead + Unpin> AsyncRead for Screen<S> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context,
@@ -101,7 +99,7 @@ impl AsyncRead for Screen {
     }
 }
 
-impl AsyncWrite for Screen {
+impl<S: AsyncWrite + Unpin> AsyncWrite for Screen<S> {
     fn poll_write(
         mut self: Pin<&mut Self>,
         context: &mut Context,

@@ -54,7 +54,7 @@ async fn encrypt(socket: Box<dyn Socket>, host: String) -> io::Result<Box<dyn So
     Ok(Box::new(handshake.map_err(|cause| io::Error::other(format!("TLS failed: {cause}")))?))
 }
 
-pub trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
+trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<S: AsyncRead + AsyncWrite + Send + Unpin> Socket for S {}
 

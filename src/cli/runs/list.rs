@@ -1,12 +1,12 @@
 //! `lq runs list`, and how every command describes a run.
 
 use std::iter;
-use std::time::SystemTime;
 
 use clap::Args;
 use serde::Serialize;
 
-use crate::cli::output::{Cell, Format, Row, Timestamp, cell};
+use crate::cli::json::Timestamp;
+use crate::cli::output::{Cell, Format, Row, cell};
 use crate::cli::text;
 use crate::{Result, RunFilter, RunInfo, RunState, Store};
 
@@ -75,8 +75,7 @@ impl From<RunInfo> for RunRow {
 impl RunRow {
     /// What follows "waiting".
     pub fn wait(&self) -> Option<String> {
-        let left = |due: &Timestamp| due.0.duration_since(SystemTime::now()).unwrap_or_default();
-        match (&self.signal, self.due_at.as_ref().map(left).map(text::briefly)) {
+        match (&self.signal, self.due_at.as_ref().map(Timestamp::time_left).map(text::briefly)) {
             (Some(signal), Some(left)) => Some(format!("for {signal}, at most {left} more")),
             (Some(signal), None) => Some(format!("for {signal}")),
             (None, Some(left)) => Some(format!("{left} more")),
@@ -98,7 +97,7 @@ impl Row for RunRow {
             cell(&self.id),
             cell(&self.workflow),
             cell(self.state),
-            cell(text::roughly(self.started_at.0.elapsed().unwrap_or_default())),
+            cell(text::roughly(self.started_at.age())),
             self.wait().map(cell).unwrap_or(summary(self.outcome.as_deref())),
         ]
     }

@@ -10,7 +10,8 @@ use clap::Args;
 use serde::{Serialize, Serializer};
 
 use super::list::{RunRow, summary};
-use crate::cli::output::{Format, Timestamp, print, write_columns, write_json};
+use crate::cli::json::{Timestamp, write_json};
+use crate::cli::output::{Format, print, write_columns};
 use crate::cli::text;
 use crate::{Result, RunState, StepInfo, Store};
 

@@ -10,6 +10,7 @@ use super::Tally;
 use super::lines::{FORMAT, Line};
 use crate::backend::Ids;
 use crate::cli::Location;
+use crate::cli::input::UTF8_BOM;
 use crate::cli::terminal::{self, Progress};
 use crate::engine::limits::{self, MAX_BODY_BYTES};
 use crate::engine::{Engine, Now};
@@ -74,7 +75,7 @@ impl<R: BufRead> Lines<R> {
             }
             self.bytes_read += line.len();
             limits::check_size("it", line.len(), MAX_LINE_BYTES, "bytes or more")?;
-            let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
+            let text = line.strip_prefix(UTF8_BOM).unwrap_or(&line).trim_ascii();
             if !text.is_empty() {
                 let text = str::from_utf8(text).map_err(|_| Error::invalid("it is not UTF-8"))?;
                 return serde_json::from_str(text).map(Some).map_err(|cause| {

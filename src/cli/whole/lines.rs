@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
-use crate::cli::output::{Timestamp, seconds};
+use crate::cli::json::{Timestamp, seconds};
 use crate::engine::{Envelope, Holding, Slot, StoredMessage, system_time};
 use crate::storage::{Micros, micros};
 use crate::{Error, MessageId, Result, Setting, Tags};

@@ -15,6 +15,7 @@ pub use import::Import;
 #[cfg(any(test, fuzzing))]
 pub use {export::examine, import::fill};
 
+use super::text;
 use crate::Result;
 use crate::engine::Holding;
 use crate::storage::{RealHost, Storage};
@@ -44,10 +45,9 @@ impl Tally {
 
 impl fmt::Display for Tally {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let [queues, messages, rows] =
-            [(self.queues, "queue"), (self.messages, "message"), (self.rows, "table row")].map(
-                |(count, noun)| format!("{count} {noun}{}", if count == 1 { "" } else { "s" }),
-            );
+        let (queues, messages) =
+            (text::counted(self.queues, "queue"), text::messages(self.messages));
+        let rows = text::counted(self.rows, "table row");
         write!(formatter, "{queues}, {messages} and {rows}")
     }
 }

@@ -18,12 +18,12 @@ use clap::Args;
 use self::job::{Job, Verdict};
 use self::program::Program;
 use super::Location;
-use super::args::{check_target, parse_positive};
+use super::args::parse_positive;
 use super::outage::{Hold, commit_or_keep, is_outage, lease_for, persist};
 use super::signals::{Latch, await_readable, on_signals};
 use super::terminal::{Progress, note};
 use crate::backend::Backoff;
-use crate::engine::limits::DEAD_SUFFIX;
+use crate::engine::limits::{DEAD_SUFFIX, check_users_queue};
 use crate::error::IoContext;
 use crate::{
     DequeueOptions, EnqueueOptions, Error, ErrorKind, FOREVER, Message, Result, Store, Transaction,
@@ -70,7 +70,7 @@ pub struct Work {
 
 impl Work {
     pub fn run(self, store: &Store, location: &Location) -> Result<()> {
-        self.to.as_deref().map_or(Ok(()), check_target)?;
+        self.to.as_deref().map_or(Ok(()), check_users_queue)?;
         let shares_the_screen = self.to.is_none() && io::stdout().is_terminal();
         let crew = Crew {
             program: Program::find(&self.command, location)?,

@@ -7,7 +7,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::cli::output::write_json;
+use crate::cli::json::write_json;
 use crate::cli::{Location, text};
 use crate::{Error, ErrorKind, Message, Result};
 
