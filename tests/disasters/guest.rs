@@ -10,7 +10,7 @@ use fastrand::Rng;
 use queue::{OpenOptions, Store};
 
 use crate::ledger::{self, Promise, Worker};
-use crate::stage::{Stage, say};
+use crate::stage::{CUE, Stage, say};
 use crate::support::Running;
 use crate::{assert_passes_check, times};
 
@@ -67,7 +67,7 @@ fn a_machine_that_loses_its_power_keeps_what_was_confirmed() {
         let mut vm = Running::start(vm.stdout(Stdio::piped()).process_group(0));
         let lines = BufReader::new(vm.stdout.take().unwrap()).lines().map_while(Result::ok);
         let mut cues = lines.filter_map(|line| {
-            let cue = line.split_once("cue: ").map(|(_, cue)| cue.trim().to_owned());
+            let cue = line.split_once(CUE).map(|(_, cue)| cue.trim().to_owned());
             cue.or_else(|| (println!("{line}"), None).1)
         });
         let count = cues.next().expect("the guest has failed");

@@ -17,7 +17,8 @@ use tempfile::TempDir;
 
 use crate::support::{Running, eventually};
 
-const CUE: &str = "cue: ";
+/// What marks a line that a child says, among the output of the test harness.
+pub const CUE: &str = "cue: ";
 
 /// Words of the shared file, by their offsets.
 #[derive(Clone, Copy)]
