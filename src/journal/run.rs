@@ -39,6 +39,7 @@ pub struct Run {
     pub(super) patches: HashMap<String, bool>,
     knows_of_cancellation: bool,
     site: String,
+    locate: fn() -> String,
     halted: Option<Error>,
 }
 
@@ -68,6 +69,7 @@ impl Run {
             patches: HashMap::new(),
             knows_of_cancellation: false,
             site: String::new(),
+            locate: String::new,
             halted: None,
         })
     }
@@ -113,6 +115,12 @@ impl Run {
     pub fn at(&mut self, site: &str) -> &mut Self {
         site.clone_into(&mut self.site);
         self
+    }
+
+    /// In place of [`at`](Self::at), for a runtime that can find the site when a message needs it.
+    #[doc(hidden)]
+    pub fn locate_with(&mut self, locate: fn() -> String) {
+        self.locate = locate;
     }
 
     /// Keeps `text` with the run unless it has some already, and returns what it has. This is for
@@ -287,7 +295,7 @@ impl Run {
     }
 
     fn diverge(&mut self, recorded: &Call, now: String) -> Error {
-        let site = if self.site.is_empty() { "the workflow" } else { &self.site };
+        let site = self.site().unwrap_or_else(|| "the workflow".into());
         let (id, number) = (&self.id, self.number);
         let message = format!(
             "run {id:?} recorded step {number} as {recorded}, but {site} now {now}; \
@@ -317,8 +325,9 @@ impl Run {
         blocked.err().unwrap_or(cause)
     }
 
-    pub(super) fn site(&self) -> &str {
-        &self.site
+    pub(super) fn site(&self) -> Option<String> {
+        let site = if self.site.is_empty() { (self.locate)() } else { self.site.clone() };
+        Some(site).filter(|site| !site.is_empty())
     }
 }
 

@@ -235,8 +235,7 @@ impl Run {
         let Err(error) = outcome.value().check(format_args!("the result of {}", step.call)) else {
             return Ok(());
         };
-        let site =
-            if self.site().is_empty() { String::new() } else { format!(" at {}", self.site()) };
+        let site = self.site().map(|site| format!(" at {site}")).unwrap_or_default();
         let (id, number) = (&self.id, self.number);
         let message = format!(
             "run {id:?} cannot record step {number}{site}: {error}; then `lq runs retry` repeats the call"

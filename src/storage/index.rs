@@ -4,6 +4,8 @@
 //! deleted since the last checkpoint. A put hides a tombstone. A key that came and went within one
 //! generation is in neither list, so a queue that keeps up with its producers costs LMDB nothing.
 
+use std::cell::Cell;
+
 use xxhash_rust::xxh3::xxh3_64;
 
 /// An offset into the arena. Zero is no node.
@@ -41,22 +43,30 @@ pub struct Spot {
 #[derive(Clone, Copy)]
 pub struct Tombstone(Node);
 
-pub struct Index<'a>(&'a mut [u8]);
+/// The last node before some key, on each level.
+type Path = [Node; LEVELS];
+
+pub struct Index<'a> {
+    arena: &'a mut [u8],
+    /// Of the latest search among the puts. Keys mostly come in order, so the next can start there.
+    latest: Cell<Path>,
+}
 
 impl<'a> Index<'a> {
     pub fn over(arena: &'a mut [u8]) -> Self {
-        Self(arena)
+        Self { arena, latest: Cell::new([PUTS; LEVELS]) }
     }
 
     pub fn clear(&mut self) {
-        self.0[..FIRST_FREE].fill(0);
+        self.latest.set([PUTS; LEVELS]);
+        self.arena[..FIRST_FREE].fill(0);
         self.set(USED, FIRST_FREE);
         self.set(CHARGED, FIRST_FREE);
     }
 
     /// The bytes in use, or none if the arena holds garbage.
     pub fn bytes(&self) -> &[u8] {
-        self.0.get(..self.word(USED)).unwrap_or_default()
+        self.arena.get(..self.word(USED)).unwrap_or_default()
     }
 
     /// What one change is charged, whether or not it takes a node. The charge depends on the log
@@ -66,7 +76,7 @@ impl<'a> Index<'a> {
     }
 
     pub fn can_afford(&self, charge: usize) -> bool {
-        self.word(CHARGED) + charge <= self.0.len()
+        self.word(CHARGED) + charge <= self.arena.len()
     }
 
     pub fn get(&self, key: &[u8]) -> Option<Spot> {
@@ -140,23 +150,29 @@ impl<'a> Index<'a> {
         self.following(&self.path_to(head, key), key)
     }
 
-    fn following(&self, path: &[Node; LEVELS], key: &[u8]) -> Option<Node> {
+    fn following(&self, path: &Path, key: &[u8]) -> Option<Node> {
         self.next(path[0], 0).filter(|&node| self.key(node) == key)
     }
 
-    /// The last node before `key` on each level.
-    fn path_to(&self, head: Node, key: &[u8]) -> [Node; LEVELS] {
-        let mut path = [head; LEVELS];
-        let (mut node, mut too_far) = (head, 0);
+    fn path_to(&self, head: Node, key: &[u8]) -> Path {
+        let mut path = self.latest.get();
+        if head != PUTS || (path[0] != PUTS && !precedes(self.key(path[0]), key)) {
+            path = [head; LEVELS];
+        }
+        let (mut overtaker, mut too_far) = (None, 0);
         for level in (0..LEVELS).rev() {
+            let mut node = overtaker.unwrap_or(path[level]);
             while let Some(next) = self.next(node, level).filter(|&next| next != too_far) {
                 if precedes(self.key(next), key) {
-                    node = next;
+                    (node, overtaker) = (next, Some(next));
                 } else {
                     too_far = next;
                 }
             }
             path[level] = node;
+        }
+        if head == PUTS {
+            self.latest.set(path);
         }
         path
     }
@@ -168,7 +184,7 @@ impl<'a> Index<'a> {
         }
         let node = self.allocate(key);
         let height = self.word(node + SHAPE) >> HEIGHT_SHIFT;
-        self.0[node + KEY..][..key.len()].copy_from_slice(key);
+        self.arena[node + KEY..][..key.len()].copy_from_slice(key);
         for (level, &before) in path[..height].iter().enumerate() {
             self.set(link(node, level), self.word(link(before, level)));
             self.set(link(before, level), node);
@@ -199,7 +215,7 @@ impl<'a> Index<'a> {
     }
 
     fn key(&self, node: Node) -> &[u8] {
-        &self.0[node + KEY..][..self.word(node + SHAPE) % (1 << HEIGHT_SHIFT)]
+        &self.arena[node + KEY..][..self.word(node + SHAPE) % (1 << HEIGHT_SHIFT)]
     }
 
     fn spot(&self, node: Node) -> Spot {
@@ -208,11 +224,12 @@ impl<'a> Index<'a> {
     }
 
     fn word(&self, at: usize) -> usize {
-        u32::from_le_bytes(self.0[at..at + WORD].try_into().expect("a word is 4 bytes")) as usize
+        u32::from_le_bytes(self.arena[at..at + WORD].try_into().expect("a word is 4 bytes"))
+            as usize
     }
 
     fn set(&mut self, at: usize, value: usize) {
-        self.0[at..at + WORD].copy_from_slice(&(value as u32).to_le_bytes());
+        self.arena[at..at + WORD].copy_from_slice(&(value as u32).to_le_bytes());
     }
 }
 

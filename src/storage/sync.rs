@@ -23,20 +23,36 @@ const PATIENCE: Duration = Duration::from_secs(1);
 /// A waiter sleeps with the mask of the round that will cover it: this one, or the next.
 #[repr(C, align(64))]
 pub struct Rounds {
-    finished: AtomicU32,
+    /// The count of finished rounds, above the masks that somebody may be asleep with.
+    word: AtomicU32,
     /// The `Position` that the sync in progress covers.
     covering: AtomicU64,
 }
 
 impl Rounds {
-    fn mask(round: u32) -> u32 {
-        1 << (round % 2)
+    const ONE_ROUND: u32 = 4;
+
+    /// Those of this round and of the next.
+    fn masks(word: u32) -> (u32, u32) {
+        if word & Self::ONE_ROUND == 0 { (1, 2) } else { (2, 1) }
+    }
+
+    /// Returns at once if the word is no longer `seen`.
+    fn sleep(&self, seen: u32, mask: u32) {
+        if self.word.compare_exchange(seen, seen | mask, SeqCst, SeqCst).is_ok() {
+            self.word.sleep(seen | mask, mask, NAP);
+        }
     }
 
     fn finish(&self) {
-        let round = self.finished.fetch_add(1, SeqCst);
-        self.finished.wake(1, Self::mask(round.wrapping_add(1)));
-        self.finished.wake(i32::MAX, Self::mask(round));
+        let advance = |word: u32| Some((word & !Self::masks(word).0).wrapping_add(Self::ONE_ROUND));
+        let (Ok(word) | Err(word)) = self.word.fetch_update(SeqCst, SeqCst, advance);
+        let (served, next) = Self::masks(word);
+        for (count, mask) in [(1, next), (i32::MAX, served)] {
+            if word & mask != 0 {
+                self.word.wake(count, mask);
+            }
+        }
     }
 }
 
@@ -50,7 +66,7 @@ impl Storage {
         }
         let start = Instant::now();
         loop {
-            let (round, waited) = (rounds.finished.load(SeqCst), start.elapsed());
+            let (seen, waited) = (rounds.word.load(SeqCst), start.elapsed());
             if is_synced() {
                 return Ok(());
             } else if state.is_doubted(position) || waited > PATIENCE {
@@ -64,11 +80,11 @@ impl Storage {
                 state.doubt();
             } else {
                 let is_covered = rounds.covering.load(SeqCst) >= position.0;
-                let mask = Rounds::mask(round.wrapping_add(u32::from(!is_covered)));
-                rounds.finished.sleep(round, mask, NAP);
+                let (this, next) = Rounds::masks(seen);
+                rounds.sleep(seen, if is_covered { this } else { next });
                 if !is_covered && is_synced() && sync_lock.is_free() {
                     // We may have been woken to run the next round, and have no need to.
-                    rounds.finished.wake(1, mask);
+                    rounds.word.wake(1, next);
                 }
                 continue;
             }

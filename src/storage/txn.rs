@@ -111,6 +111,8 @@ impl Txn<'_, '_> {
         let written = self.header.log.written();
         if self.changes.puts.contains_key(key) {
             return self.promise();
+        } else if self.header.log.synced.get() >= written.0 {
+            return;
         }
         let end = self.index.get(key).map_or(FIRST_RECORD, |spot| spot.offset + spot.length);
         self.relied_on = self.relied_on.max(Position::new(written.generation(), end));

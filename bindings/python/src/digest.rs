@@ -4,7 +4,6 @@
 
 use std::collections::HashMap;
 
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyFrozenSet, PyInt, PyList, PySet};
 use pyo3::types::{PyString, PyTuple};
@@ -62,30 +61,35 @@ impl<'py> Digester<'py> {
     }
 
     fn add_contents(&mut self, value: &Object<'py>) -> PyResult<()> {
-        if value.is_exact_instance_of::<PyList>() || value.is_exact_instance_of::<PyTuple>() {
-            self.put(if value.is_exact_instance_of::<PyList>() { b'[' } else { b'(' }, []);
-            return value.try_iter()?.try_for_each(|item| self.add(&item?));
-        }
-        let is_dict = value.is_exact_instance_of::<PyDict>();
-        let members = if is_dict {
-            value.call_method0(intern!(value.py(), "items"))?.try_iter()?
+        if let Ok(tuple) = value.cast_exact::<PyTuple>() {
+            self.put(b'(', []);
+            tuple.iter_borrowed().try_for_each(|item| self.add(&item))
+        } else if let Ok(list) = value.cast_exact::<PyList>() {
+            self.put(b'[', []);
+            list.iter().try_for_each(|item| self.add(&item))
+        } else if let Ok(dict) = value.cast_exact::<PyDict>() {
+            self.add_unordered(b'd', dict.items().iter(), |this, item| this.add_contents(&item))
         } else if value.is_exact_instance_of::<PySet>()
             || value.is_exact_instance_of::<PyFrozenSet>()
         {
-            value.try_iter()?
+            self.add_unordered(b'{', value.try_iter()?, |this, member| this.add(&member?))
         } else {
             self.put(b'o', []);
-            return self.add(&self.describe.call1((value,))?);
-        };
-        // A sum does not depend on the order.
+            self.add(&self.describe.call1((value,))?)
+        }
+    }
+
+    fn add_unordered<T>(
+        &mut self,
+        tag: u8,
+        members: impl Iterator<Item = T>,
+        add: impl Fn(&mut Self, T) -> PyResult<()>,
+    ) -> PyResult<()> {
         let mut sum = 0_u128;
         for member in members {
-            sum = sum.wrapping_add(self.digest_of(|this| match is_dict {
-                true => this.add_contents(&member?),
-                false => this.add(&member?),
-            })?);
+            sum = sum.wrapping_add(self.digest_of(|this| add(this, member))?);
         }
-        self.put(if is_dict { b'd' } else { b'{' }, sum.to_le_bytes());
+        self.put(tag, sum.to_le_bytes());
         Ok(())
     }
 

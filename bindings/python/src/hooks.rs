@@ -14,7 +14,7 @@ use pyo3::{PyTraverseError, PyVisit, ffi, intern};
 
 use crate::convert::call_python;
 
-const STATE: &str = "libqueue._durable.state";
+pub const STATE: &str = "libqueue._durable.state";
 /// Classes that a workflow defines anew in each run would otherwise be remembered for ever.
 const MAX_VERDICTS: usize = 20_000;
 
@@ -46,34 +46,40 @@ fn address(object: &Object) -> usize {
 
 /// The key of this very function or class, or of this method on this class.
 fn exact_key(callee: &Object, method: Option<&Object>) -> PyResult<Key> {
-    let class_of_receiver = || {
-        let receiver = callee.getattr(intern!(callee.py(), "__self__"))?;
-        let is_own_class =
-            receiver.is_instance_of::<PyType>() || receiver.is_instance_of::<PyModule>();
-        PyResult::Ok(if is_own_class {
-            address(&receiver)
-        } else {
-            receiver.get_type_ptr() as usize
-        })
-    };
+    let py = callee.py();
     Ok(if let Some(function) = method {
-        (address(function), class_of_receiver()?)
+        (address(function), owner_of(&callee.getattr(intern!(py, "__self__"))?))
     } else if callee.is_instance_of::<PyCFunction>() {
-        // SAFETY: it has just been checked to be a builtin function, and we are attached.
-        let function = unsafe { ffi::PyCFunction_GetFunction(callee.as_ptr()) };
-        (function.map_or(0, |function| function as usize), class_of_receiver()?)
+        // SAFETY: it has just been checked to be a builtin function, which keeps its receiver alive.
+        let (function, receiver) = unsafe {
+            let receiver = Borrowed::from_ptr_or_opt(py, ffi::PyCFunction_GetSelf(callee.as_ptr()));
+            (ffi::PyCFunction_GetFunction(callee.as_ptr()), receiver)
+        };
+        (function.map_or(0, |it| it as usize), receiver.map_or(0, |it| owner_of(&it)))
     } else {
         (address(callee), 0)
     })
 }
 
+fn owner_of(receiver: &Object) -> usize {
+    let is_its_own = receiver.is_instance_of::<PyModule>() || receiver.is_instance_of::<PyType>();
+    if is_its_own { address(receiver) } else { receiver.get_type_ptr() as usize }
+}
+
 /// The callees that are known to run inline.
 #[pyclass(frozen, module = "libqueue._native")]
 pub struct Verdicts {
-    /// Whether each has its arguments watched, and the objects that keep its key's addresses taken.
-    known: Mutex<HashMap<Key, (bool, Py<PyAny>), foldhash::fast::FixedState>>,
+    known: Mutex<HashMap<Key, Verdict, foldhash::fast::FixedState>>,
     function_type: Py<PyAny>,
     method_type: Py<PyAny>,
+}
+
+struct Verdict {
+    is_watched: bool,
+    /// What to call instead, if that is the same every time.
+    stand_in: Option<Py<Watched>>,
+    /// Keeps the key's addresses taken.
+    _anchor: Py<PyAny>,
 }
 
 impl Verdicts {
@@ -82,21 +88,28 @@ impl Verdicts {
         is_method.then(|| callee.getattr(intern!(callee.py(), "__func__"))).transpose()
     }
 
-    fn get(&self, key: Key) -> Option<bool> {
-        self.known.lock().ok()?.get(&key).map(|(is_watched, _)| *is_watched)
-    }
-
-    fn look_up(&self, callee: &Object) -> PyResult<Option<bool>> {
+    /// What to call for `callee`, if it is known to run inline.
+    fn look_up<'py>(&self, callee: &Object<'py>) -> PyResult<Option<Object<'py>>> {
+        let py = callee.py();
         let method = self.function_of_method(callee)?;
         let function = method.as_ref().unwrap_or(callee);
         // The user's own functions go by their code, since a closure is a new object each time.
         if function.get_type().is(&self.function_type)
-            && let code = function.getattr(intern!(callee.py(), "__code__"))?
-            && let Some(is_watched) = self.get((address(&code), 0))
+            && let code = function.getattr(intern!(py, "__code__"))?
+            && self.known.lock().is_ok_and(|known| known.contains_key(&(address(&code), 0)))
         {
-            return Ok(Some(is_watched));
+            return Ok(Some(callee.clone()));
         }
-        Ok(self.get(exact_key(callee, method.as_ref())?))
+        let key = exact_key(callee, method.as_ref())?;
+        match self.known.lock().ok().as_ref().and_then(|known| known.get(&key)) {
+            None => return Ok(None),
+            Some(Verdict { is_watched: false, .. }) => return Ok(Some(callee.clone())),
+            Some(Verdict { stand_in: Some(it), .. }) if it.get().0.is(callee) => {
+                return Ok(Some(it.bind(py).clone().into_any()));
+            }
+            Some(_) => {}
+        }
+        Ok(Some(Bound::new(py, Watched(callee.clone().unbind()))?.into_any()))
     }
 }
 
@@ -113,12 +126,18 @@ impl Verdicts {
     }
 
     /// `callee` can be a code object. `anchor` must hold its function and its receiver's class.
-    fn remember(&self, callee: &Object, is_watched: bool, anchor: Py<PyAny>) -> PyResult<()> {
+    fn remember(
+        &self,
+        callee: &Object,
+        is_watched: bool,
+        stand_in: Option<Py<Watched>>,
+        anchor: Py<PyAny>,
+    ) -> PyResult<()> {
         let key = exact_key(callee, self.function_of_method(callee)?.as_ref())?;
         // Dropped outside the lock, since that can run Python code.
         let _displaced = self.known.lock().map(|mut known| {
             let overflow = (known.len() >= MAX_VERDICTS).then(|| std::mem::take(&mut *known));
-            (overflow, known.insert(key, (is_watched, anchor)))
+            (overflow, known.insert(key, Verdict { is_watched, stand_in, _anchor: anchor }))
         });
         Ok(())
     }
@@ -135,8 +154,7 @@ pub fn callee<'py>(function: Object<'py>) -> PyResult<Object<'py>> {
     let Some(execution) = execution(py)? else { return Ok(function) };
     let verdicts = execution.getattr(intern!(py, "verdicts"))?.cast_into::<Verdicts>()?;
     match verdicts.get().look_up(&function)? {
-        Some(false) => Ok(function),
-        Some(true) => Ok(Bound::new(py, Watched(function.unbind()))?.into_any()),
+        Some(inline) => Ok(inline),
         None => (execution.call_method1(intern!(py, "resolve"), (function,)))
             .map_err(|error| hidden(py, error)),
     }

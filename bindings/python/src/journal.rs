@@ -10,6 +10,7 @@ use queue::{Encoding, Outcome, RunFilter, StepOptions, Taken, Value};
 
 use crate::blocking::blocking;
 use crate::convert::{Data, Raise, Span, call_python, exception, invalid};
+use crate::hooks::STATE;
 use crate::store::Store;
 use crate::transaction::Transaction;
 
@@ -240,7 +241,8 @@ pub struct Run {
 }
 
 impl Run {
-    fn new(run: queue::Run) -> Self {
+    fn new(mut run: queue::Run) -> Self {
+        run.locate_with(present_site);
         let (id, workflow) = (run.id().into(), run.workflow().into());
         Self { inner: Mutex::new(Some(Box::new(run))), id, workflow }
     }
@@ -268,6 +270,10 @@ impl Run {
     ) -> PyResult<T> {
         self.read(|run| blocking(py, || call(run)))?
     }
+}
+
+fn present_site() -> String {
+    Python::attach(|py| call_python(py, STATE, "present_site", ())?.extract()).unwrap_or_default()
 }
 
 fn ended() -> PyErr {
@@ -300,11 +306,9 @@ impl Run {
         self.call(py, |run| run.pin(text))
     }
 
-    #[allow(clippy::too_many_arguments, reason = "one crossing for each step")]
     fn step(
         &self,
         py: Python,
-        site: &str,
         name: &str,
         arguments: &[u8],
         is_deferred: bool,
@@ -317,7 +321,7 @@ impl Run {
             if let Some(backoff) = backoff {
                 options.backoff(backoff.0);
             }
-            Ok(run.at(site).step(name, &options)?.map(Packed))
+            Ok(run.step(name, &options)?.map(Packed))
         })
     }
 
@@ -329,40 +333,33 @@ impl Run {
         self.read(|run| txn.finish(py, |txn| run.record_with(txn, &outcome.0)))?
     }
 
-    fn patched(&self, py: Python, site: &str, name: &str) -> PyResult<bool> {
-        self.call(py, |run| run.at(site).patched(name))
+    fn patched(&self, py: Python, name: &str) -> PyResult<bool> {
+        self.call(py, |run| run.patched(name))
     }
 
-    fn sleep(&self, py: Python, site: &str, time: Span) -> PyResult<()> {
-        self.call(py, |run| run.at(site).sleep(time.0))
+    fn sleep(&self, py: Python, time: Span) -> PyResult<()> {
+        self.call(py, |run| run.sleep(time.0))
     }
 
-    fn receive(
-        &self,
-        py: Python,
-        site: &str,
-        name: &str,
-        timeout: Option<Span>,
-    ) -> PyResult<Option<Packed>> {
+    fn receive(&self, py: Python, name: &str, timeout: Option<Span>) -> PyResult<Option<Packed>> {
         let timeout = timeout.map_or(Duration::MAX, |timeout| timeout.0);
-        let signal = self.call(py, |run| run.at(site).receive(name, timeout))?;
+        let signal = self.call(py, |run| run.receive(name, timeout))?;
         Ok(signal.map(|value| Packed(Outcome::Done(value))))
     }
 
     fn start(
         &self,
         py: Python,
-        site: &str,
         workflow: &str,
         id: Option<&str>,
         input: Packed,
         identity: Option<&[u8]>,
     ) -> PyResult<String> {
-        self.call(py, |run| run.at(site).start(workflow, id, &input.into_value(identity)))
+        self.call(py, |run| run.start(workflow, id, &input.into_value(identity)))
     }
 
-    fn result(&self, py: Python, site: &str, id: &str) -> PyResult<Packed> {
-        self.call(py, |run| run.at(site).result(id).map(Packed))
+    fn result(&self, py: Python, id: &str) -> PyResult<Packed> {
+        self.call(py, |run| run.result(id).map(Packed))
     }
 
     /// Always raises.

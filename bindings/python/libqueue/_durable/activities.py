@@ -19,7 +19,7 @@ from .folders import Items
 from .marks import Activity
 from .objects import ATOMS, describe, digest_of
 from .rules import Kind
-from .state import CURRENT, Packed, Phase, Unrecordable, Unwind, hide_frames, outside, site_of
+from .state import CURRENT, Packed, Phase, Unrecordable, Unwind, hide_frames, outside
 
 if TYPE_CHECKING:
     from .execution import Execution
@@ -45,6 +45,8 @@ class Step:
     """One call, through its attempts or its replay."""
 
     is_unawaited = False
+    site = ""
+    """Where a `with` block began. Any other step is at the present line for as long as it lasts."""
     _snapshot: graph.Snapshot | None = None
 
     def __init__(
@@ -58,7 +60,6 @@ class Step:
         self.execution = execution
         self.activity = activity
         self.name = activity.name
-        self.site = site_of(outside(sys._getframe(2)))
         self.effects: dict[str, Any] = {}
         receiver = None if type(function) is FunctionType else receiver_of(function)
         self._digest = digest((receiver, args, kwargs), describe)
@@ -70,7 +71,6 @@ class Step:
             execution.chance.give_back()
         return execution.ask(
             execution.run.step,
-            self.site,
             self.name,
             self._digest,
             activity.only_reads,
@@ -230,9 +230,9 @@ class Step:
     # A replay
 
     def replay(self, packed: Packed) -> Any:
+        if (result := records.bare(packed)) is not records.NOT_BARE:
+            return result
         execution = self.execution
-        if records.is_bare(packed):
-            return records.bare(packed)
         roots: dict[str, object] = dict(zip(_ROOTS, self._given, strict=True))
         roots["output"] = execution.terminal.captures()
         if execution.guards:
@@ -369,8 +369,7 @@ def plain_step(
     args: tuple[Any, ...],
     only_reads: bool,
 ) -> Any:
-    site = execution.site()
-    packed = execution.ask(execution.run.step, site, name, digest_of(args), only_reads, 0, None)
+    packed = execution.ask(execution.run.step, name, digest_of(args), only_reads, 0, None)
     if packed is None:
         execution.phase, token = Phase.STEP, CURRENT.set(None)
         try:
@@ -384,10 +383,8 @@ def plain_step(
             CURRENT.reset(token)
         execution.phase = Phase.WORKFLOW
         known = graph.Snapshot(execution.scope) if is_failure else None
-        packed, _ = records.pack(execution, known, site, result, {}, False, is_failure)
+        packed, _ = records.pack(execution, known, "", result, {}, False, is_failure)
         _record(execution, packed)
-    elif records.is_bare(packed):
-        return records.bare(packed)
-    else:
+    elif (result := records.bare(packed)) is records.NOT_BARE:
         result, _ = records.unpack(execution, name, packed, None)
     return reraise(result) if packed[3] else result

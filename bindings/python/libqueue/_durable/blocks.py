@@ -21,7 +21,7 @@ from .calls import remember
 from .classify import Verdict, classify, receiver_of
 from .marks import Activity
 from .rules import Kind
-from .state import CURRENT, Phase, Unwind
+from .state import CURRENT, Phase, Unwind, present_site
 
 if TYPE_CHECKING:
     from .execution import Execution
@@ -165,7 +165,7 @@ class Hooks:
 
     def extend_to_block(self, step: Step) -> None:
         guard = self.guards[-1]
-        guard.step = step
+        guard.step, step.site = step, present_site()
         step.snapshot.add("variables", guard.variables, is_deep=True)
         CURRENT.set(Onlooker(self._execution, guard))
 

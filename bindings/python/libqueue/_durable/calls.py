@@ -23,9 +23,12 @@ _REMEDY = "move it, with what depends on it, into a function marked @libqueue.ac
 def remember(verdicts: Verdicts, function: Any, verdict: Verdict) -> None:
     target = function.__func__ if isinstance(function, MethodType) else function
     if verdict.rule is Kind.OWN and isinstance(target, FunctionType):
-        verdicts.remember(target.__code__, False, target.__code__)
+        verdicts.remember(target.__code__, False, None, target.__code__)
     elif key := key_of(function):
-        verdicts.remember(function, verdict.rule in rules.WATCHED, key)
+        is_watched = verdict.rule in rules.WATCHED
+        # One for a method would keep its receiver alive.
+        stand_in = Watched(function) if is_watched and receiver_of(function) is None else None
+        verdicts.remember(function, is_watched, stand_in, key)
 
 
 def resolve(execution: Execution, function: Any) -> Any:

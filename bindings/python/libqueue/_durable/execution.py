@@ -16,7 +16,7 @@ from .marks import Activity
 from .objects import in_order
 from .process import Process
 from .sources import Scope
-from .state import CURRENT, Cancelled, Phase, Unwind, outside, site_of
+from .state import CURRENT, Cancelled, Phase, Unwind, present_site
 from .terminal import Terminal
 
 if TYPE_CHECKING:
@@ -67,9 +67,6 @@ class Execution(blocks.Hooks):
         super().__init__()
 
     # The journal
-
-    def site(self) -> str:
-        return site_of(outside(sys._getframe(1)))
 
     def ask(self, call: Callable[..., _T], *args: Any) -> _T:
         """Makes one of the core's calls that can take a step."""
@@ -129,7 +126,7 @@ class Execution(blocks.Hooks):
     def refuse(self, reason: str, site: str | None = None) -> NoReturn:
         """Blocks the run. `reason` goes on from the site, such as "flow.py:12"."""
         if self.halted is None:
-            message = f"run {self.run.id!r} cannot go on: {site or self.site()} {reason}"
+            message = f"run {self.run.id!r} cannot go on: {site or present_site()} {reason}"
             if self.attempt is not None:
                 message += "; then `lq runs retry` the run"
             try:
@@ -155,7 +152,7 @@ class Execution(blocks.Hooks):
     def wait(self, call: Callable[..., _T], *args: Any) -> _T:
         """Makes one of the core's own steps, which the run may be parked at."""
         self.terminal.flush()
-        return self.ask(call, self.site(), *args)
+        return self.ask(call, *args)
 
     def sleep(self, time: Duration) -> None:
         self.wait(self.run.sleep, time)

@@ -31,8 +31,7 @@ def _directory() -> str | None:
         return None
 
 
-def _variables() -> dict[bytes, bytes]:
-    return _UNDECODED.copy()
+_variables = _UNDECODED.copy
 
 
 def _set_variables(changes: dict[bytes, bytes | None]) -> None:
@@ -50,10 +49,8 @@ def _changed_variables(
 
 
 def _numpy_state() -> tuple[Any, ...] | None:
-    if (generator := sys.modules.get("numpy.random")) is None:
-        return None
     with suppress(AttributeError, ValueError):
-        name, words, *rest = generator.get_state()
+        name, words, *rest = sys.modules["numpy.random"].get_state()
         return name, words.tobytes(), *rest
     return None
 
@@ -68,7 +65,8 @@ class Process:
 
     def state(self) -> tuple[Any, ...]:
         chance = self._execution.chance.global_state()
-        return _directory(), _variables(), chance, _numpy_state(), sys.path[:]
+        numpy = _numpy_state() if "numpy.random" in sys.modules else None
+        return _directory(), _variables(), chance, numpy, sys.path[:]
 
     def changes(self, before: tuple[Any, ...]) -> dict[str, Any]:
         after = self.state()

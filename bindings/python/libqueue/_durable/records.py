@@ -10,12 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 from . import graph, pickling, tagged, values
 from .objects import describe, digest_of
-from .state import CURRENT, Packed, Unrecordable
+from .state import CURRENT, Packed, Unrecordable, present_site
 
 if TYPE_CHECKING:
     from .execution import Execution
 
 _SCALARS = frozenset({type(None), bool, int, float, str})
+NOT_BARE = object()
+# What `json.loads` comes down to, at a tenth of its cost.
+_scan_json = json.JSONDecoder().scan_once  # type: ignore[attr-defined]
 
 
 class Handle(Exception):
@@ -46,7 +49,7 @@ def pack(
                 codec.loads(codec.dumps(result, known), known)
             except Unrecordable as error:
                 raise Handle(error) from None
-        data = codec.dumps([result, effects], known, site)
+        data = codec.dumps([result, effects], known, site or present_site())
         copy = codec.loads(data, known)
     if is_strict and not _is_alike(result, copy[0]):
         raise Handle("it comes back from its pickle as something else")
@@ -66,15 +69,12 @@ def _is_alike(original: Any, copy: Any) -> bool:
     return True
 
 
-def is_bare(packed: Packed) -> bool:
-    return packed[0] == "bytes" or (packed[0] == "json" and not packed[1].startswith(b"["))
-
-
 def bare(packed: Packed) -> Any:
-    return packed[1] if packed[0] == "bytes" else _decode_json(packed[1].decode())[0]
-
-
-_decode_json = json.JSONDecoder().raw_decode
+    """The result, if that is all there is to the step, and else `NOT_BARE`."""
+    encoding, data, _, _ = packed
+    if encoding == "json" and data[:1] != b"[":
+        return _scan_json(data.decode(), 0)[0]
+    return data if encoding == "bytes" else NOT_BARE
 
 
 def unpack(execution: Execution, name: str, packed: Packed, known: graph.Known | None) -> Any:

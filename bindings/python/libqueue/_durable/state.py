@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from contextvars import ContextVar
 from types import FrameType, TracebackType
 from typing import TYPE_CHECKING, TypeAlias
@@ -65,5 +66,7 @@ def outside(frame: FrameType) -> FrameType:
     return frame
 
 
-def site_of(frame: FrameType) -> str:
+def present_site() -> str:
+    """Where the user's code is, such as "flow.py:12"."""
+    frame = outside(sys._getframe())
     return f"{frame.f_code.co_filename.rpartition(os.sep)[2]}:{frame.f_lineno}"
