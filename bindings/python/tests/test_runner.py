@@ -241,6 +241,26 @@ def test_a_script_is_finalized_when_it_ends_and_not_when_it_is_interrupted():
     assert "ZeroDivisionError" in Path("errors").read_text()
 
 
+def test_a_function_decorated_for_the_exit_is_part_of_the_run():
+    write(
+        "s.py",
+        """
+        import atexit, ml, signal
+
+        @atexit.register
+        def save():
+            import ml
+            ml.note("saved")
+
+        ml.die_once(signal.SIGINT)
+        """,
+    )
+    cli("run", "--id", "x", "s.py", status=130)
+    assert effects() == []
+    cli("run", "--id", "x", "s.py")
+    assert effects() == ["saved"]
+
+
 def test_a_module_that_the_script_puts_on_the_path_is_its_own():
     for folder in ("bin", "lib"):
         os.mkdir(folder)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from .. import _errors
 from .._native import Frameless, Verdicts, Watched, callee
 from . import activities, rules
-from .classify import Verdict, classify, key_of, receiver_of
+from .classify import HANDLERS, Verdict, classify, key_of, name_of, receiver_of
 from .files import is_foreign
 from .rules import Kind
 
@@ -53,6 +53,12 @@ def resolve(execution: Execution, function: Any) -> Any:
             remember(execution.verdicts, function, verdict)
         return function
     return Frameless(partial(_make_call, execution, verdict, function))
+
+
+def decorator(execution: Execution, function: Any) -> Any:
+    """It only builds a function, unless it has a rule of its own, as `atexit.register` does."""
+    has_rule = callable(function) and name_of(function) in HANDLERS
+    return callee(function) if has_rule else function
 
 
 def _make_call(

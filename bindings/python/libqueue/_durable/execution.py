@@ -186,3 +186,4 @@ class Execution(blocks.Hooks):
 
     resolve = calls.resolve
     inspect = calls.inspect
+    decorator = calls.decorator

@@ -8,6 +8,7 @@ __all__ = ["callee", "iterable"]
 
 environment = Hook("environment")
 caught = Hook("caught")
+decorator = Hook("decorator")
 
 guard = Hook("guard")
 manager = Hook("manager")

@@ -3,6 +3,7 @@
     f(x)              callee(f)(x)
     for x in y        for x in iterable(y)
     os.environ        environment(os.environ)
+    @d                @decorator(d)
     except E:         except E: caught(None)
     with m: body      with guard(names):
                           with manager(m): entered(None); body
@@ -96,7 +97,12 @@ class _Rewriter(ast.NodeTransformer):
 
     def _definition(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> ast.stmt:
         # `@route("/")` only builds a function, as the decorator that it returns does.
-        decorators = [self.generic_visit(decorator) for decorator in node.decorator_list]
+        decorators: list[ast.expr] = [
+            self.generic_visit(it)
+            if isinstance(it, ast.Call)
+            else _call("decorator", it, self.generic_visit(it))
+            for it in node.decorator_list
+        ]
         around = self._exits, self._outside_loop
         node.decorator_list, self._exits, self._outside_loop = [], [], 0
         self.generic_visit(node)
