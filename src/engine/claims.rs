@@ -274,28 +274,37 @@ impl Engine<'_, '_, '_> {
         self.write(claim.key(), &record);
     }
 
-    /// Deletes a claim and leaves its message to `then`. Returns false if the claim had ended.
+    /// Deletes claims and leaves their messages to `then`. Returns false if any had ended.
     pub(super) fn withdraw(
         &mut self,
-        claim: Claim,
-        then: impl FnOnce(&mut Self, &mut Queue, ClaimRecord) -> Result<()>,
+        claims: &[Claim],
+        mut then: impl FnMut(&mut Self, &mut Queue, Claim, ClaimRecord) -> Result<()>,
     ) -> Result<bool> {
-        let Some(record) = self.read::<ClaimRecord>(&claim.key())? else { return Ok(false) };
-        let name = record.queue.clone();
-        let mut queue = self.queue(&name)?.ok_or_else(super::missing_record)?;
-        queue.record.counts.claimed -= 1;
-        self.kv.delete(claim.key());
-        if let Some(lease) = record.lease {
-            self.kv.delete(keys::timer(
-                queue.record.id,
-                Timer::Lease,
-                lease.ends_at,
-                claim.sequence,
-            ));
+        let (mut rest, mut withdrawn) = (claims.iter(), 0);
+        let mut next_held = |engine: &Self| {
+            let read = |&claim: &Claim| {
+                let record = engine.read::<ClaimRecord>(&claim.key()).transpose()?;
+                Some(record.map(|record| (claim, record)))
+            };
+            rest.find_map(read).transpose()
+        };
+        let mut next = next_held(self)?;
+        // A queue's record is read and written once for each run of its claims.
+        while let Some(name) = next.as_ref().map(|(_, record)| record.queue.clone()) {
+            let mut queue = self.queue(&name)?.ok_or_else(super::missing_record)?;
+            while let Some((claim, record)) = next.take_if(|(_, record)| record.queue == name) {
+                queue.record.counts.claimed -= 1;
+                self.kv.delete(claim.key());
+                if let Some(Lease { ends_at, .. }) = record.lease {
+                    let id = queue.record.id;
+                    self.kv.delete(keys::timer(id, Timer::Lease, ends_at, claim.sequence));
+                }
+                then(self, &mut queue, claim, record)?;
+                (next, withdrawn) = (next_held(self)?, withdrawn + 1);
+            }
+            self.save(queue);
         }
-        then(self, &mut queue, record)?;
-        self.save(queue);
-        Ok(true)
+        Ok(withdrawn == claims.len())
     }
 
     /// The record of a claim that has not ended.
@@ -314,12 +323,10 @@ impl Engine<'_, '_, '_> {
 
     /// Returns the messages of those of `claims` that have not ended.
     pub fn release(&mut self, claims: &[Claim], release: Release) -> Result<()> {
-        for &claim in claims {
-            self.withdraw(claim, |engine, queue, record| {
-                engine.put_back(queue, record.slot, release)
-            })?;
-        }
-        Ok(())
+        self.withdraw(claims, |engine, queue, _, record| {
+            engine.put_back(queue, record.slot, release)
+        })
+        .map(drop)
     }
 
     fn put_back(&mut self, queue: &mut Queue, mut slot: Slot, release: Release) -> Result<()> {
@@ -356,7 +363,7 @@ impl Engine<'_, '_, '_> {
             let record = self.standing(claim)?;
             let Some(length) = length.or(record.lease.map(|lease| lease.length)) else { continue };
             shortest = Some(length.min(shortest.unwrap_or(length)));
-            self.withdraw(claim, |engine, queue, record| {
+            self.withdraw(&[claim], |engine, queue, claim, record| {
                 engine.file_claim(queue, claim, record, Some(length));
                 Ok(())
             })?;

@@ -88,13 +88,11 @@ impl Engine<'_, '_, '_> {
     pub fn commit(&mut self, commit: &mut Commit) -> Result<Step<Option<Crowded>>> {
         commit.observations.iter().try_for_each(|seen| self.check_unchanged(seen))?;
         // First, so that what the commit consumes makes room for what it enqueues.
-        for (&claim, rejection) in &commit.claims {
-            self.consume(claim, rejection.as_deref())?;
-        }
+        self.consume(&commit.held(), |claim| commit.claims[&claim].as_deref())?;
         match commit.fence {
             Some((claim, Fate::Kept)) => self.keep(claim)?,
-            Some((claim, Fate::Consumed)) => self.consume(claim, None)?,
-            Some((claim, Fate::Rejected)) => self.consume(claim, Some("blocked"))?,
+            Some((claim, Fate::Consumed)) => self.consume(&[claim], |_| None)?,
+            Some((claim, Fate::Rejected)) => self.consume(&[claim], |_| Some("blocked"))?,
             None => {}
         }
         for (name, enqueues) in &commit.enqueues {
@@ -121,16 +119,20 @@ impl Engine<'_, '_, '_> {
         Ok(Step::Done(None))
     }
 
-    fn consume(&mut self, claim: Claim, rejection: Option<&str>) -> Result<()> {
-        let was_held = self.withdraw(claim, |engine, queue, record| {
-            if let Some(reason) = rejection {
+    fn consume<'r>(
+        &mut self,
+        claims: &[Claim],
+        rejection_of: impl Fn(Claim) -> Option<&'r str>,
+    ) -> Result<()> {
+        let were_held = self.withdraw(claims, |engine, queue, claim, record| {
+            if let Some(reason) = rejection_of(claim) {
                 return engine.bury(queue, &record.slot, reason);
             }
             engine.delete_chunks(record.chunks);
             engine.kv.delete(keys::content(claim.sequence));
             Ok(())
         })?;
-        if was_held { Ok(()) } else { Err(lost()) }
+        if were_held { Ok(()) } else { Err(lost()) }
     }
 
     fn check_room(&self, name: &str, enqueues: &[Enqueue]) -> Result<Option<Crowded>> {

@@ -61,7 +61,7 @@ pub trait Compose: Sized {
 }
 
 impl Compose for Key {
-    #[inline]
+    #[inline(always)]
     fn bytes(mut self, bytes: &[u8]) -> Self {
         self.extend_from_slice(bytes);
         self

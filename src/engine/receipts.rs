@@ -62,7 +62,7 @@ impl Engine<'_, '_, '_> {
             let is_held = if claim.token == receipt.0 {
                 self.kv.get(&claim.key())?.is_some()
             } else {
-                self.withdraw(claim, |engine, queue, record| {
+                self.withdraw(&[claim], |engine, queue, _, record| {
                     let length = record.lease.map(|lease| lease.length);
                     let length = length.or(queue.record.chosen.lease()).unwrap_or(DEFAULT_LEASE);
                     engine.file_claim(

@@ -56,27 +56,18 @@ class Step:
         function: Any,
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
+        known_digest: bytes = b"",
     ) -> None:
         self.execution = execution
         self.activity = activity
         self.name = activity.name
         self.effects: dict[str, Any] = {}
         receiver = None if type(function) is FunctionType else receiver_of(function)
-        self._digest = digest((receiver, args, kwargs), describe)
+        self._digest = known_digest or digest((receiver, args, kwargs), describe)
         self._given = receiver, args, kwargs, function, sys.exc_info()[1]
 
     def look_up(self) -> Packed | None:
-        execution, activity = self.execution, self.activity
-        if execution.chance.copies and not activity.only_reads:
-            execution.chance.give_back()
-        return execution.ask(
-            execution.run.step,
-            self.name,
-            self._digest,
-            activity.only_reads,
-            activity.retries,
-            activity.backoff,
-        )
+        return _look_up(self.execution, self.activity, self._digest)
 
     # The first run
 
@@ -263,6 +254,13 @@ class Step:
         return Items(result, effects["ends_with"]) if "ends_with" in effects else result
 
 
+def _look_up(execution: Execution, activity: Activity, arguments: bytes) -> Packed | None:
+    if execution.chance.copies and not activity.only_reads:
+        execution.chance.give_back()
+    question = activity.name, arguments, activity.only_reads, activity.retries, activity.backoff
+    return execution.ask(execution.run.step, question)
+
+
 def _is_generator(cls: type) -> bool:
     """Or as good as one: a library's local class is a generator in disguise."""
     return hasattr(cls, "__next__") and (cls.__module__ in _ITERATORS or "<" in cls.__qualname__)
@@ -307,8 +305,14 @@ def call(
 ) -> Any:
     if activity.is_async:
         return _call_async(execution, activity, function, args, kwargs)
-    step = Step(execution, activity, function, args, kwargs)
-    while (packed := step.look_up()) is None:
+    receiver = None if type(function) is FunctionType else receiver_of(function)
+    arguments = digest((receiver, args, kwargs), describe)
+    packed = _look_up(execution, activity, arguments)
+    # Most of a replay ends here, with no need of a `Step`.
+    if packed and (result := records.bare(packed)) is not records.NOT_BARE:
+        return result
+    step = Step(execution, activity, function, args, kwargs, arguments)
+    while packed is None:
         step.begin()
         try:
             result = function(*args, **kwargs)
@@ -323,6 +327,7 @@ def call(
                 CURRENT.reset(step._token)
                 return _finish_awaiting(step, result)
             return step.succeed(result)
+        packed = step.look_up()
     return step.replay(packed)
 
 
@@ -369,7 +374,7 @@ def plain_step(
     args: tuple[Any, ...],
     only_reads: bool,
 ) -> Any:
-    packed = execution.ask(execution.run.step, name, digest_of(args), only_reads, 0, None)
+    packed = execution.ask(execution.run.step, (name, digest_of(args), only_reads, 0, None))
     if packed is None:
         execution.phase, token = Phase.STEP, CURRENT.set(None)
         try:

@@ -68,7 +68,7 @@ class Execution(blocks.Hooks):
 
     # The journal
 
-    def ask(self, call: Callable[..., _T], *args: Any) -> _T:
+    def ask(self, call: Callable[..., _T], args: tuple[Any, ...]) -> _T:
         """Makes one of the core's calls that can take a step."""
         if self.phase is not Phase.WORKFLOW or isinstance(sys.exc_info()[1], KeyboardInterrupt):
             self._cannot_step()
@@ -152,7 +152,7 @@ class Execution(blocks.Hooks):
     def wait(self, call: Callable[..., _T], *args: Any) -> _T:
         """Makes one of the core's own steps, which the run may be parked at."""
         self.terminal.flush()
-        return self.ask(call, *args)
+        return self.ask(call, args)
 
     def sleep(self, time: Duration) -> None:
         self.wait(self.run.sleep, time)
