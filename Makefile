@@ -253,7 +253,7 @@ figures:
 soak: soak-store soak-bridge
 
 soak-store: test-packages
-	LQ_SOAK=1 $(CARGO) test --locked --test disasters -- --nocapture
+	LQ_SOAK=1 $(CARGO) test --locked --test disasters -- --include-ignored --nocapture
 
 fuzz:
 	fuzz/run

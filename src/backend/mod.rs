@@ -2,6 +2,7 @@
 //! transaction holds nothing between calls but its claims.
 
 mod backoff;
+mod ids;
 mod lineage;
 mod local;
 mod location;
@@ -15,7 +16,7 @@ pub use backoff::Backoff;
 pub use local::Local;
 pub use location::connect;
 #[cfg(feature = "cli")]
-pub use {location::local_directory, session::Ids};
+pub use {ids::Ids, location::local_directory};
 
 use crate::engine::{
     Address, Claim, ClaimInfo, ClaimRequest, Commit, Cursor, Disposal, Filter, KeyRange, Message,

@@ -3,13 +3,14 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use super::ids::Ids;
 use super::interrupted;
-use crate::engine::{Claim, Engine, Holder, MessageId, Now, Release, Step};
+use crate::engine::{Claim, Engine, Holder, Now, Release, Step};
 use crate::error::Result;
-use crate::storage::{Host, Micros, Position, Stop, Storage, random};
+use crate::storage::{Host, Position, Stop, Storage};
 
 /// With a waiter's own 100 ms, this keeps a dead holder's message from staying held for 250 ms.
 const SWEEP_INTERVAL: Duration = Duration::from_millis(50);
@@ -122,23 +123,6 @@ impl Session {
         for same_token in claims.chunk_by(|a, b| a.token == b.token) {
             self.storage.presence.disown(same_token[0].token);
         }
-    }
-}
-
-/// Ids count up from a random start: unique between processes, and in order within one.
-pub struct Ids {
-    first: u128,
-    given: AtomicU64,
-}
-
-impl Ids {
-    pub fn new() -> Result<Self> {
-        let first = u128::from(random()?) << 64 | u128::from(random()?);
-        Ok(Self { first, given: AtomicU64::new(0) })
-    }
-
-    pub fn next(&self, now: Micros) -> MessageId {
-        MessageId::new(now, self.first.wrapping_add(self.given.fetch_add(1, Relaxed).into()))
     }
 }
 

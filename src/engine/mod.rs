@@ -46,7 +46,7 @@ pub use receipts::Receipt;
 pub use select::Filter;
 pub use settings::{DEFAULT_MAX_BACKOFF, JOB_BACKOFF, Setting, Settings, pause_after};
 pub use tables::{KeyRange, Observation, Row};
-pub use waiting::{Event, Nap};
+pub use waiting::{Event, LOOK_AT_THE_CALENDAR, LOOK_FOR_DEATHS, Nap};
 #[cfg(feature = "cli")]
 pub use {
     holdings::{Holding, StoredMessage},

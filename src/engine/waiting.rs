@@ -11,9 +11,9 @@ use crate::error::Result;
 use crate::storage::{Micros, Subscription, Topic};
 
 /// A death wakes nobody, so waiters look this often while somebody holds a claim.
-const LOOK_FOR_DEATHS: Micros = 100_000;
+pub const LOOK_FOR_DEATHS: Micros = 100_000;
 /// Nor does a step of the wall clock.
-const LOOK_AT_THE_CALENDAR: Micros = 1_000_000;
+pub const LOOK_AT_THE_CALENDAR: Micros = 1_000_000;
 
 /// Something that happens to a queue.
 #[derive(Clone, Copy)]

@@ -114,8 +114,7 @@ pub(super) fn shortened(text: &str, limit: usize) -> String {
     if text.len() <= limit {
         return text.into();
     }
-    let kept = text.char_indices().take_while(|(at, _)| at + '…'.len_utf8() <= limit).last();
-    format!("{}…", &text[..kept.map_or(0, |(at, _)| at)])
+    format!("{}…", &text[..text.floor_char_boundary(limit - '…'.len_utf8())])
 }
 
 /// How a step or a run ended.

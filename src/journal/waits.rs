@@ -12,15 +12,13 @@ use super::message;
 use super::run::{Entry, Run, cancelled};
 use super::value::{Encoding, Outcome, Value};
 use crate::Transaction;
-use crate::engine::Fate;
 use crate::engine::limits::check_journal_name;
+use crate::engine::{Fate, LOOK_AT_THE_CALENDAR};
 use crate::error::{Error, ErrorKind, Result};
 use crate::storage::{Micros, micros};
 
 /// Even a worker sits out a wait this short, which costs less than a replay.
 const BRIEF: Micros = 50_000;
-/// A step of the wall clock wakes nobody.
-const LOOK_AT_THE_CALENDAR: Micros = 1_000_000;
 
 impl Run {
     /// Waits until `time` after the run first came here, on the wall clock.

@@ -10,15 +10,13 @@ use super::message::{self, DEAD_QUEUE, QUEUE, RUN_TAG, WORKFLOW_TAG};
 use super::run::Run;
 use super::value::{Outcome, Value};
 use crate::engine::limits::check_journal_name;
-use crate::engine::{ClaimRequest, Wanted};
+use crate::engine::{ClaimRequest, LOOK_FOR_DEATHS, Wanted};
 use crate::error::{Error, ErrorKind, Result};
 use crate::storage::Micros;
 use crate::{Filter, Store, Transaction};
 
 /// How long workers leave alone a run that its caller is about to claim.
 const HEAD_START: Micros = 1_000_000;
-/// An owner's death wakes nobody.
-const LOOK_FOR_DEATHS: Duration = Duration::from_millis(100);
 
 /// What came of asking to execute a run.
 #[derive(Debug)]
@@ -89,7 +87,7 @@ impl Store {
                 let message = format_args!("run {id:?} is being executed by somebody else");
                 return Err(Error::new(ErrorKind::Timeout, message));
             };
-            let nap = left.min(LOOK_FOR_DEATHS);
+            let nap = left.min(Duration::from_micros(LOOK_FOR_DEATHS));
             holding.interruptibly(|stop| self.backend().await_row(&seen, nap, stop))?;
         }
     }

@@ -12,7 +12,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use super::{MAX_MESSAGE_BYTES, MISSED_BEATS, Message, NO_TAG, Request, Response, Socket, lock};
+use super::{MAX_MESSAGE_BYTES, MISSED_BEATS, Message, NO_TAG, Request, Response, Socket};
+use crate::mutex::lock;
 use crate::storage::Stop;
 use crate::storage::linux::{self, ANYONE, Futex, Uninherited};
 
@@ -213,7 +214,7 @@ impl Shared {
             Ok((tag, Some(response))) => {
                 lock(&self.responses).entry(tag).and_modify(|slot| *slot = Some(response));
                 if lock(&self.sleepers).remove(&tag) {
-                    self.ring(mask(tag));
+                    linux::ring(&self.bell, mask(tag));
                 }
             }
             Ok((_, None)) => self.end(io::Error::other("the server sent a malformed message")),
@@ -239,17 +240,12 @@ impl Shared {
     fn end(&self, cause: io::Error) {
         self.ending.get_or_init(|| cause);
         let _ = self.socket.get().and_then(|socket| socket.shutdown(Shutdown::Both));
-        self.ring(ANYONE);
+        linux::ring(&self.bell, ANYONE);
     }
 
     fn failure(&self) -> io::Error {
         let cause = self.ending.get().expect("the connection has ended");
         io::Error::new(cause.kind(), cause.to_string())
-    }
-
-    fn ring(&self, mask: u32) {
-        self.bell.fetch_add(1, SeqCst);
-        self.bell.wake(i32::MAX, mask);
     }
 }
 

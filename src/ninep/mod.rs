@@ -12,8 +12,6 @@ pub use client::{Client, Reply};
 pub use messages::*;
 pub use wire::*;
 
-pub use crate::mutex::lock;
-
 /// A connection of any family. All that `TcpStream` does with one works on a Unix socket too.
 pub type Socket = TcpStream;
 

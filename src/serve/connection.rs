@@ -17,7 +17,8 @@ use std::time::{Duration, Instant};
 use super::Server;
 use super::session::Session;
 use super::turnstile::Turnstile;
-use crate::ninep::{MISSED_BEATS, Message, Request, Response, Socket, lock};
+use crate::mutex::lock;
+use crate::ninep::{MISSED_BEATS, Message, Request, Response, Socket};
 use crate::storage::Stop;
 use crate::tree::Errno;
 

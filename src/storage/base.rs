@@ -1,4 +1,4 @@
-//! The LMDB file: the store of record, as of the last checkpoint. Nothing else knows LMDB's API.
+//! The LMDB file: the store of record, as of the last checkpoint. Nothing else calls LMDB.
 //!
 //! LMDB runs without its own locks, under the store's. Its locks lose commits when a process opens
 //! the file twice, or when two containers each have a PID 1. Every value ends in a checksum of the

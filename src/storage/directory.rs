@@ -71,7 +71,7 @@ impl Directory {
         }
         let marker = self.join(FORMAT_WHILE_CREATING);
         if !marker.exists() && !self.is_vacant()? {
-            return Err(Error::corrupt(format_args!("its file {FORMAT} is missing")));
+            return Err(missing(FORMAT));
         }
         let format = self.create(FORMAT_WHILE_CREATING)?;
         host.write(&format, format!("{FORMAT_PREFIX}{FORMAT_VERSION}\n").as_bytes(), 0)
@@ -87,9 +87,7 @@ impl Directory {
     /// Opens a file that no store can be without.
     pub fn open(&self, name: &str) -> Result<File> {
         match File::options().read(true).write(true).open(self.join(name)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                Err(Error::corrupt(format_args!("its file {name} is missing")))
-            }
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Err(missing(name)),
             opened => opened.cannot(format_args!("open its file {name}")),
         }
     }
@@ -210,6 +208,10 @@ pub fn move_store(from: &Path, to: &Path) -> io::Result<()> {
 #[cfg(feature = "cli")]
 pub fn is_store(path: &Path) -> bool {
     path.join(FORMAT).exists()
+}
+
+pub fn missing(name: &str) -> Error {
+    Error::corrupt(format_args!("its file {name} is missing"))
 }
 
 fn not_a_store() -> Error {

@@ -35,13 +35,9 @@ pub trait Host: Send + Sync {
         Duration::from_secs(30)
     }
 
+    /// A handle that does not sync writes the log through memory instead.
     fn write(&self, file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
         file.write_all_at(bytes, offset)
-    }
-
-    /// Whether a handle that does not sync may write the log through memory, unseen by `write`.
-    fn allows_mapped_writes(&self) -> bool {
-        true
     }
 
     fn sync(&self, file: &File) -> io::Result<()> {

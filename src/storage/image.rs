@@ -8,7 +8,7 @@ use std::fs::{self, File};
 use std::path::Path;
 
 use super::base::{GENERATION_KEY, Generation};
-use super::directory::{DATA, Directory, LOCK, LOG};
+use super::directory::{DATA, Directory, LOCK, LOG, missing};
 use super::linux::LockFile;
 use super::log::{LOG_BYTES, check_labels, first_tail};
 use super::pages::Pages;
@@ -47,7 +47,7 @@ impl Image {
         let directory = Directory::existing(path, |fault| faults.push(fault))?;
         let file = match File::open(directory.join(DATA)) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
-                return Err(Error::corrupt(format_args!("its file {DATA} is missing")));
+                return Err(missing(DATA));
             }
             opened => opened.cannot("open data.mdb")?,
         };

@@ -9,10 +9,12 @@ use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
+use std::sync::{Mutex, MutexGuard, Once};
 use std::time::Duration;
 use std::{io, mem, ptr};
+
+use crate::mutex::lock;
 
 fn check(status: libc::c_int) -> io::Result<libc::c_int> {
     if status < 0 { Err(io::Error::last_os_error()) } else { Ok(status) }
@@ -126,6 +128,12 @@ pub trait Futex {
 /// The mask that every sleeper matches.
 pub const ANYONE: u32 = u32::MAX;
 
+/// Wakes the sleepers of `mask`, and changes the word for whoever is just about to sleep.
+pub fn ring(bell: &AtomicU32, mask: u32) {
+    bell.fetch_add(1, SeqCst);
+    bell.wake(i32::MAX, mask);
+}
+
 fn futex(word: *const u32, call: i32, value: u32, until: *const libc::timespec, mask: u32) {
     // SAFETY: these two calls only read through the pointers, and the kernel checks both.
     unsafe { libc::syscall(libc::SYS_futex, word, call, value, until, ptr::null::<u32>(), mask) };
@@ -191,12 +199,8 @@ thread_local! {
     static FORKING: Cell<Option<MutexGuard<'static, Vec<RawFd>>>> = const { Cell::new(None) };
 }
 
-fn uninherited() -> MutexGuard<'static, Vec<RawFd>> {
-    UNINHERITED.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 extern "C" fn before_fork() {
-    let _ = FORKING.try_with(|forking| forking.set(Some(uninherited())));
+    let _ = FORKING.try_with(|forking| forking.set(Some(lock(&UNINHERITED))));
 }
 
 extern "C" fn after_fork_in_parent() {
@@ -246,7 +250,7 @@ impl<T: AsRawFd> Uninherited<T> {
                 Some(after_fork_in_child),
             );
         });
-        let mut descriptors = uninherited();
+        let mut descriptors = lock(&UNINHERITED);
         let owner = ManuallyDrop::new(open()?);
         descriptors.push(owner.as_raw_fd());
         Ok(Self { owner, birthplace: Birthplace::here() })
@@ -263,7 +267,7 @@ impl<T: AsRawFd> Uninherited<T> {
 impl<T: AsRawFd> Drop for Uninherited<T> {
     fn drop(&mut self) {
         if self.birthplace.is_here() {
-            let mut descriptors = uninherited();
+            let mut descriptors = lock(&UNINHERITED);
             descriptors.retain(|&other| other != self.owner.as_raw_fd());
             // SAFETY: nothing uses it afterwards, and it is off the list that a child closes.
             unsafe { ManuallyDrop::drop(&mut self.owner) };

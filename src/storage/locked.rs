@@ -3,8 +3,8 @@
 //! A writer marks the shared file dirty before it changes anything, and clean when the log and the
 //! index agree again. If it dies or fails in between, the next holder rebuilds the index.
 
+use std::sync::MutexGuard;
 use std::sync::atomic::{Ordering::SeqCst, fence};
-use std::sync::{MutexGuard, PoisonError};
 use std::time::Duration;
 
 use super::Storage;
@@ -15,6 +15,7 @@ use super::record::{self, Tail};
 use super::shared::LogState;
 use super::txn::{Changes, Txn};
 use crate::error::{Error, ErrorKind, Result};
+use crate::mutex::lock;
 
 /// What a handle keeps to itself.
 pub struct Private {
@@ -59,7 +60,7 @@ impl<'a> Locked<'a> {
             state: &header.log,
             log,
             index: Index::over(arena),
-            private: storage.private.lock().unwrap_or_else(PoisonError::into_inner),
+            private: lock(&storage.private),
             _unlock: Unlock(storage),
         };
         locked.follow_replacement().map(|()| locked)

@@ -75,8 +75,7 @@ impl LogFile {
         }
         // Filled in now, or each process would fault on every page while holding the lock. A sync
         // has to visit every mapping that could be written, so a handle that syncs makes none.
-        let (mut options, writes_by_mapping) =
-            (MmapOptions::new(), !syncs && host.allows_mapped_writes());
+        let (mut options, writes_by_mapping) = (MmapOptions::new(), !syncs);
         let map = match writes_by_mapping {
             true => options.populate().map_raw(&file),
             false => File::open(directory.join(LOG))

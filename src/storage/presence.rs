@@ -6,12 +6,13 @@
 
 use std::ops::Range;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use super::linux::LockFile;
 use super::{lock, random};
 use crate::error::{IoContext, Result};
+use crate::mutex::lock;
 
 /// Every token is in this range.
 pub const TOKENS: Range<u64> = 1..1 << 62;
@@ -65,7 +66,7 @@ impl Presence {
 
     /// A token that has not been used before, alive until it is disowned or the handle ends.
     pub fn new_token(&self) -> Result<u64> {
-        let mut unused = self.unused.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut unused = lock(&self.unused);
         loop {
             match unused.next() {
                 Some(token) => return Ok(token),

@@ -123,7 +123,7 @@ impl SharedFile {
     ///
     /// # Safety
     /// The caller holds the store's lock for as long as it keeps the slice, and keeps only one.
-    #[allow(clippy::mut_from_ref)]
+    #[allow(clippy::mut_from_ref, reason = "the lock makes it exclusive")]
     pub unsafe fn arena(&self) -> &mut [u8] {
         // SAFETY: the range is inside the mapping, and the lock keeps everyone else out of it.
         unsafe {

@@ -7,7 +7,7 @@
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use super::linux::{ANYONE, Futex};
+use super::linux::{ANYONE, Futex, ring};
 
 const TOPICS: usize = 4096;
 /// The low bit of a topic's word. A notice adds one, which clears it and changes the rest.
@@ -67,7 +67,7 @@ impl Signals {
             self.topics[topic.0].fetch_add(1, SeqCst);
         }
         if let Some(mask) = topics.iter().map(|topic| topic.mask()).reduce(|a, b| a | b) {
-            self.ring(mask);
+            ring(&self.bell, mask);
         }
     }
 
@@ -80,7 +80,7 @@ impl Signals {
 
     /// Makes every sleeper ask its `stop` again. Needs no lock, and is safe in a signal handler.
     pub fn rouse(&self) {
-        self.ring(ANYONE);
+        ring(&self.bell, ANYONE);
     }
 
     /// Sleeps until a notice or the timeout. Returns false if `stop` ended the sleep instead.
@@ -101,10 +101,5 @@ impl Signals {
                 return true;
             }
         }
-    }
-
-    fn ring(&self, mask: u32) {
-        self.bell.fetch_add(1, SeqCst);
-        self.bell.wake(i32::MAX, mask);
     }
 }

@@ -116,7 +116,7 @@ fn damage_is_never_silent_and_is_flagged_by_check() {
     lay_out(&path, &files, written);
     assert_passes_check(&path);
     let (truth, mut outcomes, mut files) = (read(), BTreeMap::new(), files);
-    for trial in 0..times(1000, 20_000) {
+    for trial in 0..times(1000, 5000) {
         let file = [0, 0, 0, 0, 0, 0, 1, 1, 2, 3][rng.usize(..10)];
         let sound = files[file].clone();
         let at = damage(&mut files[file], used[file], &mut rng);

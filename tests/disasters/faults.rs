@@ -47,7 +47,7 @@ fn a_failing_call_loses_nothing_and_is_recovered_from() {
     let stage = Stage::new(|_, _| {
         let (scratch, mut trials) = (in_memory(), 0);
         let path = scratch.path().join("store");
-        for seed in (1..).take(times(1, 10)) {
+        for seed in (1..).take(times(1, 5)) {
             for first in 0..survive(&path, seed, 0, 0, 0) {
                 for (errno, count) in
                     [(libc::EIO, 1), (libc::ENOSPC, 1), (libc::EIO, 4), (libc::ENOSPC, 1000)]

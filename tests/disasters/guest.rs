@@ -9,10 +9,10 @@ use std::process::{Command, Stdio};
 use fastrand::Rng;
 use queue::{OpenOptions, Store};
 
+use crate::assert_passes_check;
 use crate::ledger::{self, Promise, Worker};
 use crate::stage::{CUE, Stage, say};
 use crate::support::Running;
-use crate::{assert_passes_check, times};
 
 /// In the guest: judges what the last boot left, and then works until the power goes.
 fn boot(path: &Path, promises: &str) {
@@ -43,6 +43,7 @@ fn boot(path: &Path, promises: &str) {
 }
 
 #[test]
+#[ignore = "`make soak` runs it"]
 fn a_machine_that_loses_its_power_keeps_what_was_confirmed() {
     let stage = Stage::new(boot);
     let [disk, script, told] =
@@ -50,13 +51,13 @@ fn a_machine_that_loses_its_power_keeps_what_was_confirmed() {
     File::create(&disk).unwrap().set_len(512 << 20).unwrap();
     assert!(Command::new("mkfs.ext4").arg("-q").arg(&disk).status().unwrap().success());
     let (program, test) = (std::env::current_exe().unwrap(), std::thread::current());
-    let actor = format!("{program:?} --exact --nocapture {}", test.name().unwrap());
+    let actor = format!("{program:?} --exact --ignored --nocapture {}", test.name().unwrap());
     let lines = format!(
         "mount -t ext4 /dev/vda /mnt && ACTOR_STORE=/mnt/store ACTOR_ROLE={told:?} {actor}"
     );
     fs::write(&script, lines).unwrap();
 
-    let (mut promises, mut rng, cuts) = (Vec::<Promise>::new(), Rng::with_seed(3), times(1, 20));
+    let (mut promises, mut rng, cuts) = (Vec::<Promise>::new(), Rng::with_seed(3), 20);
     for boots in 0..=cuts {
         fs::write(&told, serde_json::to_vec(&promises).unwrap()).unwrap();
         let mut vm = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/v9fs-vm"));

@@ -24,8 +24,8 @@ use serde_bytes::ByteBuf;
 
 use self::link::{Link, not_ours};
 use self::protocol::{Call, VERSION, encode};
+use super::ids::Ids;
 use super::lineage::Lineage;
-use super::session::Ids;
 use super::{Backend, in_doubt, interrupted};
 use crate::engine::limits::check_size;
 use crate::engine::{
@@ -34,7 +34,7 @@ use crate::engine::{
 };
 use crate::error::{Error, ErrorKind, Result};
 use crate::mutex::lock;
-use crate::storage::linux::{ANYONE, Futex};
+use crate::storage::linux::{ANYONE, ring};
 use crate::storage::{Host, Micros, Stop};
 
 pub const MAX_TOKEN_BYTES: usize = 1024;
@@ -258,8 +258,7 @@ impl Backend for Remote {
     }
 
     fn rouse(&self) {
-        self.bell.fetch_add(1, SeqCst);
-        self.bell.wake(i32::MAX, ANYONE);
+        ring(&self.bell, ANYONE);
     }
 
     fn has_queue(&self, queue: &str) -> Result<bool> {
