@@ -32,7 +32,6 @@ STAGE  := $(TARGET)/stage$(if $(filter debug,$(PROFILE)),-debug)
 SONAME := libqueue.so.0
 VENV   := $(TARGET)/venv
 DEBUG_STAGE := $(abspath $(TARGET))/stage-debug
-TEST_STAGE  := $(abspath $(TARGET))/stage-test
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 TEST_PACKAGES := binutils g++ git liblua5.4-dev lua-check lua5.4 luajit luarocks \
                  pkg-config python3-venv shellcheck strace tcl-dev util-linux valgrind \
@@ -58,7 +57,7 @@ SHELL_SCRIPTS = $(shell grep -rlIE '^\#!.*[/ ](ba)?sh$$' . --exclude-dir=target 
 .PHONY: all library lq lua tcl python install uninstall demo bench figures soak soak-store fuzz header clean
 .PHONY: lint lint-rust lint-python lint-lua
 .PHONY: test test-packages test-rust test-python test-lua test-tcl test-languages test-install
-.PHONY: test-servers test-serve rabbitmq test-bridge soak-bridge python-testsuite
+.PHONY: test-programs test-servers test-serve rabbitmq test-bridge soak-bridge python-testsuite
 .DELETE_ON_ERROR:
 # Cargo is parallel by itself, and gives both Lua modules one name.
 .NOTPARALLEL:
@@ -79,7 +78,7 @@ library: $(STAGE)/include/libqueue.h $(STAGE)/lib/libqueue.so $(STAGE)/lib/libqu
 # the files of both builds the same names. Leaving out the rlib is what lets cargo use LTO.
 $(STAGE)/lib/$(SONAME): $(SOURCES)
 	$(CARGO) rustc $(CARGO_FLAGS) --lib --no-default-features --crate-type cdylib,staticlib \
-	    --target-dir $(TARGET)/c
+	    --target-dir $(TARGET)/c $(if $(filter debug,$(PROFILE)),-- -D warnings)
 	install -D $(TARGET)/c/$(PROFILE)/libqueue.so $@
 
 $(STAGE)/lib/libqueue.so: | $(STAGE)/lib/$(SONAME)
@@ -95,8 +94,9 @@ $(STAGE)/lib/pkgconfig/libqueue.pc: libqueue.pc.in Cargo.toml scripts/pkg-config
 $(STAGE)/include/libqueue.h: include/libqueue.h
 	install -D -m 644 $< $@
 
+# The debug one is what `cargo test` builds. Without its optimisations, backlogs would take minutes.
 $(STAGE)/bin/lq: $(SOURCES)
-	$(CARGO) build $(CARGO_FLAGS) --bin lq --target-dir $(TARGET)
+	$(CARGO) build --locked --profile $(PROFILE:debug=test) --bin lq --target-dir $(TARGET)
 	install -D $(TARGET)/$(PROFILE)/lq $@
 
 $(STAGE)/lib/lua/%/libqueue.so: $(LUA_SOURCES)
@@ -152,11 +152,13 @@ uninstall:
 side-by-side = printf '%s\n' '$(strip $(1))' '$(strip $(2))' | xargs -P2 -L1 $(MAKE) --keep-going
 
 test:
-	$(call side-by-side, test-servers rabbitmq python-testsuite, PROFILE=debug library lq)
+	$(call side-by-side, test-servers rabbitmq python-testsuite debug-library, test-programs)
 	$(MAKE) debug-all python
-	$(call side-by-side, $(TEST_STAGE)/bin/lq test-rust test-serve, \
-	    test-python test-lua test-tcl test-languages lint test-bridge)
-	$(MAKE) test-install
+	$(call side-by-side, test-rust test-serve test-install, \
+	    lint test-python test-lua test-tcl test-languages test-bridge)
+
+test-programs:
+	$(CARGO) test --locked --no-run
 
 test-packages:
 	scripts/need $(TEST_PACKAGES)
@@ -195,7 +197,6 @@ lint-rust: test-packages
 	$(CARGO) fmt --version && $(CARGO) clippy --version || rustup component add rustfmt clippy
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
-	$(CARGO) clippy --locked --all-targets --no-default-features -- -D warnings
 
 lint-python: $(VENV)/requirements.txt
 	$(VENV)/bin/ruff check
@@ -222,19 +223,14 @@ test-tcl: debug-tcl
 test-languages: python debug-all test-servers
 	LQ_STAGE="$(DEBUG_STAGE)" $(VENV)/bin/pytest tests/languages
 
-test-serve: $(VENV)/requirements.txt $(TEST_STAGE)/bin/lq test-servers
-	LQ_STAGE="$(TEST_STAGE)" $(VENV)/bin/pytest tests/serve
+test-serve: $(VENV)/requirements.txt debug-lq test-servers
+	LQ_STAGE="$(DEBUG_STAGE)" $(VENV)/bin/pytest tests/serve
 
-# The optimised lq that test-rust builds anyway. The debug one would take minutes over the backlogs.
-$(TEST_STAGE)/bin/lq: $(SOURCES)
-	$(CARGO) test --locked --no-run --test cli --target-dir $(TARGET)
-	install -D $(TARGET)/debug/lq $@
+test-bridge: $(VENV)/requirements.txt debug-lq rabbitmq
+	LQ_STAGE="$(DEBUG_STAGE)" $(VENV)/bin/pytest tests/bridge
 
-test-bridge: $(VENV)/requirements.txt $(TEST_STAGE)/bin/lq rabbitmq
-	LQ_STAGE="$(TEST_STAGE)" $(VENV)/bin/pytest tests/bridge
-
-soak-bridge: $(VENV)/requirements.txt $(TEST_STAGE)/bin/lq rabbitmq
-	LQ_STAGE="$(TEST_STAGE)" $(VENV)/bin/pytest tests/bridge/soak.py
+soak-bridge: $(VENV)/requirements.txt debug-lq rabbitmq
+	LQ_STAGE="$(DEBUG_STAGE)" $(VENV)/bin/pytest tests/bridge/soak.py
 
 test-install: $(VENV)/requirements.txt debug-all
 	LQ_STAGE="$(DEBUG_STAGE)" $(VENV)/bin/pytest tests/install

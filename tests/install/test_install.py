@@ -10,12 +10,10 @@ import shutil
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import pytest
+from servers import ROOT, STAGE
 
-ROOT = Path(__file__).parents[2]
-STAGE = Path(os.environ.get("LQ_STAGE", ROOT / "target/stage-debug"))
 EXAMPLES = ROOT / "ffi-examples"
 PIP_OPTIONS = ["--disable-pip-version-check", "--config-settings", "build-args=--profile dev"]
 

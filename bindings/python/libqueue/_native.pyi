@@ -278,7 +278,9 @@ class Run:
 @final
 class Verdicts:
     def __new__(cls) -> Self: ...
-    def remember(self, callee: object, is_watched: bool, stand_in: Watched | None, anchor: object) -> None: ...
+    def remember(
+        self, callee: object, is_watched: bool, stand_in: Watched | None, anchor: object
+    ) -> None: ...
 
 @final
 class Watched:

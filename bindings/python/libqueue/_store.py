@@ -178,7 +178,8 @@ class Store(_native.Store):
 
 
 def open(location: str | os.PathLike[str] | None = None, *, sync: bool = True) -> Store:
-    """Opens the store in the directory `location`, which is created if it is missing.
+    """Opens the store in the directory `location`, which is created if it is missing, or a served
+    one at `unix:PATH`, `tcp://HOST:PORT` or `ssh://HOST/PATH`.
 
     The default is `$LQ_STORE`, else `$XDG_DATA_HOME/libqueue`. With `sync=False` a commit does not
     wait for the disk: it survives a killed process, and a power cut may lose the newest ones.

@@ -1,7 +1,6 @@
 //! The core's journal, call for call. `libqueue._durable` makes Python of it.
 
 use std::sync::{Mutex, TryLockError};
-use std::time::Duration;
 
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
@@ -11,10 +10,8 @@ use queue::{Encoding, Outcome, RunFilter, StepOptions, Taken, Value};
 use crate::blocking::blocking;
 use crate::convert::{Data, Raise, Span, call_python, exception, invalid};
 use crate::hooks::STATE;
-use crate::store::Store;
+use crate::store::{RECORDS, Store};
 use crate::transaction::Transaction;
-
-const RECORDS: &str = "libqueue._records";
 
 /// A `libqueue._durable.state.Packed`: encoding, bytes, preview, and whether it is a failure.
 pub struct Packed(pub Outcome);
@@ -342,7 +339,7 @@ impl Run {
     }
 
     fn receive(&self, py: Python, name: &str, timeout: Option<Span>) -> PyResult<Option<Packed>> {
-        let timeout = timeout.map_or(Duration::MAX, |timeout| timeout.0);
+        let timeout = timeout.map_or(queue::FOREVER, |timeout| timeout.0);
         let signal = self.call(py, |run| run.receive(name, timeout))?;
         Ok(signal.map(|value| Packed(Outcome::Done(value))))
     }

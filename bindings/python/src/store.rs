@@ -14,7 +14,7 @@ use crate::message::Message;
 use crate::options;
 use crate::transaction::Transaction;
 
-const RECORDS: &str = "libqueue._records";
+pub const RECORDS: &str = "libqueue._records";
 
 /// Something that Python can close while other references to it remain.
 /// Its lock is only ever held with the GIL, so a fork never finds it taken.

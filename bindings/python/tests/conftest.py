@@ -2,15 +2,11 @@ import signal
 import subprocess
 import sys
 import textwrap
-import time
 from pathlib import Path
 
 import flows
 import libqueue
 import pytest
-
-ROOT = Path(__file__).parents[3]
-PATIENCE = 60
 
 # A shell's background job ignores Ctrl-C, and the programs under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -47,13 +43,6 @@ def start():
         process.kill()
         process.stdin.close()
         process.wait()
-
-
-def eventually(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.002)
 
 
 def is_asleep(task_id):

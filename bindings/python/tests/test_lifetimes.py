@@ -8,7 +8,8 @@ import os
 
 import libqueue
 import pytest
-from conftest import ROOT, bodies, eventually
+from conftest import bodies
+from servers import ROOT, eventually
 
 
 def test_a_block_commits_and_an_exception_rolls_back(store):

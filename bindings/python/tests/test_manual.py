@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from conftest import PATIENCE, ROOT
+from servers import PATIENCE, ROOT
 
 PAGES = {
     page.name: "\n".join(blocks)

@@ -9,9 +9,9 @@ from datetime import date
 from pathlib import Path
 
 import pytest
-from conftest import PATIENCE
 from libqueue._durable import classify, handlers, rules
 from libqueue._durable.objects import digest_of
+from servers import PATIENCE
 
 WITH_REWRITTEN_MODULES = """
 import doctest, importlib, sys, unittest

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 import website
-from conftest import PATIENCE, ROOT, eventually
 from crashes import kill_after_each_step
+from servers import PATIENCE, ROOT, eventually
 
 LIBRARY = """
 import os, signal, sys, time

@@ -15,10 +15,10 @@ from pathlib import Path
 import libqueue
 import libqueue.__main__
 import pytest
-from conftest import PATIENCE
 from libqueue._durable import activities, rules
 from libqueue._durable.execution import Execution
 from libqueue._native import Journal
+from servers import PATIENCE
 
 JOURNALS = Path(__file__).with_name("journals")
 COMMAND = ["run", "--id", "old", str(JOURNALS / "script.py")]

@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import libqueue
 import pytest
-from conftest import PATIENCE, eventually, is_asleep
+from conftest import is_asleep
+from servers import PATIENCE, eventually
 
 
 def test_other_threads_run_during_a_wait_and_cannot_use_its_transaction(store):

@@ -2,7 +2,8 @@
 
 import libqueue
 import pytest
-from conftest import bodies, eventually
+from conftest import bodies
+from servers import eventually
 
 
 def test_each_job_is_done_retried_or_rejected(store, caplog):
