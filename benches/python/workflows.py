@@ -44,10 +44,14 @@ def steps(count: str, sync: bool = True) -> list[float]:
     return laps
 
 
-def write_and_sync() -> list[float]:
+def overwrite() -> list[float]:
     """Into space that has been written before, as the store's log is."""
+    Path("log").write_bytes(bytes(256 * 1000))
+    return append()
+
+
+def append() -> list[float]:
     descriptor = os.open("log", os.O_WRONLY | os.O_CREAT)
-    os.write(descriptor, bytes(256 * 1000))
     os.fsync(descriptor)
 
     def step(number: int) -> int:

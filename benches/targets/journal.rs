@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use crate::report::Target::{self, AtLeast, AtMost};
-use crate::report::{figure, median, ratio, take_turns};
+use crate::report::{figure, median, ratio, take_long_turns, take_turns};
 use crate::workload::{figures_printed_by, scratch};
 
 fn measure(what: &[&str]) -> Vec<f64> {
@@ -12,19 +12,21 @@ fn measure(what: &[&str]) -> Vec<f64> {
 }
 
 pub fn run() {
-    let contenders = [&["steps", "1000"][..], &["write-and-sync"], &["dbos"]];
-    let mut replays = [Vec::new(), Vec::new(), Vec::new()];
-    let steps = take_turns::<3>(|who| {
+    let contenders = [&["steps", "1000"][..], &["overwrite"], &["dbos"], &["append"]];
+    let mut replays = [const { Vec::new() }; 4];
+    let steps = take_turns::<4>(|who| {
         let rates = measure(contenders[who]);
         replays[who].push(rates[rates.len() - 1]);
         rates[0]
     });
-    ratio("synced steps: against a bare write and sync", &steps, 1, AtLeast(0.7));
+    ratio("synced steps: against a bare append and sync", &steps, 3, AtLeast(0.7));
+    ratio("synced steps: against a bare overwrite and sync", &steps, 1, AtLeast(0.7));
     ratio("synced steps: against DBOS", &steps, 2, AtLeast(15.0));
     let replays: Vec<_> = replays[0].iter().zip(&replays[2]).map(|(a, b)| [*a, *b]).collect();
     ratio("replay: against DBOS", &replays, 1, AtLeast(100.0));
 
-    let sizes = take_turns::<2>(|who| measure(&["unsynced-steps", ["100000", "1000"][who]])[1]);
+    let sizes =
+        take_long_turns::<2>(|who| measure(&["unsynced-steps", ["100000", "1000"][who]])[1]);
     ratio("replay: 100,000 steps against 1,000", &sizes, 1, AtLeast(0.8));
 
     let sleeping = measure(&["sleepers"]);
@@ -39,7 +41,7 @@ pub fn scripts() {
     }
 
     let mut heaps = Vec::new();
-    let times = take_turns::<2>(|who| {
+    let times = take_long_turns::<2>(|who| {
         let figures = measure(&["csv", ["durable", "plain"][who]]);
         heaps.extend((who == 0).then_some(figures[1]));
         figures[0]

@@ -5,8 +5,6 @@ use std::io::Write;
 use std::path::Path;
 use std::sync::Mutex;
 
-const ROUNDS: usize = 9;
-
 static FIGURES: Mutex<Option<File>> = Mutex::new(None);
 
 #[derive(Clone, Copy)]
@@ -17,13 +15,22 @@ pub enum Target {
 }
 
 /// Each round's result of each of `N` contenders. Who goes first changes every round.
-pub fn take_turns<const N: usize>(mut measure: impl FnMut(usize) -> f64) -> Vec<[f64; N]> {
+pub fn take_turns<const N: usize>(measure: impl FnMut(usize) -> f64) -> Vec<[f64; N]> {
+    in_rounds(9, measure)
+}
+
+/// For what takes long enough to even out by itself.
+pub fn take_long_turns<const N: usize>(measure: impl FnMut(usize) -> f64) -> Vec<[f64; N]> {
+    in_rounds(3, measure)
+}
+
+fn in_rounds<const N: usize>(count: usize, mut measure: impl FnMut(usize) -> f64) -> Vec<[f64; N]> {
     let round = |first| {
         let mut results = [0.0; N];
         (first..first + N).for_each(|turn| results[turn % N] = measure(turn % N));
         results
     };
-    (0..ROUNDS).map(round).collect()
+    (0..count).map(round).collect()
 }
 
 pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
