@@ -112,7 +112,10 @@ fn damage_is_never_silent_and_is_flagged_by_check() {
     let (scratch, mut rng, written) = (in_memory(), Rng::with_seed(9), used);
     used[1] = last_group;
     let path = scratch.path().join("store");
-    let read = || stage.actor(path.display()).try_to_hear().unwrap_or("crash".into());
+    // LMDB's last words would fill the log.
+    let quietly = ["sh", "-c", r#"exec "$@" 2>/dev/null"#, "sh"];
+    let read =
+        || stage.actor_under(&quietly, path.display()).try_to_hear().unwrap_or("crash".into());
     lay_out(&path, &files, written);
     assert_passes_check(&path);
     let (truth, mut outcomes, mut files) = (read(), BTreeMap::new(), files);

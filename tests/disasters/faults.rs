@@ -1,5 +1,6 @@
 //! EIO and ENOSPC at each write and sync in turn, LMDB's included.
 
+use std::panic::catch_unwind;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -52,8 +53,9 @@ fn a_failing_call_loses_nothing_and_is_recovered_from() {
                 for (errno, count) in
                     [(libc::EIO, 1), (libc::ENOSPC, 1), (libc::EIO, 4), (libc::ENOSPC, 1000)]
                 {
-                    eprintln!("seed {seed}: errno {errno} at {count} calls from {first} on");
-                    survive(&path, seed, errno, first, count);
+                    catch_unwind(|| survive(&path, seed, errno, first, count)).unwrap_or_else(
+                        |_| panic!("seed {seed}: errno {errno} at {count} calls from {first} on"),
+                    );
                     trials += 1;
                 }
             }
