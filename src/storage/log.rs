@@ -1,7 +1,8 @@
 //! The commit log's file: preallocated, overwritten from the start in each generation.
 //!
-//! It opens with two labels, each in its own sector and written in turn, that name the store and
-//! the generation. They show when the log does not belong with the LMDB file beside it.
+//! It opens with two labels, each in its own sector, that name the store and a generation. They show
+//! when the log does not belong with the LMDB file beside it. The second has the newest generation,
+//! and is not synced, so a power cut can tear it. The first is never written again.
 
 use std::fs::File;
 use std::io;
@@ -180,6 +181,6 @@ fn label(store_id: u64, generation: u64) -> Vec<u8> {
 }
 
 fn write_label(file: &File, host: &dyn Host, generation: Generation) -> io::Result<()> {
-    let offset = generation.number % 2 * SECTOR_BYTES as u64;
+    let offset = if generation.number == 1 { 0 } else { SECTOR_BYTES as u64 };
     host.write(file, &label(generation.store_id, generation.number), offset)
 }

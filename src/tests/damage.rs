@@ -91,6 +91,19 @@ fn a_log_that_does_not_go_with_lmdb_is_corrupt() {
 }
 
 #[test]
+fn a_power_cut_may_tear_every_label_that_was_not_synced() {
+    let machine = closed_store();
+    let labels = || fs::read(machine.file("log")).unwrap()[..1024].to_vec();
+    let synced = labels();
+    for _ in 0..2 {
+        put(&machine.open(), "big", vec![0; 3 << 20]);
+    }
+    let changed = labels().into_iter().zip(synced).enumerate().filter(|(_, (new, old))| new != old);
+    changed.for_each(|(offset, (new, _))| machine.overwrite("log", offset, &[!new]));
+    assert_eq!(read_back(&machine).unwrap(), 3);
+}
+
+#[test]
 fn the_index_is_only_a_cache() {
     let (machine, mut rng) = (closed_store(), fastrand::Rng::with_seed(1));
     for round in 0..40 {

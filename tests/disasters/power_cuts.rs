@@ -1,6 +1,7 @@
 //! Simulated power cuts, at every point of the real writes and syncs of several processes.
 
 use std::path::Path;
+use std::thread;
 
 use fastrand::Rng;
 use queue::{OpenOptions, Store};
@@ -33,28 +34,51 @@ pub fn verify_a_power_cut(disk: &Disk, store: &Path, rng: &mut Rng) -> u64 {
     ledger::verify(&Store::open(store).unwrap(), &disk.promises)
 }
 
+/// Cuts the power at every other point of `trace`, from the one numbered `first`. Returns how many
+/// disks that made, and how many of them lacked a commit that the one before had.
+fn cut_at_alternate_points(
+    mut disk: Disk,
+    trace: Vec<Event>,
+    first: usize,
+    seed: u64,
+) -> [usize; 2] {
+    let (scratch, mut rng) = (in_memory(), Rng::with_seed(seed));
+    let (mut events, mut points, mut counts) = (trace.into_iter().peekable(), 0, Vec::new());
+    while let Some(event) = events.next() {
+        // The sectors of one write through a mapping are one point.
+        let is_sector =
+            |it: &Event| matches!(it, Event::Wrote { file: 0, bytes, .. } if bytes.len() == 512);
+        let is_mid_write = is_sector(&event) && events.peek().is_some_and(is_sector);
+        disk.take(event);
+        if !is_mid_write {
+            if points % 2 == first {
+                counts.push(verify_a_power_cut(&disk, &scratch.path().join("cut"), &mut rng));
+            }
+            points += 1;
+        }
+    }
+    [counts.len(), counts.windows(2).filter(|pair| pair[1] < pair[0]).count()]
+}
+
 #[test]
 fn every_disk_that_a_power_cut_could_leave_holds_what_was_confirmed() {
-    let (stage, scratch) = (Stage::new(work), in_memory());
+    let stage = Stage::new(work);
     let (mut states, mut checkpoints, mut losses) = (0, 0, 0);
     for seed in (0..).step_by(3) {
         let _ = std::fs::remove_dir_all(stage.path());
         ledger::prepare(&stage.store());
-        let (mut disk, mut rng) = (Disk::under(&stage.path()), Rng::with_seed(seed));
+        let disks = [0, 1].map(|half| (half, Disk::under(&stage.path())));
         [0, 1, 2].map(|who| stage.actor(seed + who)).into_iter().for_each(|actor| actor.finish());
 
-        let (mut most, mut events) = (0, Disk::trace_of(&stage.path()).into_iter().peekable());
-        while let Some(event) = events.next() {
-            // The sectors of one write through a mapping are one point.
-            let is_sector = |it: &Event| matches!(it, Event::Wrote { file: 0, bytes, .. } if bytes.len() == 512);
-            let is_mid_write = is_sector(&event) && events.peek().is_some_and(is_sector);
-            checkpoints += usize::from(matches!(event, Event::Wrote { is_durable: true, .. }));
-            disk.take(event);
-            if !is_mid_write {
-                let count = verify_a_power_cut(&disk, &scratch.path().join("cut"), &mut rng);
-                (states, losses, most) =
-                    (states + 1, losses + usize::from(count < most), most.max(count));
-            }
+        let trace = || Disk::trace_of(&stage.path());
+        checkpoints +=
+            trace().iter().filter(|it| matches!(it, Event::Wrote { is_durable: true, .. })).count();
+        let halves = disks.map(|(half, disk)| {
+            let trace = trace();
+            thread::spawn(move || cut_at_alternate_points(disk, trace, half, seed + half as u64))
+        });
+        for [disks, lacking] in halves.map(|half| half.join().unwrap()) {
+            (states, losses) = (states + disks, losses + lacking);
         }
         if states >= times(1000, 100_000) {
             break;

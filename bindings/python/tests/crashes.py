@@ -121,7 +121,7 @@ class Trials:
                 print(execution.run.id, execution.run.step_number() - 1, file=steps)
             if len(log.read_text().splitlines()) == dies_after:
                 # Asking for another step saves those that were waiting to share a sync.
-                execution.run.step("", "never recorded", b"", False, 0, None)
+                execution.run.step("never recorded", b"", False, 0, None)
                 os.kill(os.getpid(), signal.SIGKILL)
 
         def watched_record(execution, *arguments):

@@ -33,7 +33,7 @@ def test_a_journal_of_each_version_of_the_rules_replays(version, store, tmp_path
     run.pin(json.dumps({"rules": version, "hash_seed": "7", "directory": str(folder)}))
     for step in journal["steps"]:
         name, digest, encoding, data, outcome = step.split("|")
-        assert run.step("", name, bytes.fromhex(digest), False, 0, None) is None
+        assert run.step(name, bytes.fromhex(digest), False, 0, None) is None
         run.record((encoding, base64.b64decode(data), "", outcome == "failure"))
     run.release()
 
@@ -48,9 +48,10 @@ def note_steps():
     """Executes the script, and prints each step to stderr."""
     ask, record = Execution.ask, activities._record
 
-    def noting_ask(execution, call, site, name, digest, *rest):
+    def noting_ask(execution, call, question):
+        name, digest, *_ = question
         print(name, digest.hex(), sep="|", end="|", file=sys.stderr)
-        return ask(execution, call, site, name, digest, *rest)
+        return ask(execution, call, question)
 
     def noting_record(execution, packed, *rest):
         encoding, data, _, is_failure = packed
