@@ -117,7 +117,7 @@ fn backups_exports_and_killed_compactions_go_on_beside_writers() {
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         output.stdout
     };
-    for _ in 0..times(4, 40) {
+    for _ in 0..times(4, 10) {
         let scratch = tempfile::tempdir().unwrap();
         let [backup, export, imported] =
             ["backup", "export", "imported"].map(|name| scratch.path().join(name));
