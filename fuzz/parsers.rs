@@ -20,4 +20,6 @@ fn write_samples() {
     }
 }
 
-libfuzzer_sys::fuzz_target!(init: write_samples(), |input: &[u8]| _ = (TARGET.check)(input));
+libfuzzer_sys::fuzz_target!(init: write_samples(), |input: &[u8]| {
+    (TARGET.check)(input);
+});
