@@ -30,7 +30,7 @@ mod error;
 // Its examples are in C.
 #[cfg(not(doctest))]
 mod ffi;
-#[cfg(all(feature = "cli", any(test, fuzzing)))]
+#[cfg(all(feature = "cli", any(test, feature = "_fuzzing")))]
 #[doc(hidden)]
 pub mod fuzzing;
 mod journal;

@@ -17,7 +17,7 @@ use std::time::Duration;
 
 pub use fuse::mount;
 pub use listener::{Listener, stdio};
-#[cfg(any(test, fuzzing))]
+#[cfg(any(test, feature = "_fuzzing"))]
 pub use rpc::Caller;
 
 use crate::Store;

@@ -132,7 +132,7 @@ pub fn encode(value: &impl Serialize) -> Vec<u8> {
 }
 
 /// Has something in every field. `frozen.rs` pins its bytes, and the fuzzer starts from it.
-#[cfg(any(test, fuzzing))]
+#[cfg(any(test, feature = "_fuzzing"))]
 pub fn sample_enqueue(wait: Duration) -> crate::engine::Enqueue {
     use crate::engine::{Due, Enqueue, MessageId, Payload};
     Enqueue {

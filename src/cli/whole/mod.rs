@@ -12,7 +12,7 @@ use std::sync::Arc;
 pub use copy::{Backup, Compact};
 pub use export::{Check, Export};
 pub use import::Import;
-#[cfg(any(test, fuzzing))]
+#[cfg(any(test, feature = "_fuzzing"))]
 pub use {export::examine, import::fill};
 
 use super::text;
