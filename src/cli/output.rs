@@ -31,7 +31,7 @@ pub fn optional_cell(value: Option<impl ToString>) -> Cell<'static> {
 }
 
 // How to print a listing.
-#[derive(Args)]
+#[derive(Args, Default, PartialEq)]
 pub struct Format {
     /// Print JSON
     #[arg(long)]

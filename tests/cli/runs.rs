@@ -60,6 +60,7 @@ fn mistakes_name_their_cause() {
         lq.fails(&format!("lq runs {command}"), 1, "there is no run \"x\"");
     }
     lq.fails("lq runs --state asleep", 2, "one of ready, running");
+    lq.fails("lq runs --state done list", 1, "flags go after it");
     let mut pickled = Value::new(Encoding::Pickle, b"\x80\x05");
     pickled.preview = "Decimal('1')".into();
     own(&lq, "r").finish(&Outcome::Done(pickled)).unwrap();
@@ -75,6 +76,7 @@ fn runs_are_listed_by_state_workflow_and_signal() {
     lq.ok("lq runs start other --id c");
     assert_eq!(ids(&lq, ""), ["a", "b", "c"]);
     assert_eq!(ids(&lq, "list --state Done"), ["a"]);
+    assert_eq!(ids(&lq, "--no-sync list --state done"), ["a"]);
     assert_eq!(ids(&lq, "--signal approved"), ["b"]);
     assert_eq!(ids(&lq, "--workflow other"), ["c"]);
     assert!(lq.ok("lq runs").lines().nth(2).unwrap().ends_with("for approved"));

@@ -12,7 +12,7 @@ use crate::{Result, RunFilter, RunInfo, RunState, Store};
 
 const PAGE_RUNS: usize = 1000;
 
-#[derive(Args)]
+#[derive(Args, Default, PartialEq)]
 pub struct List {
     /// Only those that are ready, running, waiting, blocked, done, failed or cancelled
     #[arg(long)]

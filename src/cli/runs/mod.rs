@@ -18,7 +18,6 @@ use crate::{Encoding, Error, ErrorKind, Outcome, Result, Store, Value};
 
 /// List, start, inspect and steer the runs of workflows
 #[derive(Args)]
-#[command(args_conflicts_with_subcommands = true)]
 #[command(after_help = "\
 Example:
   lq runs start order '{\"teas\": 2}' --id order-7
@@ -128,6 +127,12 @@ Example:
 
 impl Runs {
     pub fn run(self, store: &Store) -> Result<()> {
+        // clap can refuse this too, but then also refuses `lq runs --store S show`.
+        if self.verb.is_some() && self.list != list::List::default() {
+            return Err(Error::invalid(
+                "a command's flags go after it, as in `lq runs list --json`",
+            ));
+        }
         match self.verb.unwrap_or(Verb::List(self.list)) {
             Verb::List(list) => list.run(store),
             Verb::Show(show) => show.run(store),
