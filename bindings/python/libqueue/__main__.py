@@ -44,7 +44,8 @@ def _parser() -> argparse.ArgumentParser:
 
     def command(name: str, summary: str, action: Callable[[Any], None]) -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        added.add_argument("--store", help="where the runs are kept (default: $LQ_STORE)")
+        where = "where the runs are kept (default: $LQ_STORE, else $XDG_DATA_HOME/libqueue)"
+        added.add_argument("--store", help=where)
         added.set_defaults(action=action)
         return added
 

@@ -124,7 +124,7 @@ class BlockedError(Error):
 
 
 class CancelledError(Error):
-    """The run was cancelled."""
+    """The run that was awaited was cancelled. Its own code gets `Cancelled` instead."""
 
     kind = "cancelled"
 
