@@ -17,6 +17,8 @@
 //! assert_eq!(store.stats("results")?.ready, 1);
 //! # Ok::<(), queue::Error>(())
 //! ```
+//!
+//! The form that `serde` gives to a type here is libqueue's own affair, and can change.
 
 // Each layer imports only from those after it: cli and ffi, serve, tree, journal, api, backend,
 // ninep, engine, storage, error and mutex.
@@ -47,7 +49,7 @@ pub use api::{
     Transaction, Watch,
 };
 pub use engine::{
-    ClaimInfo, Cursor, Filter, Message, MessageId, Page, Receipt, Setting, Settings, Stats, Tags,
+    Claim, Cursor, Filter, Message, MessageId, Page, Receipt, Setting, Settings, Stats, Tags,
 };
 pub use error::{Error, ErrorKind, Result};
 pub use journal::{

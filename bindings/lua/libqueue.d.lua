@@ -66,7 +66,7 @@
 ---@field lease? number|"default"
 ---@field max_length? integer|"default"
 ---@field dedup_window? number|"default"
----@field paused? boolean
+---@field paused? boolean|"default"
 
 ---@class libqueue.Claim
 ---@field queue string

@@ -10,7 +10,7 @@ use super::{EnqueueOptions, OpenOptions, Transaction, Watch};
 use crate::backend::Backend;
 use crate::engine::limits::{check_queue_name, check_users_queue};
 use crate::engine::{
-    ClaimInfo, Cursor, Disposal, Filter, MessageId, Page, Receipt, Setting, Settings, Stats,
+    Claim, Cursor, Disposal, Filter, MessageId, Page, Receipt, Setting, Settings, Stats,
 };
 use crate::error::{Error, Result};
 
@@ -132,7 +132,7 @@ impl Store {
     }
 
     /// Who holds what, the oldest claim first.
-    pub fn claims(&self) -> Result<Vec<ClaimInfo>> {
+    pub fn claims(&self) -> Result<Vec<Claim>> {
         let mut claims = self.backend().claims()?;
         claims.sort_by_key(|claim| claim.claimed_at);
         Ok(claims)

@@ -6,7 +6,7 @@ use std::{fmt, mem};
 use super::{DequeueOptions, EnqueueOptions, ReleaseOptions, Store, Table};
 use crate::engine::limits::{self, check_not_reserved, check_positive, check_users_queue};
 use crate::engine::{
-    Claim, ClaimRequest, Commit, Due, Enqueue, Message, MessageId, Payload, Receipt, Release,
+    ClaimKey, ClaimRequest, Commit, Due, Enqueue, Message, MessageId, Payload, Receipt, Release,
     Retry, Wanted,
 };
 use crate::error::{Error, ErrorKind, Result};
@@ -43,14 +43,14 @@ impl Transaction {
         }
     }
 
-    pub(super) fn resumed(store: Store, receipt: Receipt, claims: Vec<Claim>) -> Self {
+    pub(super) fn resumed(store: Store, receipt: Receipt, claims: Vec<ClaimKey>) -> Self {
         let mut txn = Self::new(store);
         txn.receipt = Some(receipt);
         txn.adopt(claims);
         txn
     }
 
-    pub(crate) fn adopt(&mut self, claims: impl IntoIterator<Item = Claim>) {
+    pub(crate) fn adopt(&mut self, claims: impl IntoIterator<Item = ClaimKey>) {
         for claim in claims {
             self.operations += 1;
             self.pending.claims.insert(claim, None);
@@ -239,7 +239,7 @@ impl Transaction {
         Ok(messages)
     }
 
-    fn claim_on(&self, message: &Message) -> Result<Claim> {
+    fn claim_on(&self, message: &Message) -> Result<ClaimKey> {
         self.check_is_ours()?;
         message.claim.filter(|claim| self.pending.claims.contains_key(claim)).ok_or_else(|| {
             Error::invalid(format_args!("this transaction does not hold message {}", message.id))

@@ -8,7 +8,7 @@ use super::lineage::Lineage;
 use super::session::{Patience, Session};
 use super::{Backend, in_doubt};
 use crate::engine::{
-    Address, Claim, ClaimInfo, ClaimRequest, Commit, Cursor, Disposal, Engine, Event, Filter,
+    Address, Claim, ClaimKey, ClaimRequest, Commit, Cursor, Disposal, Engine, Event, Filter,
     KeyRange, Message, MessageId, Observation, Page, Place, Receipt, Release, Row, Setting,
     Settings, Stats, Step, Transfer,
 };
@@ -99,7 +99,8 @@ impl Backend for Local {
             Error::new(ErrorKind::Io, error)
         })?;
         session.storage.confirm(relies_on).inspect_err(|_| {
-            let claims: Vec<Claim> = messages.iter().filter_map(|message| message.claim).collect();
+            let claims: Vec<ClaimKey> =
+                messages.iter().filter_map(|message| message.claim).collect();
             let _ = session.release(&claims, Release::UNCOUNTED);
         })?;
         Ok(messages)
@@ -133,25 +134,25 @@ impl Backend for Local {
         Err(if error.kind() == ErrorKind::UnknownOutcome { in_doubt(error) } else { error })
     }
 
-    fn release(&self, claims: &[Claim], release: Release) -> Result<()> {
+    fn release(&self, claims: &[ClaimKey], release: Release) -> Result<()> {
         self.session()?.release(claims, release)
     }
 
-    fn extend(&self, claims: &[Claim], lease: Option<Micros>) -> Result<()> {
+    fn extend(&self, claims: &[ClaimKey], lease: Option<Micros>) -> Result<()> {
         self.session()?.once(|engine| engine.extend(claims, lease).map(drop))
     }
 
-    fn detach(&self, claims: &[Claim], receipt: Option<Receipt>) -> Result<Receipt> {
+    fn detach(&self, claims: &[ClaimKey], receipt: Option<Receipt>) -> Result<Receipt> {
         let receipt = receipt.map_or_else(|| random().map(Receipt::from_random), Ok)?;
         self.session()?.once(|engine| engine.detach(claims, receipt))?;
         Ok(receipt)
     }
 
-    fn resume(&self, receipt: Receipt) -> Result<Vec<Claim>> {
+    fn resume(&self, receipt: Receipt) -> Result<Vec<ClaimKey>> {
         self.session()?.look(|engine| engine.resume(receipt).map(Step::Done))
     }
 
-    fn claimed_messages(&self, claims: &[Claim]) -> Result<Vec<Message>> {
+    fn claimed_messages(&self, claims: &[ClaimKey]) -> Result<Vec<Message>> {
         self.session()?.once(|engine| engine.claimed_messages(claims))
     }
 
@@ -234,8 +235,8 @@ impl Backend for Local {
         self.list(|engine, last: Option<&String>| engine.table_names(last.map_or("", |name| name)))
     }
 
-    fn claims(&self) -> Result<Vec<ClaimInfo>> {
-        let claims = self.list(|engine, last: Option<&(Claim, ClaimInfo)>| {
+    fn claims(&self) -> Result<Vec<Claim>> {
+        let claims = self.list(|engine, last: Option<&(ClaimKey, Claim)>| {
             engine.list_claims(last.map(|(claim, _)| *claim).unwrap_or_default())
         })?;
         Ok(claims.into_iter().map(|(_, info)| info).collect())

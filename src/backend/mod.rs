@@ -19,7 +19,7 @@ pub use location::connect;
 pub use {ids::Ids, location::local_directory};
 
 use crate::engine::{
-    Address, Claim, ClaimInfo, ClaimRequest, Commit, Cursor, Disposal, Filter, KeyRange, Message,
+    Address, Claim, ClaimKey, ClaimRequest, Commit, Cursor, Disposal, Filter, KeyRange, Message,
     MessageId, Observation, Page, Place, Receipt, Release, Row, Setting, Settings, Stats,
 };
 use crate::error::{Error, ErrorKind, Result};
@@ -44,16 +44,16 @@ pub trait Backend: Send + Sync {
     fn commit(&self, commit: Commit, stop: Stop) -> Result<()>;
 
     /// Whatever this returns, the claims are no longer held by this process.
-    fn release(&self, claims: &[Claim], release: Release) -> Result<()>;
+    fn release(&self, claims: &[ClaimKey], release: Release) -> Result<()>;
 
-    fn extend(&self, claims: &[Claim], lease: Option<Micros>) -> Result<()>;
+    fn extend(&self, claims: &[ClaimKey], lease: Option<Micros>) -> Result<()>;
 
     /// Hands `claims` to `receipt`, or to a new one.
-    fn detach(&self, claims: &[Claim], receipt: Option<Receipt>) -> Result<Receipt>;
+    fn detach(&self, claims: &[ClaimKey], receipt: Option<Receipt>) -> Result<Receipt>;
 
-    fn resume(&self, receipt: Receipt) -> Result<Vec<Claim>>;
+    fn resume(&self, receipt: Receipt) -> Result<Vec<ClaimKey>>;
 
-    fn claimed_messages(&self, claims: &[Claim]) -> Result<Vec<Message>>;
+    fn claimed_messages(&self, claims: &[ClaimKey]) -> Result<Vec<Message>>;
 
     /// Some of the first `limit` rows of `range`. The observation's range says how far they reach.
     fn read_rows(
@@ -94,7 +94,7 @@ pub trait Backend: Send + Sync {
 
     fn tables(&self) -> Result<Vec<String>>;
 
-    fn claims(&self) -> Result<Vec<ClaimInfo>>;
+    fn claims(&self) -> Result<Vec<Claim>>;
 
     fn peek(&self, queue: &str, filter: &Filter, from: Cursor, limit: usize) -> Result<Page>;
 

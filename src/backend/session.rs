@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::ids::Ids;
 use super::interrupted;
-use crate::engine::{Claim, Engine, Holder, Now, Release, Step};
+use crate::engine::{ClaimKey, Engine, Holder, Now, Release, Step};
 use crate::error::Result;
 use crate::storage::{Host, Position, Stop, Storage};
 
@@ -110,7 +110,7 @@ impl Session {
     }
 
     /// Returns messages. If the store cannot be written, their claims end as if we had died.
-    pub fn release(&self, claims: &[Claim], release: Release) -> Result<()> {
+    pub fn release(&self, claims: &[ClaimKey], release: Release) -> Result<()> {
         if claims.is_empty() {
             return Ok(());
         }
@@ -119,7 +119,7 @@ impl Session {
         released.map(drop).inspect_err(|_| self.disown(claims))
     }
 
-    pub fn disown(&self, claims: &[Claim]) {
+    pub fn disown(&self, claims: &[ClaimKey]) {
         for same_token in claims.chunk_by(|a, b| a.token == b.token) {
             self.storage.presence.disown(same_token[0].token);
         }

@@ -12,7 +12,7 @@ use super::message::MessageRow;
 use super::output::{Cell, Format, Row, cell, optional_cell};
 use super::terminal::note;
 use super::text;
-use crate::{ClaimInfo, Cursor, Result, Store};
+use crate::{Claim, Cursor, Result, Store};
 
 const PAGE_MESSAGES: usize = 1000;
 
@@ -28,7 +28,7 @@ pub struct Peek {
     #[command(flatten)]
     filter: FilterFlags,
     /// List at most N messages
-    #[arg(long, value_name = "N", default_value_t = 20)]
+    #[arg(long, value_name = "N", default_value_t = 100)]
     limit: usize,
     /// List them all
     #[arg(long, conflicts_with = "limit")]
@@ -74,7 +74,7 @@ pub struct Claims {
 
 impl Claims {
     pub fn run(self, store: &Store) -> Result<()> {
-        let is_wanted = |claim: &ClaimInfo| self.queue.as_ref().is_none_or(|it| *it == claim.queue);
+        let is_wanted = |claim: &Claim| self.queue.as_ref().is_none_or(|it| *it == claim.queue);
         self.format.list(store.claims()?.into_iter().filter(is_wanted).map(ClaimRow::from).map(Ok))
     }
 }
@@ -90,8 +90,8 @@ struct ClaimRow {
     lease_left_seconds: Option<f64>,
 }
 
-impl From<ClaimInfo> for ClaimRow {
-    fn from(claim: ClaimInfo) -> Self {
+impl From<Claim> for ClaimRow {
+    fn from(claim: Claim) -> Self {
         Self {
             id: claim.id.to_string(),
             queue: claim.queue,

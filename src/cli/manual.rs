@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, CommandFactory};
+use clap::{Args, Command, CommandFactory};
 use clap_complete::Shell;
 
 use super::{Cli, output};
@@ -44,9 +44,16 @@ pub struct ManPages {
 
 impl ManPages {
     pub fn run(self) -> Result<()> {
-        let directory = &self.directory;
+        let (directory, mut lq) = (&self.directory, Cli::command().disable_help_subcommand(true));
+        lq.build();
         (std::fs::create_dir_all(directory))
-            .and_then(|()| clap_mangen::generate_to(Cli::command(), directory))
+            .and_then(|()| clap_mangen::generate_to(with_usage_of_help(lq), directory))
             .cannot(format_args!("write in {directory:?}"))
     }
+}
+
+/// The synopsis that `clap_mangen` makes by itself leaves out a `--` that a command needs.
+fn with_usage_of_help(mut command: Command) -> Command {
+    let usage = command.render_usage().to_string();
+    command.override_usage(usage.replacen("Usage:", "", 1)).mut_subcommands(with_usage_of_help)
 }

@@ -25,12 +25,12 @@ use crate::storage::{Key, Micros, successor};
 
 /// Names one claim.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Claim {
+pub struct ClaimKey {
     pub token: u64,
     pub sequence: u64,
 }
 
-impl Claim {
+impl ClaimKey {
     pub(super) fn key(self) -> Key {
         keys::claims().number(self.token).number(self.sequence)
     }
@@ -146,7 +146,7 @@ impl Release<'static> {
 /// Who holds a message, and since when.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct ClaimInfo {
+pub struct Claim {
     /// The message's queue.
     pub queue: String,
     /// The message.
@@ -243,7 +243,7 @@ impl Engine<'_, '_, '_> {
     ) -> Result<Message> {
         let content = self.content(slot.sequence)?;
         self.unplace(queue, &slot, &content.envelope.tags)?;
-        let claim = Claim { token: holder.token, sequence: slot.sequence };
+        let claim = ClaimKey { token: holder.token, sequence: slot.sequence };
         let record = ClaimRecord {
             queue: queue.name.into(),
             slot: slot.clone(),
@@ -261,7 +261,7 @@ impl Engine<'_, '_, '_> {
     pub(super) fn file_claim(
         &mut self,
         queue: &mut Queue,
-        claim: Claim,
+        claim: ClaimKey,
         mut record: ClaimRecord,
         length: Option<Micros>,
     ) {
@@ -277,12 +277,12 @@ impl Engine<'_, '_, '_> {
     /// Deletes claims and leaves their messages to `then`. Returns false if any had ended.
     pub(super) fn withdraw(
         &mut self,
-        claims: &[Claim],
-        mut then: impl FnMut(&mut Self, &mut Queue, Claim, ClaimRecord) -> Result<()>,
+        claims: &[ClaimKey],
+        mut then: impl FnMut(&mut Self, &mut Queue, ClaimKey, ClaimRecord) -> Result<()>,
     ) -> Result<bool> {
         let (mut rest, mut withdrawn) = (claims.iter(), 0);
         let mut next_held = |engine: &Self| {
-            let read = |&claim: &Claim| {
+            let read = |&claim: &ClaimKey| {
                 let record = engine.read::<ClaimRecord>(&claim.key()).transpose()?;
                 Some(record.map(|record| (claim, record)))
             };
@@ -308,12 +308,12 @@ impl Engine<'_, '_, '_> {
     }
 
     /// The record of a claim that has not ended.
-    fn standing(&self, claim: Claim) -> Result<ClaimRecord> {
+    fn standing(&self, claim: ClaimKey) -> Result<ClaimRecord> {
         self.read(&claim.key())?.ok_or_else(lost)
     }
 
     /// Checks that `claim` stands, and forgives its message's earlier attempts.
-    pub(super) fn keep(&mut self, claim: Claim) -> Result<()> {
+    pub(super) fn keep(&mut self, claim: ClaimKey) -> Result<()> {
         let mut record = self.standing(claim)?;
         if std::mem::take(&mut record.slot.failures) > 0 {
             self.write(claim.key(), &record);
@@ -322,7 +322,7 @@ impl Engine<'_, '_, '_> {
     }
 
     /// Returns the messages of those of `claims` that have not ended.
-    pub fn release(&mut self, claims: &[Claim], release: Release) -> Result<()> {
+    pub fn release(&mut self, claims: &[ClaimKey], release: Release) -> Result<()> {
         self.withdraw(claims, |engine, queue, _, record| {
             engine.put_back(queue, record.slot, release)
         })
@@ -357,7 +357,11 @@ impl Engine<'_, '_, '_> {
     }
 
     /// Restarts the leases of `claims`, for `length` or each for its own. Returns the shortest.
-    pub fn extend(&mut self, claims: &[Claim], length: Option<Micros>) -> Result<Option<Micros>> {
+    pub fn extend(
+        &mut self,
+        claims: &[ClaimKey],
+        length: Option<Micros>,
+    ) -> Result<Option<Micros>> {
         let mut shortest = None;
         for &claim in claims {
             let record = self.standing(claim)?;
@@ -372,8 +376,8 @@ impl Engine<'_, '_, '_> {
     }
 
     /// The messages that `claims` hold.
-    pub fn claimed_messages(&mut self, claims: &[Claim]) -> Result<Vec<Message>> {
-        let read = |&claim: &Claim| {
+    pub fn claimed_messages(&mut self, claims: &[ClaimKey]) -> Result<Vec<Message>> {
+        let read = |&claim: &ClaimKey| {
             let record = self.standing(claim)?;
             let content = self.content(claim.sequence)?;
             self.deliver(&record.queue, &record.slot, content, Some(claim))
@@ -382,23 +386,24 @@ impl Engine<'_, '_, '_> {
     }
 
     /// At most `limit` of the claims under `token`.
-    pub(super) fn claims_under(&mut self, token: u64, limit: usize) -> Result<Vec<Claim>> {
+    pub(super) fn claims_under(&mut self, token: u64, limit: usize) -> Result<Vec<ClaimKey>> {
         let prefix = keys::claims().number(token);
         Ok(self
             .keys_from(&prefix, &prefix, limit)?
             .iter()
-            .map(|key| Claim::from_key(key))
+            .map(|key| ClaimKey::from_key(key))
             .collect())
     }
 
     /// Some of the claims after `after`, in order. None means that there are no more.
-    pub fn list_claims(&mut self, after: Claim) -> Result<Vec<(Claim, ClaimInfo)>> {
+    pub fn list_claims(&mut self, after: ClaimKey) -> Result<Vec<(ClaimKey, Claim)>> {
         let keys = self.keys_from(&keys::claims(), &successor(&after.key()), STEP)?;
         let describe = |key: &Key| {
-            let (claim, record) = (Claim::from_key(key), self.read_existing::<ClaimRecord>(key)?);
+            let (claim, record) =
+                (ClaimKey::from_key(key), self.read_existing::<ClaimRecord>(key)?);
             let left =
                 |lease: Lease| Duration::from_micros(lease.ends_at.saturating_sub(self.now.boot));
-            let info = ClaimInfo {
+            let info = Claim {
                 id: self.envelope(claim.sequence)?.id,
                 queue: record.queue,
                 attempt: record.slot.attempt(),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::address::Address;
-use super::claims::{Claim, lost};
+use super::claims::{ClaimKey, lost};
 use super::message::{Content, Envelope, MessageId, Tags};
 use super::payload::Payload;
 use super::placement::Slot;
@@ -19,14 +19,14 @@ use crate::storage::Micros;
 #[derive(Default, Serialize, Deserialize)]
 pub struct Commit {
     /// Each claim to consume, or with a reason, to send to the dead queue.
-    pub claims: BTreeMap<Claim, Option<String>>,
+    pub claims: BTreeMap<ClaimKey, Option<String>>,
     /// By queue, each in the order of the calls.
     pub enqueues: BTreeMap<String, Vec<Enqueue>>,
     pub observations: BTreeSet<Observation>,
     /// By table and key. None deletes.
     pub writes: BTreeMap<String, BTreeMap<Vec<u8>, Option<Payload>>>,
     /// A claim that must still stand, and that a refused commit leaves alone.
-    pub fence: Option<(Claim, Fate)>,
+    pub fence: Option<(ClaimKey, Fate)>,
     /// Messages whose delay the commit ends.
     pub wakes: Vec<Address>,
 }
@@ -47,7 +47,7 @@ pub enum Due {
 }
 
 impl Commit {
-    pub fn held(&self) -> Vec<Claim> {
+    pub fn held(&self) -> Vec<ClaimKey> {
         self.claims.keys().copied().collect()
     }
 
@@ -121,8 +121,8 @@ impl Engine<'_, '_, '_> {
 
     fn consume<'r>(
         &mut self,
-        claims: &[Claim],
-        rejection_of: impl Fn(Claim) -> Option<&'r str>,
+        claims: &[ClaimKey],
+        rejection_of: impl Fn(ClaimKey) -> Option<&'r str>,
     ) -> Result<()> {
         let were_held = self.withdraw(claims, |engine, queue, claim, record| {
             if let Some(reason) = rejection_of(claim) {

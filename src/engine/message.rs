@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::claims::Claim;
+use super::claims::ClaimKey;
 use super::payload::Payload;
 use super::placement::Slot;
 use super::{Engine, keys, missing_record};
@@ -90,7 +90,7 @@ pub struct Message {
     pub enqueued_at: SystemTime,
     /// When it will be ready, if a peek found it delayed.
     pub due_at: Option<SystemTime>,
-    pub(crate) claim: Option<Claim>,
+    pub(crate) claim: Option<ClaimKey>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -126,7 +126,7 @@ impl Engine<'_, '_, '_> {
         queue: &str,
         slot: &Slot,
         Content { envelope, body }: Content,
-        claim: Option<Claim>,
+        claim: Option<ClaimKey>,
     ) -> Result<Message> {
         self.kv.rely_on(&keys::content(slot.sequence));
         Ok(Message {

@@ -36,7 +36,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 pub use address::{Address, Place};
 pub use browse::{Cursor, Disposal, Page, Transfer};
-pub use claims::{Claim, ClaimInfo, ClaimRequest, Holder, Release, Retry, Wanted};
+pub use claims::{Claim, ClaimKey, ClaimRequest, Holder, Release, Retry, Wanted};
 pub use commit::{Commit, Due, Enqueue, Fate};
 pub use message::{Message, MessageId, Tags, system_time};
 pub use payload::Payload;

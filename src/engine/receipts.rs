@@ -9,7 +9,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::Engine;
-use super::claims::{Claim, lost};
+use super::claims::{ClaimKey, lost};
 use crate::error::{Error, ErrorKind, Result};
 use crate::storage::{Micros, TOKENS};
 
@@ -57,7 +57,7 @@ impl FromStr for Receipt {
 
 impl Engine<'_, '_, '_> {
     /// Hands `claims` over to `receipt`. Each that was not yet its own starts a fresh lease.
-    pub fn detach(&mut self, claims: &[Claim], receipt: Receipt) -> Result<()> {
+    pub fn detach(&mut self, claims: &[ClaimKey], receipt: Receipt) -> Result<()> {
         for &claim in claims {
             let is_held = if claim.token == receipt.0 {
                 self.kv.get(&claim.key())?.is_some()
@@ -67,7 +67,7 @@ impl Engine<'_, '_, '_> {
                     let length = length.or(queue.record.chosen.lease()).unwrap_or(DEFAULT_LEASE);
                     engine.file_claim(
                         queue,
-                        Claim { token: receipt.0, ..claim },
+                        ClaimKey { token: receipt.0, ..claim },
                         record,
                         Some(length),
                     );
@@ -81,7 +81,7 @@ impl Engine<'_, '_, '_> {
         Ok(())
     }
 
-    pub fn resume(&mut self, receipt: Receipt) -> Result<Vec<Claim>> {
+    pub fn resume(&mut self, receipt: Receipt) -> Result<Vec<ClaimKey>> {
         let claims = self.claims_under(receipt.0, usize::MAX)?;
         if !claims.is_empty() {
             return Ok(claims);

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use serde::de::DeserializeOwned;
 
-use super::claims::{Claim, ClaimRecord};
+use super::claims::{ClaimKey, ClaimRecord};
 use super::decode;
 use super::dedup::{Window, expiry_key};
 use super::holdings::{Holding, StoredMessage};
@@ -162,7 +162,7 @@ impl<'s> Survey<'s> {
             self.queues.iter().map(|(id, it)| (it.name.clone(), *id)).collect();
         self.each(keys::claims(), |survey, key, claim: ClaimRecord| {
             let sequence = claim.slot.sequence;
-            let mut is_indexed = Claim::from_key(key).sequence == sequence;
+            let mut is_indexed = ClaimKey::from_key(key).sequence == sequence;
             match ids.get(&claim.queue) {
                 None => is_indexed = false,
                 Some(&id) => {

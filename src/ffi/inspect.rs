@@ -7,7 +7,7 @@ use super::abi::{
 };
 use super::status::{LQ_EMPTY, LQ_FOREVER, LQ_OK, lq_error, lq_status};
 use super::store::{lq_store, opened};
-use crate::{ClaimInfo, Stats};
+use crate::{Claim, Stats};
 
 /// How many messages a queue held at one moment.
 pub struct lq_stats(Stats);
@@ -17,7 +17,7 @@ pub struct lq_name_list(Vec<CText>);
 
 /// Who holds a message, and since when.
 pub struct lq_claim {
-    info: ClaimInfo,
+    info: Claim,
     queue: CText,
     id: CText,
     receipt: Option<CText>,
@@ -32,8 +32,8 @@ impl From<Vec<String>> for lq_name_list {
     }
 }
 
-impl From<ClaimInfo> for lq_claim {
-    fn from(info: ClaimInfo) -> Self {
+impl From<Claim> for lq_claim {
+    fn from(info: Claim) -> Self {
         let (queue, id) = (CText::new(&info.queue), CText::new(info.id));
         Self { queue, id, receipt: info.receipt.map(CText::new), info }
     }

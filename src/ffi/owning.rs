@@ -71,7 +71,7 @@ pub extern "C" fn lq_take_run(
         let (store, timeout) = (opened(store)?, duration(timeout_ms, "timeout_ms")?);
         let input = input.map(|input| given(Some(input))).transpose()?;
         let taken =
-            store.run_by_id(id.get("id")?, workflow.optional("workflow")?, input, timeout)?;
+            store.take_run_by_id(id.get("id")?, workflow.optional("workflow")?, input, timeout)?;
         Ok(if let Taken::Owned(run) = taken { Some(run.into()) } else { None })
     };
     boundary(error, || run.find("run", take))

@@ -103,7 +103,7 @@ pub extern "C" fn lq_run_idempotency_key(run: Option<&mut lq_run>) -> *const c_c
 #[unsafe(no_mangle)]
 pub extern "C" fn lq_run_set_site(run: Option<&mut lq_run>, site: Text) {
     if let Ok(run) = owned(run) {
-        run.at(&String::from_utf8_lossy(site.bytes().unwrap_or_default()));
+        run.set_site(&String::from_utf8_lossy(site.bytes().unwrap_or_default()));
     }
 }
 

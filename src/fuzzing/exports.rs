@@ -9,7 +9,7 @@ use crate::storage::{RealHost, Storage};
 
 pub fn samples() -> Vec<Vec<u8>> {
     let export = r#"{"libqueue": {"format": 1, "next_sequence": 20}}
-{"queue": {"name": "q", "max_attempts": 3, "backoff": 0.5, "lease": 60, "paused": true}}
+{"queue": {"name": "q", "max_attempts": 3, "backoff_seconds": 0.5, "lease_seconds": 60, "paused": true}}
 {"message": {"queue": "q", "sequence": 11, "priority": -2, "tags": {"a": "b"}, "body": "one"}}
 {"message": {"queue": "q", "sequence": 13, "due_at": "2030-01-01T00:00:00Z", "body_base64": "/w=="}}
 {"message": {"queue": "r", "attempt": 2, "expires_at": "2030-01-01T00:00:00Z", "body": ""}}

@@ -11,11 +11,11 @@ use super::lifecycle::conclude;
 use super::replay::Replay;
 use super::steps::Attempt;
 use super::value::{Outcome, Value};
-use crate::engine::{Claim, Fate, Release};
+use crate::engine::{ClaimKey, Fate, Release};
 use crate::error::{Error, ErrorKind, Result};
 use crate::{Store, Transaction};
 
-/// A run that this process owns, from [`Store::run`] or [`Worker::next`](crate::Worker::next).
+/// A run that this process owns, from [`Store::take_run`] or [`Worker::next`](crate::Worker::next).
 ///
 /// Execute the workflow from the top, asking [`step`](Self::step) before each call that has an
 /// effect, and end with [`finish`](Self::finish). After `Parked`, `Diverged`, `Blocked`, `Lost`,
@@ -112,12 +112,12 @@ impl Run {
     }
 
     /// Says where the workflow is, such as `flow.py:12`, for the messages of the calls that follow.
-    pub fn at(&mut self, site: &str) -> &mut Self {
+    pub fn set_site(&mut self, site: &str) -> &mut Self {
         site.clone_into(&mut self.site);
         self
     }
 
-    /// In place of [`at`](Self::at), for a runtime that can find the site when a message needs it.
+    /// In place of [`set_site`](Self::set_site), for a runtime that can find it when it is needed.
     #[doc(hidden)]
     pub fn locate_with(&mut self, locate: fn() -> String) {
         self.locate = locate;
@@ -180,11 +180,12 @@ impl Run {
     }
 
     /// Gives the run up without counting an attempt, as on Ctrl-C. It is ready to be resumed.
+    #[doc(hidden)]
     pub fn release(mut self) -> Result<()> {
         self.holding.give_all_back(Release::UNCOUNTED)
     }
 
-    pub(crate) fn claims(&self) -> Vec<Claim> {
+    pub(crate) fn claims(&self) -> Vec<ClaimKey> {
         self.holding.pending.held()
     }
 

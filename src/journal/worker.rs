@@ -29,9 +29,12 @@ pub enum Taken {
 }
 
 impl Store {
-    /// Starts a run as [`start`](Self::start) does, and takes it as [`take_run`](Self::take_run)
-    /// does, before any worker can.
-    pub fn run(
+    /// Starts a run as [`start`](Self::start) does, and takes it before any worker can, to execute
+    /// it here, even if it is parked or blocked. It then waits in place, and never parks.
+    ///
+    /// If it has another owner, this waits for that one to finish, park or die, and fails with
+    /// `Timeout` after `timeout`. A run that was cancelled, and has unwound, is `Cancelled`.
+    pub fn take_run(
         &self,
         workflow: &str,
         id: Option<&str>,
@@ -41,13 +44,13 @@ impl Store {
         let id = id_or_new(self, id)?;
         let start = Start { due_at: Some(self.head_start()), ..Start::new(workflow, &id, input)? };
         atomically(self, |txn| start.add_to(txn))?;
-        self.take_run(&id, timeout)
+        self.take_existing_run(&id, timeout)
     }
 
-    /// [`run`](Self::run), for a program that may give only an id. With neither `workflow` nor
-    /// `input`, it takes whichever run has that id. A new run's workflow is by default its id.
+    /// [`take_run`](Self::take_run), for a program that may give only an id. With neither `workflow`
+    /// nor `input`, it takes whichever run has that id. A new run's workflow is by default its id.
     #[doc(hidden)]
-    pub fn run_by_id(
+    pub fn take_run_by_id(
         &self,
         id: &str,
         workflow: Option<&str>,
@@ -56,20 +59,17 @@ impl Store {
     ) -> Result<Taken> {
         let workflow = match (workflow, self.run_info(id)) {
             (Some(workflow), _) => workflow.to_owned(),
-            (None, Ok(_)) if input.is_none() => return self.take_run(id, timeout),
+            (None, Ok(_)) if input.is_none() => return self.take_existing_run(id, timeout),
             (None, Ok(existing)) => existing.workflow,
             (None, Err(error)) if error.kind() == ErrorKind::NotFound => id.to_owned(),
             (None, Err(error)) => return Err(error),
         };
-        self.run(&workflow, Some(id), input.unwrap_or(&Value::default()), timeout)
+        self.take_run(&workflow, Some(id), input.unwrap_or(&Value::default()), timeout)
     }
 
-    /// Takes the run `id` to execute it here, even if it is parked or blocked. It then waits in
-    /// place, and never parks.
-    ///
-    /// If it has another owner, this waits for that one to finish, park or die, and fails with
-    /// `Timeout` after `timeout`. A run that was cancelled, and has unwound, is `Cancelled`.
-    pub fn take_run(&self, id: &str, timeout: Duration) -> Result<Taken> {
+    /// [`take_run`](Self::take_run), without starting it.
+    #[doc(hidden)]
+    pub fn take_existing_run(&self, id: &str, timeout: Duration) -> Result<Taken> {
         check_journal_name("run", id)?;
         let (mut holding, began) = (self.begin(), Instant::now());
         loop {

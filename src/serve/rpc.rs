@@ -15,7 +15,8 @@ use serde_bytes::ByteBuf;
 use crate::backend::remote::protocol::{Call, VERSION, encode};
 use crate::engine::limits::{self, check_queue_name, check_size, check_table_name};
 use crate::engine::{
-    Claim, ClaimRequest, Commit, Disposal, Fate, KeyRange, Observation, Payload, Receipt, Release,
+    ClaimKey, ClaimRequest, Commit, Disposal, Fate, KeyRange, Observation, Payload, Receipt,
+    Release,
 };
 use crate::mutex::lock;
 use crate::storage::Stop;
@@ -87,7 +88,7 @@ pub struct Caller<'s> {
     pub has_greeted: AtomicBool,
     pub is_leaving: AtomicBool,
     /// All that it holds, but for receipts, which are anybody's.
-    claims: Mutex<BTreeSet<Claim>>,
+    claims: Mutex<BTreeSet<ClaimKey>>,
 }
 
 impl<'s> Caller<'s> {
@@ -217,10 +218,10 @@ impl<'s> Caller<'s> {
         Ok(())
     }
 
-    fn check_holds(&self, claims: &[Claim]) -> Result<()> {
+    fn check_holds(&self, claims: &[ClaimKey]) -> Result<()> {
         let own = lock(&self.claims);
         let is_held =
-            |claim: &Claim| own.contains(claim) || Receipt::from_token(claim.token).is_some();
+            |claim: &ClaimKey| own.contains(claim) || Receipt::from_token(claim.token).is_some();
         if !claims.iter().all(is_held) {
             let cause = "a claim ended with the connection that it was made on, or with its lease";
             return Err(Error::new(ErrorKind::Lost, cause));
@@ -230,7 +231,7 @@ impl<'s> Caller<'s> {
         Ok(())
     }
 
-    fn forget(&self, claims: &[Claim]) {
+    fn forget(&self, claims: &[ClaimKey]) {
         let mut own = lock(&self.claims);
         claims.iter().for_each(|claim| _ = own.remove(claim));
     }

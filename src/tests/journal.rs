@@ -116,7 +116,11 @@ fn a_changed_call_blocks_the_run_until_the_code_is_restored() -> Result<()> {
     drop(run);
 
     let mut run = next(&store);
-    assert_fails(pay(run.at("flow.py:12"), "999"), ErrorKind::Diverged, "flow.py:12 now calls it");
+    assert_fails(
+        pay(run.set_site("flow.py:12"), "999"),
+        ErrorKind::Diverged,
+        "flow.py:12 now calls it",
+    );
     assert_fails(pay(&mut run, "10"), ErrorKind::Diverged, "fork the run from step 1");
     assert_fails(run.finish(&done("0")), ErrorKind::Diverged, "pay()");
     assert_eq!(state(&store, "r"), RunState::Blocked);
@@ -284,7 +288,7 @@ fn no_signal_is_lost_to_a_run_that_is_just_parking() -> Result<()> {
 #[test]
 fn callers_of_one_id_share_one_execution_which_waits_in_place() {
     let store = Machine::new().open();
-    let call = || match store.run("flow", Some("r"), &Value::default(), FOREVER).unwrap() {
+    let call = || match store.take_run("flow", Some("r"), &Value::default(), FOREVER).unwrap() {
         Taken::Finished(outcome) => (0, text(outcome.into_result().unwrap())),
         Taken::Owned(mut run) => {
             let value = run.receive("go", FOREVER).unwrap().unwrap();
@@ -298,7 +302,7 @@ fn callers_of_one_id_share_one_execution_which_waits_in_place() {
             store.run_info("r").is_ok_and(|info| info.signal.is_some())
         });
         assert!(store.worker(&["flow"]).unwrap().next(NOW).unwrap().is_none());
-        assert_fails(store.take_run("r", NOW), ErrorKind::Timeout, "somebody else");
+        assert_fails(store.take_existing_run("r", NOW), ErrorKind::Timeout, "somebody else");
         store.signal("r", "go", &json("7"), None).unwrap();
         callers.into_iter().map(|caller| caller.join().unwrap()).collect()
     });
@@ -344,7 +348,7 @@ fn a_cancelled_run_unwinds_once_and_takes_its_children_along() -> Result<()> {
             assert_fails(run.finish(&done("0")), ErrorKind::Cancelled, "\"r\"");
         }
     }
-    assert_fails(store.take_run("r", NOW), ErrorKind::Cancelled, "\"r\"");
+    assert_fails(store.take_existing_run("r", NOW), ErrorKind::Cancelled, "\"r\"");
     store.retry("r")?;
     assert_eq!(step_names(&store, "r"), ["start child"]);
     Ok(())
@@ -372,11 +376,11 @@ fn an_outcome_too_large_to_keep_is_not_repeated_until_a_retry() -> Result<()> {
     let store = Machine::new().open();
     let mut run = started(&store);
     step(&mut run, "first", "1")?;
-    run.at("flow.py:3").step("download", &StepOptions::new())?;
+    run.set_site("flow.py:3").step("download", &StepOptions::new())?;
     let huge = Outcome::Done(Value::new(Encoding::Bytes, vec![0; (256 << 20) + 1]));
     assert_fails(run.record(&huge), ErrorKind::TooLarge, "keep the data in a file");
 
-    let Taken::Owned(mut run) = store.take_run("r", NOW)? else { panic!("finished") };
+    let Taken::Owned(mut run) = store.take_existing_run("r", NOW)? else { panic!("finished") };
     step(&mut run, "first", "2")?;
     assert_fails(step(&mut run, "download", "0"), ErrorKind::Blocked, "flow.py:3");
     store.retry("r")?;

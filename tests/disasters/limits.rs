@@ -126,7 +126,7 @@ fn join(store: &Store, size: usize) -> Result<()> {
 }
 
 fn own(store: &Store, workflow: &str, id: &str) -> Result<Run> {
-    let taken = store.run(workflow, Some(id), &Value::default(), Duration::ZERO)?;
+    let taken = store.take_run(workflow, Some(id), &Value::default(), Duration::ZERO)?;
     let Taken::Owned(run) = taken else { panic!("the run has finished") };
     Ok(run)
 }

@@ -74,7 +74,7 @@ fn take_run(
     let workflow: Option<String> = options.get("workflow")?;
     let input = options.get("input")?.map(|input| encode(lua, &input)).transpose()?;
     let store = store.get()?;
-    Ok(match store.run_by_id(&id, workflow.as_deref(), input.as_ref(), timeout(options)?)? {
+    Ok(match store.take_run_by_id(&id, workflow.as_deref(), input.as_ref(), timeout(options)?)? {
         Taken::Owned(run) => (Some(Run::handle(store, run)), Value::Nil),
         Taken::Finished(outcome) => (None, decode(lua, &outcome.into_result()?)?),
     })

@@ -53,8 +53,8 @@ pub fn functions(lua: &Lua) -> mlua::Result<Table> {
         let input = decode(lua, run.get()?.inner.input());
         run.get()?.insist("its input", input)
     })?;
-    all.add("at", |_, (mut run, site): (This, LuaString)| {
-        run.get().map(|run| _ = run.inner.at(&site.to_string_lossy()))
+    all.add("set_site", |_, (mut run, site): (This, LuaString)| {
+        run.get().map(|run| _ = run.inner.set_site(&site.to_string_lossy()))
     })?;
     all.add("has_halted", |_, mut run: This| {
         Ok(run.get().is_ok_and(|run| run.inner.halted().is_some()))

@@ -116,7 +116,7 @@ fn configure(_: &Lua, (mut store, queue, changes): (This, String, Table)) -> Out
 }
 
 fn claims(lua: &Lua, mut store: This) -> Outcome<Vec<Table>> {
-    let describe = |claim: queue::ClaimInfo| {
+    let describe = |claim: queue::Claim| {
         Ok(record!(lua, {
             queue: claim.queue,
             id: claim.id.to_string(),

@@ -24,7 +24,7 @@ local function checked(run, ok, ...)
 end
 
 local function note_position(run)
-  check(native.at(check_self(run, Run)._handle, objects.position_of_caller():sub(1, -3)))
+  check(native.set_site(check_self(run, Run)._handle, objects.position_of_caller():sub(1, -3)))
 end
 
 for name in ("sleep receive patched start result"):gmatch("%S+") do

@@ -102,7 +102,7 @@ __all__ = [
     "workflow",
 ]
 
-# Tracebacks and pickles then use the public names, which leaves the modules free to move.
+# Tracebacks and pickles then know these by their public names.
 for _name in __all__:
     if getattr(globals()[_name], "__module__", "").startswith("libqueue._"):
         globals()[_name].__module__ = __name__

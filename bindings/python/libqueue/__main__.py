@@ -173,7 +173,7 @@ def _take(store: libqueue.Store, id: str, name: str, input: Any, identity: bytes
         return Journal(store).run(name, id, input, identity, 0)
     except libqueue.TimeoutError:
         _say(f"run {id} is being executed by another process; waiting for that to end")
-        return Journal(store).take_run(id, libqueue.FOREVER)
+        return Journal(store).take_existing_run(id, libqueue.FOREVER)
 
 
 def _worker(options: Any) -> None:

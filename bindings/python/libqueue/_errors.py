@@ -76,7 +76,8 @@ class DeniedError(Error):
 
 
 class IOError(Error):
-    """The operating system reported a failure."""
+    """The operating system failed the store. It is no `OSError`, so that a job's handler for its own
+    files does not swallow it."""
 
     kind = "io"
 

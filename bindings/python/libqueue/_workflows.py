@@ -127,6 +127,8 @@ def start(
 class Run:
     """A run that has been started."""
 
+    id: str
+
     def __init__(self, store: Store, id: str) -> None:
         self._store = store
         self.id = id

@@ -96,12 +96,12 @@ impl Journal {
         wait: Span,
     ) -> PyResult<RunOrOutcome> {
         blocking(py, || {
-            self.0.run(workflow, id, &input.into_value(identity), wait.0).map(Into::into)
+            self.0.take_run(workflow, id, &input.into_value(identity), wait.0).map(Into::into)
         })
     }
 
-    fn take_run(&self, py: Python, id: &str, wait: Span) -> PyResult<RunOrOutcome> {
-        blocking(py, || self.0.take_run(id, wait.0).map(Into::into))
+    fn take_existing_run(&self, py: Python, id: &str, wait: Span) -> PyResult<RunOrOutcome> {
+        blocking(py, || self.0.take_existing_run(id, wait.0).map(Into::into))
     }
 
     fn worker(&self, py: Python, workflows: Vec<String>) -> PyResult<Worker> {
@@ -367,7 +367,7 @@ impl Run {
 
     fn finish(&self, py: Python, site: &str, outcome: Packed) -> PyResult<()> {
         let mut run = self.with(|run| run.take().ok_or_else(ended))?;
-        run.at(site);
+        run.set_site(site);
         blocking(py, || run.finish(&outcome.0))
     }
 

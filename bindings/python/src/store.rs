@@ -151,10 +151,9 @@ impl Store {
 
     /// Who holds what, the oldest claim first.
     fn claims<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        let describe = |claim: queue::ClaimInfo| {
-            let queue::ClaimInfo {
-                queue, id, attempt, pid, receipt, claimed_at, lease_left, ..
-            } = claim;
+        let describe = |claim: queue::Claim| {
+            let queue::Claim { queue, id, attempt, pid, receipt, claimed_at, lease_left, .. } =
+                claim;
             let receipt = receipt.map(|receipt| receipt.to_string());
             let lease_left = lease_left.map(|left| left.as_secs_f64());
             call_python(

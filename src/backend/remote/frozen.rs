@@ -13,7 +13,7 @@ use super::protocol::{Call, Sought, VERSION, encode, sample_enqueue};
 use crate::engine::*;
 use crate::error::{ErrorKind, Result};
 
-const CLAIM: Claim = Claim { token: 1, sequence: 2 };
+const CLAIM: ClaimKey = ClaimKey { token: 1, sequence: 2 };
 const WAIT: Duration = Duration::new(3, 4);
 
 fn bytes(hex: &str) -> Vec<u8> {
@@ -146,16 +146,16 @@ fn the_answers_keep_their_bytes() {
         &format!(
             "Page {{ messages: [Message {{ id: {shown_id}, queue: \"q\", body: [120], \
              tags: {{\"a\": \"b\"}}, priority: -2, attempt: 4, enqueued_at: {}, due_at: Some({}), \
-             claim: Some(Claim {{ token: 1, sequence: 2 }}) }}], \
+             claim: Some(ClaimKey {{ token: 1, sequence: 2 }}) }}], \
              next: Some(Cursor {{ among_delayed: false, from: 7 }}), bytes: 0 }}",
             time(5),
             time(6),
         ),
     );
-    assert_answer::<ClaimInfo>(
+    assert_answer::<Claim>(
         &format!("0171 {id} 01 02 00 0509 01 0600"),
         &format!(
-            "ClaimInfo {{ queue: \"q\", id: {shown_id}, attempt: 1, pid: 2, receipt: None, \
+            "Claim {{ queue: \"q\", id: {shown_id}, attempt: 1, pid: 2, receipt: None, \
              claimed_at: {}, lease_left: Some(6s) }}",
             time(5),
         ),

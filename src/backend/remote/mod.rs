@@ -29,7 +29,7 @@ use super::lineage::Lineage;
 use super::{Backend, in_doubt, interrupted};
 use crate::engine::limits::check_size;
 use crate::engine::{
-    Address, Claim, ClaimInfo, ClaimRequest, Commit, Cursor, Disposal, Filter, KeyRange, Message,
+    Address, Claim, ClaimKey, ClaimRequest, Commit, Cursor, Disposal, Filter, KeyRange, Message,
     MessageId, Observation, Page, Place, Receipt, Release, Row, Setting, Settings, Stats,
 };
 use crate::error::{Error, ErrorKind, Result};
@@ -194,7 +194,8 @@ impl Backend for Remote {
             return Ok(ready);
         }
         self.wait(call(wait), stop, |messages: Vec<Message>| {
-            let claims: Vec<Claim> = messages.iter().filter_map(|message| message.claim).collect();
+            let claims: Vec<ClaimKey> =
+                messages.iter().filter_map(|message| message.claim).collect();
             let _ = self.release(&claims, Release::UNCOUNTED);
         })
     }
@@ -210,23 +211,23 @@ impl Backend for Remote {
         })
     }
 
-    fn release(&self, claims: &[Claim], release: Release) -> Result<()> {
+    fn release(&self, claims: &[ClaimKey], release: Release) -> Result<()> {
         self.call(Call::Release { claims: claims.into(), release })
     }
 
-    fn extend(&self, claims: &[Claim], lease: Option<Micros>) -> Result<()> {
+    fn extend(&self, claims: &[ClaimKey], lease: Option<Micros>) -> Result<()> {
         self.call(Call::Extend { claims: claims.into(), lease })
     }
 
-    fn detach(&self, claims: &[Claim], receipt: Option<Receipt>) -> Result<Receipt> {
+    fn detach(&self, claims: &[ClaimKey], receipt: Option<Receipt>) -> Result<Receipt> {
         self.call(Call::Detach { claims: claims.into(), receipt })
     }
 
-    fn resume(&self, receipt: Receipt) -> Result<Vec<Claim>> {
+    fn resume(&self, receipt: Receipt) -> Result<Vec<ClaimKey>> {
         self.call(Call::Resume(receipt))
     }
 
-    fn claimed_messages(&self, claims: &[Claim]) -> Result<Vec<Message>> {
+    fn claimed_messages(&self, claims: &[ClaimKey]) -> Result<Vec<Message>> {
         self.call(Call::ClaimedMessages(claims.into()))
     }
 
@@ -289,7 +290,7 @@ impl Backend for Remote {
         self.call(Call::Tables)
     }
 
-    fn claims(&self) -> Result<Vec<ClaimInfo>> {
+    fn claims(&self) -> Result<Vec<Claim>> {
         self.call(Call::Claims)
     }
 

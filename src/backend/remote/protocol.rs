@@ -11,7 +11,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::{
-    Address, Claim, Commit, Cursor, Disposal, Filter, KeyRange, Observation, Receipt, Release,
+    Address, ClaimKey, Commit, Cursor, Disposal, Filter, KeyRange, Observation, Receipt, Release,
     Setting, Wanted,
 };
 use crate::storage::Micros;
@@ -31,19 +31,19 @@ pub enum Call<'c> {
     },
     Commit(Commit),
     Release {
-        claims: Vec<Claim>,
+        claims: Vec<ClaimKey>,
         release: Release<'c>,
     },
     Extend {
-        claims: Vec<Claim>,
+        claims: Vec<ClaimKey>,
         lease: Option<Micros>,
     },
     Detach {
-        claims: Vec<Claim>,
+        claims: Vec<ClaimKey>,
         receipt: Option<Receipt>,
     },
     Resume(Receipt),
-    ClaimedMessages(Vec<Claim>),
+    ClaimedMessages(Vec<ClaimKey>),
     ReadRows {
         table: &'c str,
         range: KeyRange,

@@ -45,8 +45,8 @@ macro_rules! sparse {
 
 sparse!(Queue {
     name: String;
-    max_attempts: u32, backoff: f64, max_backoff: f64, lease: f64, max_length: u64,
-    dedup_window: f64, paused: bool
+    max_attempts: u32, backoff_seconds: f64, max_backoff_seconds: f64, lease_seconds: f64,
+    max_length: u64, dedup_window_seconds: f64, paused: bool
 });
 sparse!(Message {
     queue: String, #[serde(default)] priority: i32, #[serde(default = "one")] attempt: u32,
@@ -99,11 +99,13 @@ impl From<Holding> for Line {
                 for setting in settings {
                     match setting {
                         Setting::MaxAttempts(count) => queue.max_attempts = count,
-                        Setting::Backoff(time) => queue.backoff = time.map(seconds),
-                        Setting::MaxBackoff(time) => queue.max_backoff = time.map(seconds),
-                        Setting::Lease(time) => queue.lease = time.map(seconds),
+                        Setting::Backoff(time) => queue.backoff_seconds = time.map(seconds),
+                        Setting::MaxBackoff(time) => queue.max_backoff_seconds = time.map(seconds),
+                        Setting::Lease(time) => queue.lease_seconds = time.map(seconds),
                         Setting::MaxLength(count) => queue.max_length = count,
-                        Setting::DedupWindow(time) => queue.dedup_window = time.map(seconds),
+                        Setting::DedupWindow(time) => {
+                            queue.dedup_window_seconds = time.map(seconds)
+                        }
                         Setting::Paused(paused) => queue.paused = paused.then_some(true),
                     }
                 }
@@ -148,11 +150,11 @@ impl Line {
             Self::Queue(queue) => {
                 let settings = vec![
                     Setting::MaxAttempts(queue.max_attempts),
-                    Setting::Backoff(duration(queue.backoff)?),
-                    Setting::MaxBackoff(duration(queue.max_backoff)?),
-                    Setting::Lease(duration(queue.lease)?),
+                    Setting::Backoff(duration(queue.backoff_seconds)?),
+                    Setting::MaxBackoff(duration(queue.max_backoff_seconds)?),
+                    Setting::Lease(duration(queue.lease_seconds)?),
                     Setting::MaxLength(queue.max_length),
-                    Setting::DedupWindow(duration(queue.dedup_window)?),
+                    Setting::DedupWindow(duration(queue.dedup_window_seconds)?),
                     Setting::Paused(queue.paused.unwrap_or(false)),
                 ];
                 Holding::Queue { name: queue.name, settings }

@@ -46,10 +46,6 @@ def mark_workflow(function: Callable[..., Any], name: str | None) -> None:
     WORKFLOWS[workflow_name(function)] = function
 
 
-def is_workflow(function: object) -> bool:
-    return isinstance(function, FunctionType) and _NAME in vars(function)
-
-
 def workflow_name(workflow: Callable[..., Any] | str) -> str:
     if isinstance(workflow, str):
         return workflow

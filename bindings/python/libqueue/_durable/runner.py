@@ -200,7 +200,7 @@ def help_child(execution: Execution, id: str) -> None:
         if (
             workflow
             and info.parent == execution.run.id
-            and isinstance(run := journal.take_run(id, FOREVER), Run)
+            and isinstance(run := journal.take_existing_run(id, FOREVER), Run)
         ):
             try:
                 execute_function(execution.store, run, workflow)
