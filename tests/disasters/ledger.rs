@@ -77,7 +77,7 @@ impl Worker {
         let (id, is_step) = (self.rng.u64(..), self.rng.u8(..5) == 0);
         let mut run = self.run.take();
         if is_step && run.is_none() {
-            let taken = self.store.run(
+            let taken = self.store.take_run(
                 "ledger",
                 Some(&id.to_string()),
                 &Value::default(),
