@@ -47,7 +47,7 @@ fn peek_pages_through_a_queue_and_claims_nothing() {
     let numbers = all.as_array().unwrap().iter().map(|it| it["body"].as_str().unwrap().parse());
     assert!(numbers.eq((1..=2500).map(Ok)));
     let (_, stdout, stderr) = lq.run("lq peek q");
-    assert_eq!(stdout.lines().count(), 21);
+    assert_eq!(stdout.lines().count(), 101);
     assert!(stderr.contains("there are more"));
     assert_eq!(lq.stats("q").ready, 2500);
 }
