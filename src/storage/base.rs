@@ -1,4 +1,5 @@
-//! The LMDB file: the store of record, as of the last checkpoint. Nothing else calls LMDB.
+//! The LMDB file: the store of record, as of the last checkpoint. Nothing else calls LMDB,
+//! which only writes: see `snapshot`.
 //!
 //! LMDB runs without its own locks, under the store's. Its locks lose commits when a process opens
 //! the file twice, or when two containers each have a PID 1. Every value ends in a checksum of the
@@ -11,13 +12,14 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use lmdb::{Cursor, Database, Environment, EnvironmentFlags as Flags, Transaction, WriteFlags};
-use lmdb_sys::{MDB_LAST, MDB_PREV, MDB_SET_RANGE};
+use lmdb::{Database, Environment, EnvironmentFlags as Flags, Transaction, WriteFlags};
 use serde::{Deserialize, Serialize};
 
 use super::directory::{DATA, Directory, sync_directory};
 use super::host::Host;
+use super::layout::admits;
 use super::record::entry_checksum;
+use super::snapshot::{Map, Snapshot};
 use super::{linux, random};
 use crate::error::{Error, ErrorKind, IoContext, Result};
 
@@ -76,7 +78,8 @@ impl Base {
         first: Generation,
     ) -> Result<Self> {
         let (path, file) = (directory.join(name), directory.create(name)?);
-        let mut base = Self { lmdb: Some(Lmdb::open(&path)?), path, file, is_named_on_disk: true };
+        let mut base =
+            Self { lmdb: Some(Lmdb::open(&path, &file)?), path, file, is_named_on_disk: true };
         base.write(host, std::iter::empty(), Extent::default(), Some(first)).map(|()| base)
     }
 
@@ -86,8 +89,7 @@ impl Base {
     }
 
     pub fn snapshot(&mut self) -> Result<Snapshot<'_>> {
-        let lmdb = self.mapped_with_room_for(0)?;
-        Ok(Snapshot { txn: lmdb.env.begin_ro_txn().map_err(translate)?, db: lmdb.db })
+        self.mapped_with_room_for(0)?.map.snapshot()
     }
 
     /// Applies `updates` in one synced transaction. Puts must come last, in the order of their keys.
@@ -145,14 +147,15 @@ impl Base {
 
     fn mapped_with_room_for(&mut self, growth: u64) -> Result<&Lmdb> {
         // A failed resize leaves the environment unusable, so it is put back only on success.
-        let lmdb = match self.lmdb.take() {
+        let mut lmdb = match self.lmdb.take() {
             Some(lmdb) => lmdb,
             None => self.open_checked()?,
         };
         let needed = lmdb.used_bytes()? + growth;
-        if needed > lmdb.env.info().map_err(translate)?.map_size() as u64 {
-            let size = (needed + needed / 8).next_multiple_of(MAP_STEP_BYTES);
-            lmdb.env.set_map_size(size as usize).map_err(translate)?;
+        if needed > lmdb.map.len() as u64 {
+            let size = (needed + needed / 8).next_multiple_of(MAP_STEP_BYTES) as usize;
+            lmdb.env.set_map_size(size).map_err(translate)?;
+            lmdb.map.resize(size).cannot("map data.mdb")?;
         }
         Ok(self.lmdb.insert(lmdb))
     }
@@ -167,7 +170,7 @@ impl Base {
             ));
         }
         let length = self.length()?;
-        let lmdb = (length > 0).then(|| Lmdb::open(&self.path)).transpose()?;
+        let lmdb = (length > 0).then(|| Lmdb::open(&self.path, &self.file)).transpose()?;
         match lmdb {
             Some(lmdb) if lmdb.used_bytes()? <= length => Ok(lmdb),
             _ => Err(Error::corrupt(format_args!("its data.mdb is cut short, at {length} bytes"))),
@@ -179,10 +182,12 @@ struct Lmdb {
     env: Environment,
     db: Database,
     page_bytes: u64,
+    /// For reading. No larger than LMDB's own, whose address LMDB keeps to itself.
+    map: Map,
 }
 
 impl Lmdb {
-    fn open(path: &std::path::Path) -> Result<Self> {
+    fn open(path: &std::path::Path, file: &File) -> Result<Self> {
         let _plugs = linux::plug_closed_streams();
         let env = Environment::new()
             .set_flags(Flags::NO_SUB_DIR | Flags::NO_LOCK | Flags::NO_TLS)
@@ -194,7 +199,9 @@ impl Lmdb {
         unsafe { lmdb_sys::mdb_env_get_fd(env.env(), &mut descriptor) };
         linux::close_on_exec(descriptor).cannot("open data.mdb")?;
         let page_bytes = env.stat().map_err(translate)?.page_size().into();
-        Ok(Self { db: env.open_db(None).map_err(translate)?, env, page_bytes })
+        let map =
+            Map::new(file, MAP_STEP_BYTES as usize, page_bytes as usize).cannot("map data.mdb")?;
+        Ok(Self { db: env.open_db(None).map_err(translate)?, env, page_bytes, map })
     }
 
     fn used_bytes(&self) -> Result<u64> {
@@ -213,19 +220,24 @@ impl Lmdb {
             let value = postcard::to_allocvec(&generation).expect("integers always encode");
             self.put(&mut txn, GENERATION_KEY, &value, WriteFlags::empty())?;
         }
-        let last_key =
-            match txn.open_ro_cursor(self.db).map_err(translate)?.get(None, None, MDB_LAST) {
-                Ok((Some(key), _)) => key.to_vec(),
-                other => optional(other).map(|_| Vec::new())?,
-            };
+        let before = self.map.snapshot()?;
+        let (last_key, mut checked) = (before.last_key()?, None);
         for update in updates {
-            match update? {
-                (key, None) => optional(txn.del(self.db, &key, None)).map(drop)?,
+            let (key, value) = update?;
+            // LMDB would crash on a damaged page, or make copies of it that look sound.
+            if !checked.is_some_and(|bounds| admits(bounds, &key)) {
+                checked = Some(before.bounds_around(&key)?);
+            }
+            match value {
+                None => match txn.del(self.db, &key, None) {
+                    Ok(()) | Err(lmdb::Error::NotFound) => {}
+                    Err(error) => return Err(translate(error)),
+                },
                 // Appending fills pages. An ordinary insert would leave them half empty.
-                (key, Some(value)) if *key > *last_key => {
+                Some(value) if *key > *last_key => {
                     self.put(&mut txn, &key, &value, WriteFlags::APPEND)?;
                 }
-                (key, Some(value)) => self.put(&mut txn, &key, &value, WriteFlags::empty())?,
+                Some(value) => self.put(&mut txn, &key, &value, WriteFlags::empty())?,
             }
         }
         host.commit_lmdb(Box::new(|| txn.commit())).map_err(translate)
@@ -243,75 +255,6 @@ impl Lmdb {
         body.copy_from_slice(value);
         checksum.copy_from_slice(&entry_checksum(key, value).to_le_bytes());
         Ok(())
-    }
-}
-
-/// A read-only view, valid while the store's lock is held.
-pub struct Snapshot<'a> {
-    txn: lmdb::RoTransaction<'a>,
-    db: Database,
-}
-
-impl Snapshot<'_> {
-    pub fn generation(&self) -> Result<Generation> {
-        (self.get(GENERATION_KEY)?.and_then(|value| postcard::from_bytes(value).ok()))
-            .ok_or_else(|| Error::corrupt("its data.mdb names no generation"))
-    }
-
-    #[cfg(feature = "cli")]
-    pub fn last_key(&self) -> Result<Vec<u8>> {
-        let cursor = self.txn.open_ro_cursor(self.db).map_err(translate)?;
-        let (key, stored) = cursor.get(None, None, MDB_LAST).map_err(translate)?;
-        let key = key.unwrap_or_default();
-        verified(key, stored).map(|_| key.to_vec())
-    }
-
-    pub fn contains(&self, key: &[u8]) -> Result<bool> {
-        Ok(optional(self.txn.get(self.db, &key))?.is_some())
-    }
-
-    pub fn get(&self, key: &[u8]) -> Result<Option<&[u8]>> {
-        match optional(self.txn.get(self.db, &key))? {
-            Some(stored) => verified(key, stored).map(Some),
-            None => self.seek(key).map(|_| None),
-        }
-    }
-
-    /// Tells apart the pages that keys are on, or would go on.
-    pub fn page_of(&self, key: &[u8]) -> Result<Option<usize>> {
-        Ok(self.seek(key)?.map(|(neighbour, _)| neighbour.as_ptr().addr() / 4096))
-    }
-
-    /// The first entry at or after `from`.
-    ///
-    /// A damaged key could make a search pass over an entry. The answer is proved instead: the two
-    /// entries that the search ended between must be sound, and lie on either side of `from`.
-    pub fn seek(&self, from: &[u8]) -> Result<Option<(&[u8], &[u8])>> {
-        let cursor = self.txn.open_ro_cursor(self.db).map_err(translate)?;
-        let step = |key, call| match optional(cursor.get(key, None, call))? {
-            Some((Some(key), stored)) => Ok(Some((key, verified(key, stored)?))),
-            _ => Ok::<_, Error>(None),
-        };
-        let found = step(Some(from), MDB_SET_RANGE)?;
-        let before = step(None, if found.is_some() { MDB_PREV } else { MDB_LAST })?;
-        if found.is_some_and(|(key, _)| key < from) || before.is_some_and(|(key, _)| key >= from) {
-            return Err(Error::corrupt("the keys in its data.mdb are out of order"));
-        }
-        Ok(found)
-    }
-}
-
-pub fn verified<'a>(key: &[u8], stored: &'a [u8]) -> Result<&'a [u8]> {
-    match stored.split_last_chunk() {
-        Some((value, &sum)) if entry_checksum(key, value) == u32::from_le_bytes(sum) => Ok(value),
-        _ => Err(Error::corrupt("an entry in its data.mdb fails its checksum")),
-    }
-}
-
-fn optional<T>(outcome: lmdb::Result<T>) -> Result<Option<T>> {
-    match outcome {
-        Err(lmdb::Error::NotFound) => Ok(None),
-        other => other.map(Some).map_err(translate),
     }
 }
 

@@ -7,6 +7,7 @@ use std::borrow::Cow;
 
 use super::base::{Extent, Generation, Update};
 use super::index::Index;
+use super::layout::admits;
 use super::locked::Locked;
 use super::log::{FIRST_RECORD, Log, Position, first_tail};
 use super::txn::Changes;
@@ -63,7 +64,7 @@ impl Locked<'_> {
         let keys: Vec<&[u8]> = lengths(&self.index).map(|(key, _)| key).collect();
         let (base, mut pages) = (self.private.base.snapshot()?, 0);
         for pair in keys.windows(2).step_by(ONE_IN) {
-            pages += ONE_IN * usize::from(base.page_of(pair[0])? != base.page_of(pair[1])?);
+            pages += ONE_IN * usize::from(!admits(base.bounds_around(pair[0])?, pair[1]));
         }
         Ok(pages > PAGES_IN_MEMORY)
     }

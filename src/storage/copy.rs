@@ -11,12 +11,13 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::base::{Base, Extent, Generation, Snapshot};
+use super::base::{Base, Extent, Generation};
 use super::checkpoint::updates;
 use super::directory::{DATA, Directory, IMPORT, NEW_DATA, NOTES};
 use super::locked::Locked;
 use super::log::LogFile;
 use super::notes::{GIVEN_UP, noted_keys};
+use super::snapshot::Snapshot;
 use super::{Key, Storage, Txn, successor};
 use crate::error::{Error, ErrorKind, IoContext, Result};
 
@@ -55,7 +56,7 @@ impl<'s> Copier<'s> {
     /// Makes `target` equal to `data.mdb` once its batch is written, and returns holding the lock.
     fn copy_to(&mut self, target: &mut Target) -> Result<Locked<'s>> {
         // Keys that are added later are in the notes.
-        let last = self.storage.lock()?.private.base.snapshot()?.last_key()?;
+        let last = self.storage.lock()?.private.base.snapshot()?.last_key()?.to_vec();
         let mut from = Some(Key::from_slice(&[1]));
         while let Some(start) = from.take() {
             from = self.step(target, |_, base, target| target.take_range(base, start, &last))?;
@@ -180,7 +181,7 @@ impl<'s> Target<'s> {
         self.base.write(&*self.storage.host, updates, extent, generation)
     }
 
-    /// A damaged page can hide entries from LMDB, and only their count shows that they are missing.
+    /// An old copy of a page can pass for the page, and then only the count shows what is missing.
     fn check_count(&mut self, expected: usize) -> Result<()> {
         match self.base.entry_count()? {
             found if found == expected => Ok(()),

@@ -8,6 +8,8 @@ use std::cell::Cell;
 
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::key::precedes;
+
 /// An offset into the arena. Zero is no node.
 ///
 /// A node is its three `Spot` fields, its shape (its key's length, and above that its height) and
@@ -231,19 +233,6 @@ impl<'a> Index<'a> {
     fn set(&mut self, at: usize, value: usize) {
         self.arena[at..at + WORD].copy_from_slice(&(value as u32).to_le_bytes());
     }
-}
-
-/// `a < b`. Keys are short and searches compare many, so this avoids the call to `memcmp`.
-fn precedes(mut a: &[u8], mut b: &[u8]) -> bool {
-    while let (Some((x, rest_a)), Some((y, rest_b))) =
-        (a.split_first_chunk(), b.split_first_chunk())
-    {
-        if x != y {
-            return u64::from_be_bytes(*x) < u64::from_be_bytes(*y);
-        }
-        (a, b) = (rest_a, rest_b);
-    }
-    a.iter().lt(b)
 }
 
 fn spares_for(key: &[u8]) -> Option<usize> {

@@ -8,11 +8,12 @@ use std::sync::atomic::{Ordering::SeqCst, fence};
 use std::time::Duration;
 
 use super::Storage;
-use super::base::{Base, Extent, Snapshot};
+use super::base::{Base, Extent};
 use super::index::{Index, Spot};
 use super::log::{FIRST_RECORD, LOG_BYTES, Log, Position};
 use super::record::{self, Tail};
 use super::shared::LogState;
+use super::snapshot::Snapshot;
 use super::txn::{Changes, Txn};
 use crate::error::{Error, ErrorKind, Result};
 use crate::mutex::lock;
@@ -126,7 +127,6 @@ impl<'a> Locked<'a> {
         let before = self.tail();
         let base = self.private.base.snapshot()?;
         index_record(&mut self.index, &base, self.log.bytes(), before, after)?;
-        drop(base);
         self.publish(self.state.written().generation(), after, is_promised);
         Ok(())
     }

@@ -19,6 +19,8 @@ mod host;
 #[cfg(feature = "cli")]
 mod image;
 mod index;
+mod key;
+mod layout;
 pub mod linux;
 mod lock;
 mod locked;
@@ -31,6 +33,7 @@ pub mod record;
 mod recovery;
 mod shared;
 mod signals;
+mod snapshot;
 mod sync;
 mod txn;
 
@@ -40,10 +43,11 @@ use std::time::Duration;
 
 pub use base::CHUNK_BYTES;
 pub use host::{Host, Micros, RealHost, micros};
+pub use key::{Key, successor};
 pub use log::Position;
 pub use presence::{Presence, TOKENS};
 pub use signals::{Signals, Stop, Subscription, Topic};
-pub use txn::{Key, Txn, successor};
+pub use txn::Txn;
 #[cfg(feature = "cli")]
 pub use {
     directory::{check_exists, is_store, move_store},

@@ -1,12 +1,6 @@
-//! Reads `data.mdb` without LMDB, which trusts its pages and crashes on damaged ones.
+//! Checks the whole of `data.mdb`, and reads what is left of it however it is damaged.
 //!
-//! ```text
-//! page = number:u64 _:u16 kind:u16 lower:u16 upper:u16 offset:u16* ... node*
-//! node = size:u32 flags:u16 key_length:u16 key data     (in a branch, size and flags are a page)
-//! ```
-//!
-//! Pages 0 and 1 each name the roots of two trees: the free pages, and the entries. Numbers are in
-//! the machine's byte order. One walk checks all of it, and lists the leaves for later reads.
+//! One walk checks both trees, and lists the leaves for later reads.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
@@ -15,37 +9,17 @@ use std::os::unix::fs::FileExt;
 use std::rc::Rc;
 
 use super::Key;
-use super::base::verified;
+use super::layout::{
+    ALL_KEYS, BRANCH, Bounds, Data, HEADER_BYTES, LEAF, MAIN_TREE, META_BYTES, Meta, Node, Page,
+    number, verified,
+};
 
-const HEADER_BYTES: usize = 16;
-const NODE_HEADER_BYTES: usize = 8;
-const BRANCH: usize = 1;
-const LEAF: usize = 2;
-const OVERFLOW: usize = 4;
 const META: usize = 8;
-/// A node's data is the number of the first of its overflow pages.
-const BIG_DATA: usize = 1;
 const MAGIC: usize = 0xbeef_c0de;
-const META_BYTES: usize = 152;
 const FREE_TREE: usize = 40;
-const MAIN_TREE: usize = 88;
 /// Integer keys, and the mark of an environment that has no directory.
 const FREE_TREE_FLAGS: usize = 0x4008;
-const NO_PAGE: usize = usize::MAX;
-const MAX_DEPTH: usize = 32;
 const CACHED_PAGES: usize = 1024;
-
-fn number(bytes: &[u8], at: usize, width: usize) -> usize {
-    let field = &bytes[at..at + width];
-    match width {
-        2 => u16::from_ne_bytes(field.try_into().expect("2 bytes")).into(),
-        4 => u32::from_ne_bytes(field.try_into().expect("4 bytes")) as usize,
-        _ => u64::from_ne_bytes(field.try_into().expect("8 bytes")) as usize,
-    }
-}
-
-#[derive(Clone, Copy)]
-struct Meta([u8; META_BYTES]);
 
 impl Meta {
     fn read(file: &File, offset: usize) -> Option<Self> {
@@ -63,50 +37,6 @@ impl Meta {
         metas.sort_by_key(|meta| std::cmp::Reverse(meta.map(Self::transaction)));
         (second.map_or(4096, |(page_bytes, _)| page_bytes), metas)
     }
-
-    fn page_count(self) -> usize {
-        number(&self.0, 136, 8).saturating_add(1)
-    }
-
-    fn transaction(self) -> usize {
-        number(&self.0, 144, 8)
-    }
-}
-
-#[derive(Clone, Copy)]
-struct Node<'p> {
-    size: usize,
-    flags: usize,
-    key: &'p [u8],
-    /// From the key's end to the page's.
-    rest: &'p [u8],
-}
-
-impl Node<'_> {
-    fn child(self) -> usize {
-        self.size | self.flags << 32
-    }
-
-    fn bytes_in(self, kind: usize) -> usize {
-        let data = if kind == BRANCH {
-            0
-        } else if self.flags == BIG_DATA {
-            8
-        } else {
-            self.size
-        };
-        (NODE_HEADER_BYTES + self.key.len() + data).next_multiple_of(2)
-    }
-}
-
-/// A page's nodes, with `None` for one that does not lie within it.
-fn nodes(page: &[u8]) -> impl Iterator<Item = Option<Node<'_>>> {
-    (HEADER_BYTES..number(page, 12, 2).min(page.len() - 1)).step_by(2).map(|at| {
-        let (header, rest) =
-            page.get(number(page, at, 2)..)?.split_at_checked(NODE_HEADER_BYTES)?;
-        let (key, rest) = rest.split_at_checked(number(header, 6, 2))?;
-        Some(Node { size: number(header, 0, 4), flags: number(header, 4, 2), key, rest })
-    })
 }
 
 pub struct Pages {
@@ -205,22 +135,22 @@ impl Pages {
 
     /// A node's data, and the overflow pages that it takes.
     fn data(&self, node: Node) -> Option<(Vec<u8>, std::ops::Range<usize>)> {
-        if node.flags == 0 {
-            return Some((node.rest.get(..node.size)?.to_vec(), 0..0));
-        }
-        let first = number(node.rest.get(..8).filter(|_| node.flags == BIG_DATA)?, 0, 8);
+        let (first, size) = match node.data()? {
+            Data::Inline(data) => return Some((data.to_vec(), 0..0)),
+            Data::Overflow { page, size } => (page, size),
+        };
         let header = self.read(first, HEADER_BYTES).ok()?;
-        let (count, bytes) = (number(&header, 12, 4), HEADER_BYTES + node.size);
-        let is_sound = (number(&header, 0, 8), number(&header, 10, 2)) == (first, OVERFLOW)
-            && bytes <= count * self.page_bytes
-            && ((first + count) * self.page_bytes) as u64 <= self.file.metadata().ok()?.len();
-        let data = is_sound.then(|| self.read(first, bytes).ok())??.split_off(HEADER_BYTES);
+        let count = Page(&header).overflow_count(first, size, self.page_bytes)?;
+        if ((first + count) * self.page_bytes) as u64 > self.file.metadata().ok()?.len() {
+            return None;
+        }
+        let data = self.read(first, HEADER_BYTES + size).ok()?.split_off(HEADER_BYTES);
         Some((data, first..first + count))
     }
 
     fn value(&self, node: Node) -> Option<Vec<u8>> {
         let (mut stored, _) = self.data(node)?;
-        stored.truncate(verified(node.key, &stored).ok()?.len());
+        stored.truncate(verified(node.key, &stored)?.len());
         Some(stored)
     }
 
@@ -235,7 +165,7 @@ impl Pages {
 
     pub fn get_from(&self, page: usize, key: &[u8]) -> Option<Vec<u8>> {
         let page = self.leaf(page);
-        nodes(&page).flatten().find(|node| node.key == key).and_then(|node| self.value(node))
+        Page(&page).nodes().find(|node| node.key == key).and_then(|node| self.value(node))
     }
 
     /// The sound entries under `prefix` on the unplaced pages, each with a page that has it.
@@ -243,10 +173,9 @@ impl Pages {
         let mut found = BTreeMap::new();
         for &page in &self.unplaced {
             let bytes = self.leaf(page);
-            if (number(&bytes, 0, 8), number(&bytes, 10, 2)) == (page, LEAF) {
+            if Page(&bytes).is(page, LEAF) {
                 let wanted = |it: &Node| it.key.starts_with(prefix) && self.value(*it).is_some();
-                found
-                    .extend(nodes(&bytes).flatten().filter(wanted).map(|it| (it.key.into(), page)));
+                found.extend(Page(&bytes).nodes().filter(wanted).map(|it| (it.key.into(), page)));
             }
         }
         found
@@ -255,8 +184,8 @@ impl Pages {
     pub fn entries_from(&self, from: Key) -> impl Iterator<Item = (Key, Vec<u8>)> {
         self.leaves[self.position_of(&from)..].iter().flat_map(move |&(_, page)| {
             let (page, from) = (self.leaf(page), from.clone());
-            (0..nodes(&page).count()).filter_map(move |at| {
-                let node = nodes(&page).nth(at)?.filter(|node| *node.key >= *from)?;
+            (0..Page(&page).node_count()).filter_map(move |at| {
+                let node = Page(&page).node(at).filter(|node| *node.key >= *from)?;
                 Some((node.key.into(), self.value(node)?))
             })
         })
@@ -270,9 +199,6 @@ struct Walk<'p> {
     entries: usize,
     faults: Vec<String>,
 }
-
-/// The keys that a page may hold: from the first up to, but not including, the second.
-type Bounds<'k> = (&'k [u8], Option<&'k [u8]>);
 
 impl Walk<'_> {
     fn fault(&mut self, page: usize, what: impl std::fmt::Display) {
@@ -292,12 +218,10 @@ impl Walk<'_> {
 
     /// Says whether the tree is sound.
     fn tree(&mut self, meta: Meta, tree: usize) -> bool {
-        let [depth, entries, root] =
-            [(6, 2), (32, 8), (40, 8)].map(|(at, width)| number(&meta.0, tree + at, width));
-        let faults_before = self.faults.len();
+        let (entries, faults_before) = (number(&meta.0, tree + 32, 8), self.faults.len());
         self.entries = 0;
-        if root != NO_PAGE {
-            self.page(root, tree, depth.min(MAX_DEPTH), (&[], None));
+        if let Some((root, depth)) = meta.root(tree) {
+            self.page(root, tree, depth, ALL_KEYS);
         }
         if self.entries != entries && self.faults.len() == faults_before {
             self.faults
@@ -306,40 +230,30 @@ impl Walk<'_> {
         self.faults.len() == faults_before
     }
 
-    fn page(&mut self, page: usize, tree: usize, depth: usize, (low, high): Bounds) {
+    fn page(&mut self, page: usize, tree: usize, depth: usize, bounds: Bounds) {
         let kind = if depth == 1 { LEAF } else { BRANCH };
         let bytes = match self.pages.read(page, self.pages.page_bytes) {
-            Ok(bytes)
-                if depth > 0 && (number(&bytes, 0, 8), number(&bytes, 10, 2)) == (page, kind) =>
-            {
-                bytes
-            }
+            Ok(bytes) if depth > 0 && Page(&bytes).is(page, kind) => bytes,
             Ok(_) => return self.fault(page, "is not the page that its tree expects"),
             Err(what) => return self.fault(page, what),
         };
         if !self.take(page) {
             return;
         }
-        let all: Vec<_> = nodes(&bytes).collect();
-        let nodes: Vec<Node> = all.iter().flatten().copied().collect();
-        let (lower, upper) = (number(&bytes, 12, 2), number(&bytes, 14, 2));
-        let used: usize = nodes.iter().map(|node| node.bytes_in(kind)).sum();
-        // The first key of a branch is empty, and those of the free tree do not sort as bytes.
-        let keys = nodes.iter().skip(usize::from(kind == BRANCH)).map(|node| node.key);
-        let is_in_order = tree == FREE_TREE
-            || (keys.clone().is_sorted_by(|a, b| a < b)
-                && keys.clone().all(|key| low <= key && high.is_none_or(|high| key < high)));
-        let is_laid_out = lower <= upper && lower % 2 == 0 && upper + used == bytes.len();
-        if nodes.len() != all.len() || !is_laid_out || !is_in_order {
+        let contents = Page(&bytes);
+        // The keys of the free tree do not sort as bytes.
+        let is_in_order =
+            tree == FREE_TREE || (contents.is_sorted() && contents.lies_within(bounds));
+        if !contents.is_laid_out() || !is_in_order {
             self.fault(page, "is damaged");
         }
         if kind == LEAF {
-            return self.leaf(page, tree, &nodes);
+            return self.leaf(page, tree, &contents.nodes().collect::<Vec<_>>());
         }
-        for (at, node) in nodes.iter().enumerate() {
-            let bounds =
-                (if at == 0 { low } else { node.key }, nodes.get(at + 1).map(|it| it.key).or(high));
-            self.page(node.child(), tree, depth - 1, bounds);
+        for at in 0..contents.node_count() {
+            if let Some(node) = contents.node(at) {
+                self.page(node.child(), tree, depth - 1, contents.bounds_of_child(at, bounds));
+            }
         }
     }
 
@@ -350,7 +264,7 @@ impl Walk<'_> {
             let is_sound = self.pages.data(node).is_some_and(|(data, mut overflow)| {
                 let is_whole = match tree {
                     FREE_TREE => node.key.len() == 8 && self.take_free_pages(&data),
-                    _ => verified(node.key, &data).is_ok(),
+                    _ => verified(node.key, &data).is_some(),
                 };
                 is_whole && overflow.all(|page| self.take(page))
             });
@@ -377,7 +291,7 @@ impl Walk<'_> {
         let faults = self.faults.len();
         for page in 2..self.is_taken.len() {
             if !self.is_taken[page] {
-                self.page(page, MAIN_TREE, 1, (&[], None));
+                self.page(page, MAIN_TREE, 1, ALL_KEYS);
             }
         }
         self.faults.truncate(faults);

@@ -62,7 +62,6 @@ impl Locked<'_> {
             index_record(&mut self.index, &base, log, tail, after)?;
             tail = after;
         }
-        drop(base);
         let lost_a_published_record =
             Position::new(generation.number, tail.offset) < self.state.written();
         if lost_a_published_record || tail.was_synced_past(log) {

@@ -6,25 +6,14 @@
 use std::collections::BTreeMap;
 use std::ops::Bound::{Included, Unbounded};
 
-use smallvec::SmallVec;
-
-use super::base::Snapshot;
 use super::index::Index;
+use super::key::{Key, successor};
 use super::log::{FIRST_RECORD, Log, Position};
 use super::record::Change;
 use super::shared::Header;
 use super::signals::{Subscription, Topic};
+use super::snapshot::Snapshot;
 use crate::error::Result;
-
-/// From 1 to 511 bytes, the first of which is not zero.
-pub type Key = SmallVec<[u8; 40]>;
-
-/// The first key after `key`.
-pub fn successor(key: &[u8]) -> Key {
-    let mut next = Key::from_slice(key);
-    next.push(0);
-    next
-}
 
 /// What a transaction wants done.
 #[derive(Default)]

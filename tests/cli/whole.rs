@@ -136,9 +136,22 @@ fn a_copy_does_not_drop_what_a_damaged_branch_hides() {
     branch[12..14].copy_from_slice(&end_of_children.to_ne_bytes());
     fs::write(lq.path("bad/data.mdb"), bytes).unwrap();
 
+    lq.fails("lq backup copy --store bad", 1, "data.mdb is damaged");
+    lq.fails("lq compact --store bad", 1, "data.mdb is damaged");
+    lq.fails("lq export --salvage --store bad >rescued", 1, "1000 messages");
+}
+
+#[test]
+fn a_copy_must_have_as_many_entries_as_the_original_counts() {
+    let lq = Scratch::new();
+    lq.ok("export LQ_STORE=bad; seq 100 | lq enqueue jobs --lines; lq compact");
+    let mut bytes = fs::read(lq.path("bad/data.mdb")).unwrap();
+    // The count is at byte 120 of each meta page.
+    bytes.chunks_mut(4096).take(2).for_each(|meta| meta[122] = 1);
+    fs::write(lq.path("bad/data.mdb"), bytes).unwrap();
+
     lq.fails("lq backup copy --store bad", 1, "entries");
     lq.fails("lq compact --store bad", 1, "entries");
-    lq.fails("lq export --salvage --store bad >rescued", 1, "1000 messages");
 }
 
 #[test]

@@ -10,6 +10,7 @@ mod limits;
 mod power_cuts;
 #[path = "../support/stage.rs"]
 mod stage;
+mod structure;
 #[path = "../support/mod.rs"]
 mod support;
 mod syscalls;

@@ -1,0 +1,185 @@
+//! Reads of `data.mdb`, which prove their answers, so that damage is an error and not a missing entry.
+//!
+//! A page is used only if it is laid out as LMDB leaves one, is sorted, and lies between the keys
+//! that led to it. A damaged key could still make a search pass over its entry, so the two entries
+//! that a search ends between must pass their checksums.
+
+use std::cell::Cell;
+use std::fs::File;
+use std::io;
+
+use memmap2::{MmapOptions, MmapRaw, RemapOptions};
+
+use super::base::{GENERATION_KEY, Generation};
+use super::key::precedes;
+use super::layout::{
+    ALL_KEYS, BRANCH, Bounds, Data, HEADER_BYTES, LEAF, MAIN_TREE, META_BYTES, Meta, Page, verified,
+};
+use crate::error::{Error, Result};
+
+const REMEMBERED_PAGES: usize = 1024;
+
+pub struct Map {
+    raw: MmapRaw,
+    page_bytes: usize,
+    /// Pages that were found laid out and sorted, each with the transaction of LMDB's as of which.
+    sound: Box<[Cell<(usize, usize)>]>,
+}
+
+impl Map {
+    pub fn new(file: &File, bytes: usize, page_bytes: usize) -> io::Result<Self> {
+        let raw = MmapOptions::new().len(bytes).map_raw_read_only(file)?;
+        Ok(Self {
+            raw,
+            page_bytes,
+            sound: vec![Cell::new((usize::MAX, 0)); REMEMBERED_PAGES].into(),
+        })
+    }
+
+    pub fn len(&self) -> usize {
+        self.raw.len()
+    }
+
+    pub fn resize(&mut self, bytes: usize) -> io::Result<()> {
+        // SAFETY: nothing borrows from the map, and reads stay within the pages that the file has.
+        unsafe { self.raw.remap(bytes, RemapOptions::new().may_move(true)) }
+    }
+
+    /// The file must be as long as its meta page says.
+    pub fn snapshot(&self) -> Result<Snapshot<'_>> {
+        let meta = |page| {
+            let bytes = self.bytes(page, META_BYTES, 2).filter(|_| self.page_bytes >= META_BYTES);
+            bytes.and_then(|it| it.try_into().ok()).map(Meta).ok_or_else(|| damaged(page))
+        };
+        let (first, second) = (meta(0)?, meta(1)?);
+        let newer = if second.transaction() > first.transaction() { second } else { first };
+        let (transaction, page_count) = (newer.transaction(), newer.page_count());
+        Ok(Snapshot { map: self, transaction, page_count, root: newer.root(MAIN_TREE) })
+    }
+
+    /// The `length` bytes from the start of `page`, if they are among the first `page_count` pages.
+    fn bytes(&self, page: usize, length: usize, page_count: usize) -> Option<&[u8]> {
+        let start = page.checked_mul(self.page_bytes)?;
+        let limit = page_count.saturating_mul(self.page_bytes).min(self.raw.len());
+        // SAFETY: the range is mapped. Only the holder of the store's lock writes the file, and
+        // LMDB leaves alone the pages of its newest transaction.
+        (start.checked_add(length)? <= limit)
+            .then(|| unsafe { std::slice::from_raw_parts(self.raw.as_ptr().add(start), length) })
+    }
+}
+
+/// A read-only view, valid while the store's lock is held.
+pub struct Snapshot<'a> {
+    map: &'a Map,
+    transaction: usize,
+    page_count: usize,
+    root: Option<(usize, usize)>,
+}
+
+struct Leaf<'a> {
+    page: Page<'a>,
+    bounds: Bounds<'a>,
+}
+
+type Entry<'a> = (&'a [u8], &'a [u8]);
+
+impl<'a> Snapshot<'a> {
+    pub fn generation(&self) -> Result<Generation> {
+        (self.get(GENERATION_KEY)?.and_then(|value| postcard::from_bytes(value).ok()))
+            .ok_or_else(|| Error::corrupt("its data.mdb names no generation"))
+    }
+
+    /// Empty if there is none.
+    pub fn last_key(&self) -> Result<&'a [u8]> {
+        Ok(self.last_entry(&self.leaf(|_| true)?)?.map_or(&[], |(key, _)| key))
+    }
+
+    /// Checks no checksum, so a damaged entry may count or not.
+    pub fn contains(&self, key: &[u8]) -> Result<bool> {
+        let page = self.leaf_for(key)?.page;
+        let at = page.partition_point(|it| precedes(it, key));
+        Ok(at < page.node_count() && page.node(at).is_some_and(|node| node.key == key))
+    }
+
+    pub fn get(&self, key: &[u8]) -> Result<Option<&'a [u8]>> {
+        Ok(self.seek(key)?.filter(|(found, _)| *found == key).map(|(_, value)| value))
+    }
+
+    /// Those of the page that a key is on, or would go on.
+    pub fn bounds_around(&self, key: &[u8]) -> Result<Bounds<'a>> {
+        self.leaf_for(key).map(|leaf| leaf.bounds)
+    }
+
+    /// The first entry at or after `from`.
+    pub fn seek(&self, from: &[u8]) -> Result<Option<Entry<'a>>> {
+        let leaf = self.leaf_for(from)?;
+        let (at, (low, high)) = (leaf.page.partition_point(|key| precedes(key, from)), leaf.bounds);
+        let found = if at < leaf.page.node_count() {
+            Some(self.entry(&leaf, at)?)
+        } else {
+            high.map(|high| self.entry(&self.leaf_for(high)?, 0)).transpose()?
+        };
+        if found.is_some_and(|(key, _)| key == from) {
+            return Ok(found);
+        } else if at > 0 {
+            self.entry(&leaf, at - 1)?;
+        } else if !low.is_empty() {
+            self.last_entry(&self.leaf(|first| precedes(first, low))?)?;
+        }
+        Ok(found)
+    }
+
+    fn leaf_for(&self, key: &[u8]) -> Result<Leaf<'a>> {
+        self.leaf(|first| !precedes(key, first))
+    }
+
+    /// The last leaf that `may_begin_with` its lower bound.
+    fn leaf(&self, may_begin_with: impl Fn(&[u8]) -> bool) -> Result<Leaf<'a>> {
+        let mut bounds = ALL_KEYS;
+        let Some((mut number, depth)) = self.root else {
+            return Ok(Leaf { page: Page(&[0; HEADER_BYTES]), bounds });
+        };
+        for _ in 1..depth {
+            let branch = self.page(number, BRANCH, bounds)?;
+            let at = branch.partition_point(&may_begin_with) - 1;
+            bounds = branch.bounds_of_child(at, bounds);
+            number = branch.node(at).ok_or_else(|| damaged(number))?.child();
+        }
+        Ok(Leaf { page: self.page(number, LEAF, bounds)?, bounds })
+    }
+
+    fn page(&self, number: usize, kind: usize, bounds: Bounds) -> Result<Page<'a>> {
+        let (memo, now) = (&self.map.sound[number % REMEMBERED_PAGES], (number, self.transaction));
+        let is_sound = |page: &Page| {
+            page.is(number, kind)
+                && (memo.get() == now || (page.is_laid_out() && page.is_sorted()))
+                && page.lies_within(bounds)
+        };
+        let page = self.map.bytes(number, self.map.page_bytes, self.page_count).map(Page);
+        page.filter(is_sound).inspect(|_| memo.set(now)).ok_or_else(|| damaged(number))
+    }
+
+    fn last_entry(&self, leaf: &Leaf<'a>) -> Result<Option<Entry<'a>>> {
+        leaf.page.node_count().checked_sub(1).map(|last| self.entry(leaf, last)).transpose()
+    }
+
+    fn entry(&self, leaf: &Leaf<'a>, at: usize) -> Result<Entry<'a>> {
+        let entry = leaf.page.node(at).and_then(|node| {
+            let stored = match node.data()? {
+                Data::Inline(stored) => stored,
+                Data::Overflow { page, size } => {
+                    let pages = self.map.bytes(page, HEADER_BYTES + size, self.page_count)?;
+                    Page(pages).overflow_count(page, size, self.map.page_bytes)?;
+                    &pages[HEADER_BYTES..]
+                }
+            };
+            Some((node.key, verified(node.key, stored)?))
+        });
+        entry.ok_or_else(|| Error::corrupt("an entry in its data.mdb fails its checksum"))
+    }
+}
+
+#[cold]
+fn damaged(page: usize) -> Error {
+    Error::corrupt(format_args!("page {page} of its data.mdb is damaged"))
+}
