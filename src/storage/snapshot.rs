@@ -17,23 +17,28 @@ use super::layout::{
 };
 use crate::error::{Error, Result};
 
-const REMEMBERED_PAGES: usize = 1024;
+const REMEMBERED_LINKS: usize = 256;
+
+/// The way to a page, as of one of LMDB's transactions.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Link {
+    transaction: usize,
+    parent: usize,
+    at: usize,
+    page: usize,
+}
 
 pub struct Map {
     raw: MmapRaw,
     page_bytes: usize,
-    /// Pages that were found laid out and sorted, each with the transaction of LMDB's as of which.
-    sound: Box<[Cell<(usize, usize)>]>,
+    /// Some of the links whose pages have been checked.
+    sound: Box<[Cell<Link>]>,
 }
 
 impl Map {
     pub fn new(file: &File, bytes: usize, page_bytes: usize) -> io::Result<Self> {
         let raw = MmapOptions::new().len(bytes).map_raw_read_only(file)?;
-        Ok(Self {
-            raw,
-            page_bytes,
-            sound: vec![Cell::new((usize::MAX, 0)); REMEMBERED_PAGES].into(),
-        })
+        Ok(Self { raw, page_bytes, sound: vec![Cell::default(); REMEMBERED_LINKS].into() })
     }
 
     pub fn len(&self) -> usize {
@@ -136,27 +141,31 @@ impl<'a> Snapshot<'a> {
     /// The last leaf that `may_begin_with` its lower bound.
     fn leaf(&self, may_begin_with: impl Fn(&[u8]) -> bool) -> Result<Leaf<'a>> {
         let mut bounds = ALL_KEYS;
-        let Some((mut number, depth)) = self.root else {
+        let Some((root, depth)) = self.root else {
             return Ok(Leaf { page: Page(&[0; HEADER_BYTES]), bounds });
         };
+        let mut link = Link { transaction: self.transaction, parent: 0, at: 0, page: root };
         for _ in 1..depth {
-            let branch = self.page(number, BRANCH, bounds)?;
+            let branch = self.follow(link, BRANCH, bounds)?;
             let at = branch.partition_point(&may_begin_with) - 1;
+            let page = branch.node(at).ok_or_else(|| damaged(link.page))?.child();
             bounds = branch.bounds_of_child(at, bounds);
-            number = branch.node(at).ok_or_else(|| damaged(number))?.child();
+            link = Link { parent: link.page, at, page, ..link };
         }
-        Ok(Leaf { page: self.page(number, LEAF, bounds)?, bounds })
+        Ok(Leaf { page: self.follow(link, LEAF, bounds)?, bounds })
     }
 
-    fn page(&self, number: usize, kind: usize, bounds: Bounds) -> Result<Page<'a>> {
-        let (memo, now) = (&self.map.sound[number % REMEMBERED_PAGES], (number, self.transaction));
-        let is_sound = |page: &Page| {
-            page.is(number, kind)
-                && (memo.get() == now || (page.is_laid_out() && page.is_sorted()))
-                && page.lies_within(bounds)
-        };
-        let page = self.map.bytes(number, self.map.page_bytes, self.page_count).map(Page);
-        page.filter(is_sound).inspect(|_| memo.set(now)).ok_or_else(|| damaged(number))
+    fn follow(&self, link: Link, kind: usize, bounds: Bounds) -> Result<Page<'a>> {
+        let page = self.map.bytes(link.page, self.map.page_bytes, self.page_count).map(Page);
+        let page = page.filter(|it| it.is(link.page, kind)).ok_or_else(|| damaged(link.page))?;
+        let remembered = &self.map.sound[link.page % REMEMBERED_LINKS];
+        if remembered.get() != link {
+            if !(page.is_laid_out() && page.is_sorted() && page.lies_within(bounds)) {
+                return Err(damaged(link.page));
+            }
+            remembered.set(link);
+        }
+        Ok(page)
     }
 
     fn last_entry(&self, leaf: &Leaf<'a>) -> Result<Option<Entry<'a>>> {
