@@ -76,8 +76,8 @@ class DeniedError(Error):
 
 
 class IOError(Error):
-    """The operating system failed the store. It is no `OSError`, so that a job's handler for its own
-    files does not swallow it."""
+    """The operating system failed the store. It is no `OSError`, so that a job's handler for its
+    own files does not swallow it."""
 
     kind = "io"
 
