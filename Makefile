@@ -2,7 +2,8 @@
 #                 module and the Tcl package for each interpreter that is present
 # make install    installs them under PREFIX (and DESTDIR); make uninstall removes them
 # make test       runs every check, after installing the Debian packages that they need (its parts:
-#                 lint, and test-rust, -python, -lua, -tcl, -languages, -serve, -bridge and -install)
+#                 lint, and test-rust, -python, -lua, -tcl, -languages, -serve, -bridge, -install
+#                 and -releases)
 # make demo       checksums the files of FOLDER with several workers, and kills one midway;
 #                 then kills and resumes a workflow
 # make bench      measures libqueue beside its peers; make figures puts the results in the manual
@@ -10,6 +11,7 @@
 #                 kills the leaders of a RabbitMQ cluster while messages cross it (soak-bridge)
 # make fuzz       fuzzes each parser for two minutes
 # make header     rewrites include/libqueue.h from src/ffi
+# make names      adds new public names to the lists that tests/releases guards
 
 PREFIX     ?= /usr/local
 BINDIR     ?= $(PREFIX)/bin
@@ -55,6 +57,7 @@ TCL_PACKAGE  := $(STAGE)/lib/tcltk/libqueue
 SHELL_SCRIPTS = $(shell grep -rlIE '^\#!.*[/ ](ba)?sh$$' . --exclude-dir=target --exclude-dir=.git)
 
 .PHONY: all library lq lua tcl python install uninstall demo bench figures soak soak-store fuzz header clean
+.PHONY: names test-releases
 .PHONY: lint lint-rust lint-python lint-lua
 .PHONY: test test-packages test-rust test-python test-lua test-tcl test-languages test-install
 .PHONY: test-programs test-servers test-serve rabbitmq test-bridge soak-bridge python-testsuite
@@ -155,7 +158,7 @@ test:
 	$(call side-by-side, test-servers rabbitmq python-testsuite debug-library, test-programs)
 	$(MAKE) debug-all python
 	$(call side-by-side, test-rust test-serve test-install, \
-	    lint test-python test-lua test-tcl test-languages test-bridge)
+	    lint test-python test-lua test-tcl test-languages test-bridge test-releases)
 
 test-programs:
 	$(CARGO) test --locked --no-run
@@ -234,6 +237,12 @@ soak-bridge: $(VENV)/requirements.txt debug-lq rabbitmq
 
 test-install: $(VENV)/requirements.txt debug-all
 	LQ_STAGE="$(DEBUG_STAGE)" $(VENV)/bin/pytest tests/install
+
+test-releases: python debug-all
+	LQ_STAGE="$(DEBUG_STAGE)" $(VENV)/bin/pytest tests/releases
+
+names: python debug-all
+	LQ_STAGE="$(DEBUG_STAGE)" $(VENV)/bin/python tests/releases/names.py
 
 # FOLDER reaches the script through the environment, unexpanded, so that any name works.
 demo: export DEMO_FOLDER := $(value FOLDER)
