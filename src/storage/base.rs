@@ -17,7 +17,6 @@ use serde::{Deserialize, Serialize};
 
 use super::directory::{DATA, Directory, sync_directory};
 use super::host::Host;
-use super::layout::admits;
 use super::record::entry_checksum;
 use super::snapshot::{Map, Snapshot};
 use super::{linux, random};
@@ -90,6 +89,10 @@ impl Base {
 
     pub fn snapshot(&mut self) -> Result<Snapshot<'_>> {
         self.mapped_with_room_for(0)?.map.snapshot()
+    }
+
+    pub fn forget_checks(&self) {
+        self.lmdb.iter().for_each(|lmdb| lmdb.map.forget_checks());
     }
 
     /// Applies `updates` in one synced transaction. Puts must come last, in the order of their keys.
@@ -215,18 +218,21 @@ impl Lmdb {
         updates: impl Iterator<Item = Result<Update<'a>>>,
         generation: Option<Generation>,
     ) -> Result<()> {
+        // LMDB would crash on a damaged page, or make copies of it that look sound.
+        self.map.forget_checks();
+        let before = self.map.snapshot()?;
+        let last_key = before.last_key()?;
         let mut txn = self.env.begin_rw_txn().map_err(translate)?;
         if let Some(generation) = generation {
+            before.check_before_changing(GENERATION_KEY)?;
             let value = postcard::to_allocvec(&generation).expect("integers always encode");
             self.put(&mut txn, GENERATION_KEY, &value, WriteFlags::empty())?;
         }
-        let before = self.map.snapshot()?;
-        let (last_key, mut checked) = (before.last_key()?, None);
         for update in updates {
             let (key, value) = update?;
-            // LMDB would crash on a damaged page, or make copies of it that look sound.
-            if !checked.is_some_and(|bounds| admits(bounds, &key)) {
-                checked = Some(before.bounds_around(&key)?);
+            let is_new_last = *key > *last_key;
+            if !is_new_last {
+                before.check_before_changing(&key)?;
             }
             match value {
                 None => match txn.del(self.db, &key, None) {
@@ -234,7 +240,7 @@ impl Lmdb {
                     Err(error) => return Err(translate(error)),
                 },
                 // Appending fills pages. An ordinary insert would leave them half empty.
-                Some(value) if *key > *last_key => {
+                Some(value) if is_new_last => {
                     self.put(&mut txn, &key, &value, WriteFlags::APPEND)?;
                 }
                 Some(value) => self.put(&mut txn, &key, &value, WriteFlags::empty())?,

@@ -214,6 +214,9 @@ impl Storage {
             target.check_count(count)?;
             logged.iter().for_each(|(key, value)| target.take(key, value.as_deref()));
             target.write(None)?;
+            // Damage can make LMDB's previous state pass for its newest. Elsewhere the generation
+            // tells them apart. Here they are made equal.
+            target.write(Some(first))?;
             target.finish()
         })
     }

@@ -36,6 +36,12 @@ pub fn number(bytes: &[u8], at: usize, width: usize) -> usize {
     }
 }
 
+/// How many overflow pages `size` bytes need. An entry has exactly so many, since no transaction
+/// puts a key twice. A list of free pages may have more.
+pub fn overflow_pages(size: usize, page_bytes: usize) -> usize {
+    (HEADER_BYTES + size).div_ceil(page_bytes)
+}
+
 /// An entry's value, if the checksum at the end of what is stored is right.
 pub fn verified<'a>(key: &[u8], stored: &'a [u8]) -> Option<&'a [u8]> {
     let (value, &sum) = stored.split_last_chunk()?;
@@ -79,10 +85,9 @@ impl<'p> Page<'p> {
         (number(self.0, 0, 8), number(self.0, 10, 2)) == (page, kind)
     }
 
-    /// How many overflow pages begin with this one, if it is `page` and they can hold `size` bytes.
-    pub fn overflow_count(self, page: usize, size: usize, page_bytes: usize) -> Option<usize> {
-        let count = number(self.0, 12, 4);
-        (self.is(page, OVERFLOW) && HEADER_BYTES + size <= count * page_bytes).then_some(count)
+    /// How many overflow pages begin with this one, if it is `page`.
+    pub fn overflow_count(self, page: usize) -> Option<usize> {
+        self.is(page, OVERFLOW).then(|| number(self.0, 12, 4))
     }
 
     pub fn node_count(self) -> usize {
@@ -105,8 +110,8 @@ impl<'p> Page<'p> {
     pub fn is_laid_out(self) -> bool {
         let (lower, upper) = (number(self.0, 12, 2), number(self.0, 14, 2));
         let inside = self.nodes().filter(|node| node.offset >= upper);
-        let (count, used) = inside
-            .fold((0, 0), |(count, used), node| (count + 1, used + node.bytes(self.is_branch())));
+        let (count, used) = (inside.filter_map(|node| node.bytes(self.is_branch())))
+            .fold((0, 0), |(count, used), bytes| (count + 1, used + bytes));
         (count > 0 && lower == HEADER_BYTES + 2 * count)
             && (lower <= upper && upper + used == self.0.len())
     }
@@ -188,12 +193,13 @@ impl<'p> Node<'p> {
         })
     }
 
-    fn bytes(self, is_in_branch: bool) -> usize {
+    fn bytes(self, is_in_branch: bool) -> Option<usize> {
         let data = match (is_in_branch, self.flags) {
             (true, _) => 0,
+            (false, 0) => self.size,
             (false, BIG_DATA) => 8,
-            (false, _) => self.size,
+            (false, _) => return None,
         };
-        (NODE_HEADER_BYTES + self.key.len() + data).next_multiple_of(2)
+        Some((NODE_HEADER_BYTES + self.key.len() + data).next_multiple_of(2))
     }
 }

@@ -5,7 +5,7 @@
 
 use std::sync::MutexGuard;
 use std::sync::atomic::{Ordering::SeqCst, fence};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::Storage;
 use super::base::{Base, Extent};
@@ -23,6 +23,8 @@ pub struct Private {
     pub base: Base,
     /// The count of replacements as of which `base` is the store's file.
     pub replacements: Option<u64>,
+    /// When what has been checked of `base` must be checked again.
+    pub checked_until: Instant,
     /// The buffer that records are encoded in.
     pub record: Vec<u8>,
 }

@@ -11,7 +11,7 @@ use std::rc::Rc;
 use super::Key;
 use super::layout::{
     ALL_KEYS, BRANCH, Bounds, Data, HEADER_BYTES, LEAF, MAIN_TREE, META_BYTES, Meta, Node, Page,
-    number, verified,
+    number, overflow_pages, verified,
 };
 
 const META: usize = 8;
@@ -140,7 +140,8 @@ impl Pages {
             Data::Overflow { page, size } => (page, size),
         };
         let header = self.read(first, HEADER_BYTES).ok()?;
-        let count = Page(&header).overflow_count(first, size, self.page_bytes)?;
+        let needed = overflow_pages(size, self.page_bytes);
+        let count = Page(&header).overflow_count(first).filter(|&count| count >= needed)?;
         if ((first + count) * self.page_bytes) as u64 > self.file.metadata().ok()?.len() {
             return None;
         }
@@ -264,7 +265,10 @@ impl Walk<'_> {
             let is_sound = self.pages.data(node).is_some_and(|(data, mut overflow)| {
                 let is_whole = match tree {
                     FREE_TREE => node.key.len() == 8 && self.take_free_pages(&data),
-                    _ => verified(node.key, &data).is_some(),
+                    _ => {
+                        verified(node.key, &data).is_some()
+                            && overflow.len() <= overflow_pages(data.len(), self.pages.page_bytes)
+                    }
                 };
                 is_whole && overflow.all(|page| self.take(page))
             });

@@ -4,16 +4,34 @@
 //! anything may happen to the files. So a handle that closes seals the shared file with a digest,
 //! and the first to open trusts it only if the digest, the boot, the log and LMDB all still agree.
 
+use std::time::{Duration, Instant};
+
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::locked::{Locked, index_record};
 use super::log::{Position, damaged_at, first_tail};
-use crate::error::Result;
+use crate::error::{Error, Result};
+
+/// The kernel may drop an idle page, and read it again from a disk that has damaged it since.
+const CHECKS_HOLD_FOR: Duration = Duration::from_secs(1);
 
 impl Locked<'_> {
     /// Rebuilds the index if its last writer did not finish.
     pub fn repair(&mut self) -> Result<()> {
-        if self.state.dirty.get() == 0 { Ok(()) } else { self.rebuild() }
+        if self.state.dirty.get() == 0 { self.renew_checks() } else { self.rebuild() }
+    }
+
+    fn renew_checks(&mut self) -> Result<()> {
+        let now = Instant::now();
+        if now < self.private.checked_until {
+            return Ok(());
+        }
+        self.private.base.forget_checks();
+        if self.private.base.snapshot()?.generation()?.salt != self.state.salt.get() {
+            return Err(Error::corrupt("its data.mdb is not as the last checkpoint left it"));
+        }
+        self.private.checked_until = now + CHECKS_HOLD_FOR;
+        Ok(())
     }
 
     /// For the first handle: takes over a shared file that nobody has been looking after.

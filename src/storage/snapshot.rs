@@ -13,7 +13,8 @@ use memmap2::{MmapOptions, MmapRaw, RemapOptions};
 use super::base::{GENERATION_KEY, Generation};
 use super::key::precedes;
 use super::layout::{
-    ALL_KEYS, BRANCH, Bounds, Data, HEADER_BYTES, LEAF, MAIN_TREE, META_BYTES, Meta, Page, verified,
+    ALL_KEYS, BRANCH, Bounds, Data, HEADER_BYTES, LEAF, MAIN_TREE, META_BYTES, Meta, Node, Page,
+    overflow_pages, verified,
 };
 use crate::error::{Error, Result};
 
@@ -48,6 +49,10 @@ impl Map {
     pub fn resize(&mut self, bytes: usize) -> io::Result<()> {
         // SAFETY: nothing borrows from the map, and reads stay within the pages that the file has.
         unsafe { self.raw.remap(bytes, RemapOptions::new().may_move(true)) }
+    }
+
+    pub fn forget_checks(&self) {
+        self.sound.iter().for_each(|link| link.set(Link::default()));
     }
 
     /// The file must be as long as its meta page says.
@@ -101,9 +106,12 @@ impl<'a> Snapshot<'a> {
 
     /// Checks no checksum, so a damaged entry may count or not.
     pub fn contains(&self, key: &[u8]) -> Result<bool> {
-        let page = self.leaf_for(key)?.page;
-        let at = page.partition_point(|it| precedes(it, key));
-        Ok(at < page.node_count() && page.node(at).is_some_and(|node| node.key == key))
+        Ok(self.node_of(key)?.is_some())
+    }
+
+    /// Checks what LMDB will trust in changing `key`. A damaged value is no obstacle to that.
+    pub fn check_before_changing(&self, key: &[u8]) -> Result<()> {
+        self.node_of(key)?.map_or(Ok(()), |node| self.stored(node).map(drop).ok_or_else(bad_entry))
     }
 
     pub fn get(&self, key: &[u8]) -> Result<Option<&'a [u8]>> {
@@ -118,20 +126,43 @@ impl<'a> Snapshot<'a> {
     /// The first entry at or after `from`.
     pub fn seek(&self, from: &[u8]) -> Result<Option<Entry<'a>>> {
         let leaf = self.leaf_for(from)?;
-        let (at, (low, high)) = (leaf.page.partition_point(|key| precedes(key, from)), leaf.bounds);
+        let at = leaf.page.partition_point(|key| precedes(key, from));
         let found = if at < leaf.page.node_count() {
             Some(self.entry(&leaf, at)?)
         } else {
-            high.map(|high| self.entry(&self.leaf_for(high)?, 0)).transpose()?
+            self.leaf_after(&leaf)?.map(|next| self.entry(&next, 0)).transpose()?
         };
         if found.is_some_and(|(key, _)| key == from) {
             return Ok(found);
         } else if at > 0 {
             self.entry(&leaf, at - 1)?;
-        } else if !low.is_empty() {
-            self.last_entry(&self.leaf(|first| precedes(first, low))?)?;
+        } else if let Some(previous) = self.leaf_before(&leaf)? {
+            self.last_entry(&previous)?;
         }
         Ok(found)
+    }
+
+    fn node_of(&self, key: &[u8]) -> Result<Option<Node<'a>>> {
+        let leaf = self.leaf_for(key)?;
+        let at = leaf.page.partition_point(|it| precedes(it, key));
+        // A damaged key in a branch leads to the edge of the leaf beside the right one.
+        if at == leaf.page.node_count() {
+            return self.leaf_after(&leaf).map(|_| None);
+        }
+        let node = leaf.page.node(at).filter(|node| node.key == key);
+        if at == 0 && node.is_none() {
+            self.leaf_before(&leaf)?;
+        }
+        Ok(node)
+    }
+
+    fn leaf_before(&self, leaf: &Leaf) -> Result<Option<Leaf<'a>>> {
+        let low = Some(leaf.bounds.0).filter(|low| !low.is_empty());
+        low.map(|low| self.leaf(|first| precedes(first, low))).transpose()
+    }
+
+    fn leaf_after(&self, leaf: &Leaf) -> Result<Option<Leaf<'a>>> {
+        leaf.bounds.1.map(|high| self.leaf_for(high)).transpose()
     }
 
     fn leaf_for(&self, key: &[u8]) -> Result<Leaf<'a>> {
@@ -173,19 +204,28 @@ impl<'a> Snapshot<'a> {
     }
 
     fn entry(&self, leaf: &Leaf<'a>, at: usize) -> Result<Entry<'a>> {
-        let entry = leaf.page.node(at).and_then(|node| {
-            let stored = match node.data()? {
-                Data::Inline(stored) => stored,
-                Data::Overflow { page, size } => {
-                    let pages = self.map.bytes(page, HEADER_BYTES + size, self.page_count)?;
-                    Page(pages).overflow_count(page, size, self.map.page_bytes)?;
-                    &pages[HEADER_BYTES..]
-                }
-            };
-            Some((node.key, verified(node.key, stored)?))
-        });
-        entry.ok_or_else(|| Error::corrupt("an entry in its data.mdb fails its checksum"))
+        (leaf.page.node(at))
+            .and_then(|node| Some((node.key, verified(node.key, self.stored(node)?)?)))
+            .ok_or_else(bad_entry)
     }
+
+    /// A node's value and checksum.
+    fn stored(&self, node: Node<'a>) -> Option<&'a [u8]> {
+        match node.data()? {
+            Data::Inline(stored) => Some(stored),
+            Data::Overflow { page, size } => {
+                let pages = self.map.bytes(page, HEADER_BYTES + size, self.page_count)?;
+                // LMDB frees as many as the header says, whoever's they are.
+                (Page(pages).overflow_count(page)? == overflow_pages(size, self.map.page_bytes))
+                    .then(|| &pages[HEADER_BYTES..])
+            }
+        }
+    }
+}
+
+#[cold]
+fn bad_entry() -> Error {
+    Error::corrupt("an entry in its data.mdb fails its checksum")
 }
 
 #[cold]

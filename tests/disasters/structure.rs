@@ -4,9 +4,10 @@ use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use queue::{EnqueueOptions, ErrorKind, Result, Store};
+use queue::{EnqueueOptions, ErrorKind, Filter, Result, Store};
 
 use crate::stage::unsynced;
+use crate::support::eventually;
 use crate::{in_memory, lq};
 
 const PAGE_BYTES: usize = 4096;
@@ -32,11 +33,28 @@ fn prepare(path: &Path) -> File {
     for _ in 0..2 {
         assert!(lq(path, &["compact"]).status.success());
     }
-    File::options().read(true).write(true).open(path.join("data.mdb")).unwrap()
+    data_file(path)
+}
+
+fn data_file(path: &Path) -> File {
+    File::options().write(true).open(path.join("data.mdb")).unwrap()
 }
 
 fn field(page: &[u8], at: usize) -> usize {
     u16::from_ne_bytes([page[at], page[at + 1]]).into()
+}
+
+fn node_count(page: &[u8]) -> usize {
+    (field(page, 12) - 16) / 2
+}
+
+/// Where in the page it starts.
+fn node(page: &[u8], at: usize) -> usize {
+    field(page, 16 + 2 * at)
+}
+
+fn key(page: &[u8], at: usize) -> &[u8] {
+    &page[node(page, at) + 8..][..field(page, node(page, at) + 6)]
 }
 
 /// Each branch or leaf, with its offset in the file.
@@ -88,23 +106,118 @@ fn no_flipped_bit_in_the_structure_of_a_page_hides_an_entry() {
     assert!(refusals > 1000);
 }
 
-#[test]
-fn a_checkpoint_does_not_write_over_a_damaged_page() {
-    let scratch = in_memory();
-    let path = scratch.path();
-    let file = prepare(path);
-    put_rows(&unsynced(path), 2);
-    let rows_in = |page: &[u8]| page.windows(300).filter(|it| *it == [1; 300]).count();
-    // The first leaf, whose first key is one byte long, also has old copies.
-    let is_first = |page: &[u8]| field(page, field(page, 16) + 6) == 1;
-    let (offset, page) = tree_pages(path)
-        .into_iter()
-        .find(|(_, page)| rows_in(page) > 1 && !is_first(page))
-        .unwrap();
-    // Its last entry is no longer listed, and a split would leave no trace of that.
-    let lower = field(&page, 12) as u16 - 2;
-    file.write_all_at(&lower.to_ne_bytes(), offset as u64 + 12).unwrap();
+/// A leaf that has rows on both sides, and its offset in the file.
+fn middle_leaf(path: &Path) -> (usize, Vec<u8>) {
+    let has_row = |page: &[u8], row| (0..node_count(page)).any(|at| key(page, at).ends_with(row));
+    let mut leaves = tree_pages(path).into_iter().filter(|(_, page)| field(page, 10) == 2);
+    leaves.find(|(_, page)| has_row(page, &[ROWS as u8 / 2])).unwrap()
+}
 
-    let store = unsynced(path);
+/// The handle has already seen the page sound, and has no cause to read it again.
+#[track_caller]
+fn assert_stops_a_checkpoint(damage: impl FnOnce(&Path) -> (usize, u8)) {
+    let scratch = in_memory();
+    let (path, file) = (scratch.path(), prepare(scratch.path()));
+    let (store, (offset, byte)) = (unsynced(path), damage(path));
+    let mut txn = store.begin();
+    // Only the leaf's first row, so that no other leads the checkpoint to the damage.
+    let row = *key(&middle_leaf(path).1, 0).last().unwrap();
+    txn.table("t").unwrap().delete([row]).unwrap();
+    txn.commit().unwrap();
+    file.write_all_at(&[byte], offset as u64).unwrap();
     assert_eq!(checkpoint(&store).unwrap_err().kind(), ErrorKind::Corrupt);
+}
+
+#[test]
+fn a_checkpoint_does_not_write_over_a_leaf_that_has_lost_an_entry() {
+    assert_stops_a_checkpoint(|path| {
+        let (offset, page) = middle_leaf(path);
+        (offset + 12, page[12] - 2)
+    });
+}
+
+#[test]
+fn a_checkpoint_does_not_hand_lmdb_an_entry_of_another_kind() {
+    const HAS_DUPLICATES: u8 = 4;
+    assert_stops_a_checkpoint(|path| {
+        let (offset, page) = middle_leaf(path);
+        (offset + node(&page, 1) + 4, HAS_DUPLICATES)
+    });
+}
+
+#[test]
+fn a_checkpoint_does_not_look_for_a_key_on_the_wrong_leaf() {
+    assert_stops_a_checkpoint(|path| {
+        let (_, leaf) = middle_leaf(path);
+        let first = key(&leaf, 0);
+        let branches = tree_pages(path).into_iter().filter(|(_, page)| field(page, 10) == 1);
+        let mut separators = branches.filter_map(|(offset, page)| {
+            let at = (0..node_count(&page)).find(|&at| key(&page, at) == first)?;
+            Some(offset + node(&page, at) + 8)
+        });
+        (separators.next_back().unwrap() + first.len() - 1, first.last().unwrap() + 1)
+    });
+}
+
+#[test]
+fn a_checkpoint_does_not_free_the_pages_of_other_messages() {
+    let scratch = in_memory();
+    let (path, store) = (scratch.path(), unsynced(scratch.path()));
+    for (queue, byte) in [("doomed", 1), ("kept", 2)] {
+        store.enqueue(queue, vec![byte; 3000], &EnqueueOptions::new()).unwrap();
+    }
+    checkpoint(&store).unwrap();
+    store.purge("doomed", &Filter::default()).unwrap();
+
+    let file = data_file(path);
+    let bytes = fs::read(path.join("data.mdb")).unwrap();
+    let page = bytes.chunks(PAGE_BYTES).position(|page| page[1000..2000] == [1; 1000]).unwrap();
+    file.write_all_at(&2_u32.to_ne_bytes(), (page * PAGE_BYTES + 12) as u64).unwrap();
+    assert_eq!(checkpoint(&store).unwrap_err().kind(), ErrorKind::Corrupt);
+    assert_eq!(lq(path, &["check"]).status.code(), Some(1));
+}
+
+#[test]
+fn an_open_handle_notices_damage_to_a_page_that_it_has_checked() {
+    let scratch = in_memory();
+    let (path, file) = (scratch.path(), prepare(scratch.path()));
+    let store = unsynced(path);
+    let scan = || store.begin().table("t").unwrap().scan("", None, usize::MAX);
+    assert_eq!(scan().unwrap().len(), ROWS);
+    let (offset, page) = middle_leaf(path);
+    file.write_all_at(&[page[12] - 2], offset as u64 + 12).unwrap();
+    eventually("the scan fails", || scan().is_err_and(|it| it.kind() == ErrorKind::Corrupt));
+}
+
+/// Makes the older of LMDB's two meta pages pass for the newer.
+fn promote_the_older_meta_page(path: &Path) {
+    const TRANSACTION: usize = 144;
+    let bytes = fs::read(path.join("data.mdb")).unwrap();
+    let places = [TRANSACTION, PAGE_BYTES + TRANSACTION];
+    let older = places.into_iter().min_by_key(|&at| field(&bytes, at)).unwrap();
+    data_file(path).write_all_at(&[1], older as u64 + 1).unwrap();
+}
+
+#[test]
+fn a_damaged_meta_page_does_not_turn_a_backup_back() {
+    let scratch = in_memory();
+    let (path, backup) = (scratch.path().join("store"), scratch.path().join("backup"));
+    prepare(&path);
+    put_rows(&unsynced(&path), 2);
+    assert!(lq(&path, &["backup", backup.to_str().unwrap()]).status.success());
+    promote_the_older_meta_page(&backup);
+    let value = unsynced(&backup).begin().table("t").unwrap().get([0]).unwrap();
+    assert_eq!(value, Some(vec![2; 300]));
+}
+
+#[test]
+fn a_damaged_meta_page_does_not_turn_an_open_store_back() {
+    let scratch = in_memory();
+    let (path, store) = (scratch.path(), unsynced(scratch.path()));
+    checkpoint(&store).unwrap();
+    promote_the_older_meta_page(path);
+    assert_eq!(Store::open(path).unwrap_err().kind(), ErrorKind::Corrupt);
+    eventually("the handle notices", || {
+        store.queues().is_err_and(|it| it.kind() == ErrorKind::Corrupt)
+    });
 }
