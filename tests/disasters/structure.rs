@@ -113,19 +113,22 @@ fn middle_leaf(path: &Path) -> (usize, Vec<u8>) {
     leaves.find(|(_, page)| has_row(page, &[ROWS as u8 / 2])).unwrap()
 }
 
-/// The handle has already seen the page sound, and has no cause to read it again.
+/// Whether it deletes a row or puts one, and though the handle may have seen the page sound.
 #[track_caller]
-fn assert_stops_a_checkpoint(damage: impl FnOnce(&Path) -> (usize, u8)) {
-    let scratch = in_memory();
-    let (path, file) = (scratch.path(), prepare(scratch.path()));
-    let (store, (offset, byte)) = (unsynced(path), damage(path));
-    let mut txn = store.begin();
-    // Only the leaf's first row, so that no other leads the checkpoint to the damage.
-    let row = *key(&middle_leaf(path).1, 0).last().unwrap();
-    txn.table("t").unwrap().delete([row]).unwrap();
-    txn.commit().unwrap();
-    file.write_all_at(&[byte], offset as u64).unwrap();
-    assert_eq!(checkpoint(&store).unwrap_err().kind(), ErrorKind::Corrupt);
+fn assert_stops_a_checkpoint(damage: impl Fn(&Path) -> (usize, u8)) {
+    for deletes in [true, false] {
+        let scratch = in_memory();
+        let (path, file) = (scratch.path(), prepare(scratch.path()));
+        let (store, (offset, byte)) = (unsynced(path), damage(path));
+        let mut txn = store.begin();
+        // Only the leaf's first row, so that no other leads the checkpoint to the damage.
+        let row = *key(&middle_leaf(path).1, 0).last().unwrap();
+        let mut table = txn.table("t").unwrap();
+        if deletes { table.delete([row]) } else { table.put([row], [2; 300]) }.unwrap();
+        txn.commit().unwrap();
+        file.write_all_at(&[byte], offset as u64).unwrap();
+        assert_eq!(checkpoint(&store).unwrap_err().kind(), ErrorKind::Corrupt);
+    }
 }
 
 #[test]
