@@ -85,9 +85,13 @@ impl ErrorKind {
 }
 
 /// A failure: a kind for programs, and a message that tells people the cause and the remedy.
-#[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
-#[error("{message}")]
-pub struct Error {
+#[derive(Clone, thiserror::Error, Serialize, Deserialize)]
+#[error("{}", .0.message)]
+pub struct Error(Box<Details>);
+
+/// Boxed, so that a `Result` is small. Nearly every call returns one.
+#[derive(Clone, Serialize, Deserialize)]
+struct Details {
     kind: ErrorKind,
     message: String,
 }
@@ -95,12 +99,12 @@ pub struct Error {
 impl Error {
     /// What went wrong.
     pub fn kind(&self) -> ErrorKind {
-        self.kind
+        self.0.kind
     }
 
     #[cold]
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self { kind, message: message.to_string() }
+        Self(Box::new(Details { kind, message: message.to_string() }))
     }
 
     pub(crate) fn invalid(message: impl fmt::Display) -> Self {
@@ -116,7 +120,14 @@ impl Error {
 
     /// Puts what was being attempted in front of the cause.
     pub(crate) fn during(self, attempt: impl fmt::Display) -> Self {
-        Self::new(self.kind, format_args!("{attempt}: {self}"))
+        Self::new(self.kind(), format_args!("{attempt}: {self}"))
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let Details { kind, message } = &*self.0;
+        formatter.debug_struct("Error").field("kind", kind).field("message", message).finish()
     }
 }
 
