@@ -68,7 +68,7 @@ impl Session {
         loop {
             let mut began_at = 0;
             let finished = self.storage.transact(|txn| {
-                began_at = host.boot_clock();
+                began_at = txn.began_at;
                 let now = Now { wall: host.wall_clock(), boot: began_at };
                 let since = awake_since.get_or_insert(now);
                 // The wall clock may step back between two steps.

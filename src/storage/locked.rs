@@ -5,10 +5,11 @@
 
 use std::sync::MutexGuard;
 use std::sync::atomic::{Ordering::SeqCst, fence};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::Storage;
 use super::base::{Base, Extent};
+use super::host::Micros;
 use super::index::{Index, Spot};
 use super::log::{FIRST_RECORD, LOG_BYTES, Log, Position};
 use super::record::{self, Tail};
@@ -23,8 +24,8 @@ pub struct Private {
     pub base: Base,
     /// The count of replacements as of which `base` is the store's file.
     pub replacements: Option<u64>,
-    /// When what has been checked of `base` must be checked again.
-    pub checked_until: Instant,
+    /// When what has been checked of `base` must be checked again, on the boot clock.
+    pub checked_until: Micros,
     /// The buffer that records are encoded in.
     pub record: Vec<u8>,
 }
@@ -35,6 +36,8 @@ pub struct Locked<'a> {
     pub(super) log: Log<'a>,
     pub(super) index: Index<'a>,
     pub(super) private: MutexGuard<'a, Private>,
+    /// When the lock was taken, on the boot clock.
+    pub(super) since: Micros,
     /// Last, so that it is dropped last.
     _unlock: Unlock<'a>,
 }
@@ -64,6 +67,7 @@ impl<'a> Locked<'a> {
             log,
             index: Index::over(arena),
             private: lock(&storage.private),
+            since: storage.host.boot_clock(),
             _unlock: Unlock(storage),
         };
         locked.follow_replacement().map(|()| locked)
@@ -71,6 +75,7 @@ impl<'a> Locked<'a> {
 
     pub fn begin(&mut self) -> Result<Txn<'_, 'a>> {
         Ok(Txn {
+            began_at: self.since,
             header: self.storage.shared.header(),
             log: &self.log,
             index: &mut self.index,

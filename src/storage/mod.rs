@@ -39,7 +39,7 @@ mod txn;
 
 use std::path::Path;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub use base::CHUNK_BYTES;
 pub use host::{Host, Micros, RealHost, micros};
@@ -101,7 +101,7 @@ impl Storage {
             private: Mutex::new(Private {
                 base: Base::open(&directory)?,
                 replacements: None,
-                checked_until: Instant::now(),
+                checked_until: 0,
                 record: Vec::new(),
             }),
             shared: SharedFile::open(&directory, &*host, company)?,

@@ -4,16 +4,15 @@
 //! anything may happen to the files. So a handle that closes seals the shared file with a digest,
 //! and the first to open trusts it only if the digest, the boot, the log and LMDB all still agree.
 
-use std::time::{Duration, Instant};
-
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::host::Micros;
 use super::locked::{Locked, index_record};
 use super::log::{Position, damaged_at, first_tail};
 use crate::error::{Error, Result};
 
 /// The kernel may drop an idle page, and read it again from a disk that has damaged it since.
-const CHECKS_HOLD_FOR: Duration = Duration::from_secs(1);
+const CHECKS_HOLD_FOR: Micros = 1_000_000;
 
 impl Locked<'_> {
     /// Rebuilds the index if its last writer did not finish.
@@ -22,15 +21,14 @@ impl Locked<'_> {
     }
 
     fn renew_checks(&mut self) -> Result<()> {
-        let now = Instant::now();
-        if now < self.private.checked_until {
+        if self.since < self.private.checked_until {
             return Ok(());
         }
         self.private.base.forget_checks();
         if self.private.base.snapshot()?.generation()?.salt != self.state.salt.get() {
             return Err(Error::corrupt("its data.mdb is not as the last checkpoint left it"));
         }
-        self.private.checked_until = now + CHECKS_HOLD_FOR;
+        self.private.checked_until = self.since + CHECKS_HOLD_FOR;
         Ok(())
     }
 

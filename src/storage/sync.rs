@@ -64,9 +64,10 @@ impl Storage {
         if !self.syncs || is_synced() {
             return Ok(());
         }
-        let start = Instant::now();
+        let mut first_sleep: Option<Instant> = None;
         loop {
-            let (seen, waited) = (rounds.word.load(SeqCst), start.elapsed());
+            let seen = rounds.word.load(SeqCst);
+            let waited = first_sleep.map_or(Duration::ZERO, |start| start.elapsed());
             if is_synced() {
                 return Ok(());
             } else if state.is_doubted(position) || waited > PATIENCE {
@@ -79,6 +80,7 @@ impl Storage {
             } else if waited > NAP && sync_lock.take_from_the_dead(&self.presence)? {
                 state.doubt();
             } else {
+                first_sleep.get_or_insert_with(Instant::now);
                 let is_covered = rounds.covering.load(SeqCst) >= position.0;
                 let (this, next) = Rounds::masks(seen);
                 rounds.sleep(seen, if is_covered { this } else { next });

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::ops::Bound::{Included, Unbounded};
 
+use super::host::Micros;
 use super::index::Index;
 use super::key::{Key, successor};
 use super::log::{FIRST_RECORD, Log, Position};
@@ -19,8 +20,8 @@ use crate::error::Result;
 #[derive(Default)]
 pub struct Changes {
     pub puts: BTreeMap<Key, Vec<u8>>,
-    /// Applied before the puts. Each leads to the end of a known run of deleted keys, if any.
-    pub deletes: BTreeMap<Key, Option<Box<[u8]>>>,
+    /// Applied before the puts. Each leads to the end of a known run of deleted keys, or is empty.
+    pub deletes: BTreeMap<Key, Vec<u8>>,
     pub topics: Vec<Topic>,
     pub is_promised: bool,
     pub needs_room: bool,
@@ -38,6 +39,8 @@ impl Changes {
 }
 
 pub struct Txn<'a, 'l> {
+    /// On the boot clock.
+    pub began_at: Micros,
     pub(super) header: &'a Header,
     pub(super) log: &'a Log<'l>,
     pub(super) index: &'a mut Index<'l>,
@@ -65,6 +68,9 @@ impl Txn<'_, '_> {
     /// The first key that starts with `prefix`, at or after `from`.
     pub fn seek(&mut self, prefix: &[u8], from: &[u8]) -> Result<Option<Key>> {
         let committed = self.seek_undeleted(prefix, from)?;
+        if self.changes.puts.is_empty() {
+            return Ok(committed);
+        }
         let mut own = self.changes.puts.range::<[u8], _>((Included(from), Unbounded));
         let own = own.next().map(|(key, _)| key).filter(|key| key.starts_with(prefix));
         Ok(committed.into_iter().chain(own.cloned()).min())
@@ -130,17 +136,17 @@ impl Txn<'_, '_> {
     /// Seeks in the log and LMDB, past the keys that this transaction has deleted.
     fn seek_undeleted(&mut self, prefix: &[u8], from: &[u8]) -> Result<Option<Key>> {
         let mut found = self.seek_committed(prefix, from)?;
-        let mut run: Option<(Key, Box<[u8]>)> = None;
+        let mut run: Option<(Key, Vec<u8>)> = None;
         while let Some((key, end)) =
             found.as_ref().and_then(|key| self.changes.deletes.get_key_value(key))
         {
-            let last = end.clone().unwrap_or_else(|| key[..].into());
+            let last = if end.is_empty() { key.to_vec() } else { end.clone() };
             let first = run.map_or_else(|| key.clone(), |(first, _)| first);
             found = self.seek_committed(prefix, &successor(&last))?;
             run = Some((first, last));
         }
         if let Some((first, last)) = run {
-            self.changes.deletes.insert(first, Some(last));
+            self.changes.deletes.insert(first, last);
         }
         Ok(found)
     }

@@ -58,6 +58,34 @@ fn a_damaged_value_or_key_in_lmdb_is_corrupt() {
 }
 
 #[test]
+fn an_open_handle_checks_a_page_again_after_a_second() {
+    const START_OF_NODES: usize = 14;
+    let machine = closed_store();
+    let store = machine.open();
+    assert_eq!(bodies(&store, "jobs").unwrap().len(), 3);
+    let tree = fs::read(machine.file("data.mdb")).unwrap();
+    for (number, page) in tree.chunks(4096).enumerate() {
+        if page.windows(11).any(|bytes| bytes == b"in the tree") {
+            let offset = number * page.len() + START_OF_NODES;
+            machine.overwrite("data.mdb", offset, &[tree[offset] ^ 2]);
+        }
+    }
+    assert_eq!(bodies(&store, "jobs").unwrap().len(), 3);
+    machine.advance(secs(1));
+    assert_fails(bodies(&store, "jobs"), ErrorKind::Corrupt, "data.mdb is damaged");
+}
+
+#[test]
+fn an_older_lmdb_under_an_open_handle_is_corrupt_after_a_second() {
+    let machine = closed_store();
+    let (store, old_tree) = (machine.open(), fs::read(machine.file("data.mdb")).unwrap());
+    put(&store, "big", vec![0; 3 << 20]);
+    machine.overwrite("data.mdb", 0, &old_tree);
+    machine.advance(secs(1));
+    assert_fails(bodies(&store, "jobs"), ErrorKind::Corrupt, "as the last checkpoint left it");
+}
+
+#[test]
 fn missing_and_truncated_files_are_corrupt() {
     for name in ["log", "data.mdb", "libqueue.format"] {
         for length in [None, Some(0), Some(10), Some(20_000)] {
