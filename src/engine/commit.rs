@@ -1,6 +1,7 @@
 //! Committing a caller's transaction: all of it, in one storage transaction, or none.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -102,15 +103,15 @@ impl Engine<'_, '_, '_> {
             }
         }
 
-        for (name, enqueues) in std::mem::take(&mut commit.enqueues) {
-            self.enqueue_all(&name, enqueues)?;
+        for (name, enqueues) in &mut commit.enqueues {
+            self.enqueue_all(name, take(enqueues))?;
         }
-        for (table, rows) in std::mem::take(&mut commit.writes) {
-            for (key, value) in rows {
+        for (table, rows) in &mut commit.writes {
+            for (key, value) in take(rows) {
                 if value.is_some() {
                     self.kv.needs_room();
                 }
-                self.write_row(&table, &key, value)?;
+                self.write_row(table, &key, value)?;
             }
         }
         commit.wakes.iter().try_for_each(|address| self.expedite(address))?;

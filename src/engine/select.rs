@@ -128,14 +128,19 @@ impl Engine<'_, '_, '_> {
     fn select_any(&mut self, queue: &Queue, from: Rank, limit: usize) -> Result<Vec<Rank>> {
         let list = keys::ready(queue.record.id);
         let limit = limit.min(queue.record.counts.ready as usize);
-        let found = self.keys_from(&list, &list.clone().rank(from), limit)?;
+        let mut found: Vec<Rank> = Vec::new();
+        while found.len() < limit {
+            let from = found.last().map_or(from, |last| last.next());
+            let Some(key) = self.kv.seek(&list, &Key::from_slice(&list).rank(from))? else { break };
+            found.push(Rank::ending(&key));
+        }
         if found.len() < limit && from == Rank::default() {
             return Err(Error::corrupt(format_args!(
                 "queue {:?} has fewer messages than its count",
                 queue.name
             )));
         }
-        Ok(found.iter().map(|key| Rank::ending(key)).collect())
+        Ok(found)
     }
 
     fn passes(&self, filter: &Filter, rank: Rank) -> Result<bool> {

@@ -109,7 +109,7 @@ impl Base {
             self.is_named_on_disk = true;
         }
         let lmdb = self.mapped_with_room_for(0)?;
-        let used = lmdb.used_bytes()?;
+        let used = lmdb.map.used_bytes()?;
         // At worst each key copies a path of pages, and each new page is a third full.
         let copied = used.min(extent.keys as u64 * 8 * lmdb.page_bytes);
         let growth = copied + 4 * (extent.bytes + 32 * extent.keys) as u64 + (1 << 20);
@@ -127,7 +127,7 @@ impl Base {
 
     /// Whether `bytes` can be written and still leave the reserve, which this also tops up.
     pub fn secure_room(&mut self, host: &dyn Host, bytes: usize) -> Result<bool> {
-        let used = self.mapped_with_room_for(0)?.used_bytes()?;
+        let used = self.mapped_with_room_for(0)?.map.used_bytes()?;
         let wanted = RESERVE_BYTES + bytes as u64;
         let allocated = host.allocate(&self.file, used..used + wanted).is_ok();
         let length = used + if allocated { wanted } else { RESERVE_BYTES };
@@ -149,21 +149,20 @@ impl Base {
     }
 
     fn mapped_with_room_for(&mut self, growth: u64) -> Result<&Lmdb> {
-        // A failed resize leaves the environment unusable, so it is put back only on success.
-        let mut lmdb = match self.lmdb.take() {
-            Some(lmdb) => lmdb,
-            None => self.open_checked()?,
-        };
-        let needed = lmdb.used_bytes()? + growth;
-        if needed > lmdb.map.len() as u64 {
-            let size = (needed + needed / 8).next_multiple_of(MAP_STEP_BYTES) as usize;
-            lmdb.env.set_map_size(size).map_err(translate)?;
-            lmdb.map.resize(size).cannot("map data.mdb")?;
+        if self.lmdb.is_none() {
+            self.lmdb = Some(self.open_checked()?);
         }
-        Ok(self.lmdb.insert(lmdb))
+        let lmdb = self.lmdb.as_mut().expect("it is open");
+        let needed = lmdb.map.used_bytes()? + growth;
+        if needed > lmdb.map.len() as u64 {
+            // A failed resize leaves the environment unusable.
+            lmdb.map_at_least(needed).inspect_err(|_| self.lmdb = None)?;
+        }
+        Ok(self.lmdb.as_ref().expect("it is open"))
     }
 
     /// LMDB takes an empty file for a new store, and a short one is SIGBUS.
+    #[cold]
     fn open_checked(&self) -> Result<Lmdb> {
         let inode = |metadata: io::Result<Metadata>| metadata.map(|metadata| metadata.ino()).ok();
         if inode(self.path.metadata()) != inode(self.file.metadata()) {
@@ -175,7 +174,7 @@ impl Base {
         let length = self.length()?;
         let lmdb = (length > 0).then(|| Lmdb::open(&self.path, &self.file)).transpose()?;
         match lmdb {
-            Some(lmdb) if lmdb.used_bytes()? <= length => Ok(lmdb),
+            Some(lmdb) if lmdb.map.used_bytes()? <= length => Ok(lmdb),
             _ => Err(Error::corrupt(format_args!("its data.mdb is cut short, at {length} bytes"))),
         }
     }
@@ -207,9 +206,11 @@ impl Lmdb {
         Ok(Self { db: env.open_db(None).map_err(translate)?, env, page_bytes, map })
     }
 
-    fn used_bytes(&self) -> Result<u64> {
-        let pages = self.env.info().map_err(translate)?.last_pgno() as u64;
-        Ok(pages.saturating_add(1).saturating_mul(self.page_bytes))
+    #[cold]
+    fn map_at_least(&mut self, bytes: u64) -> Result<()> {
+        let size = (bytes + bytes / 8).next_multiple_of(MAP_STEP_BYTES) as usize;
+        self.env.set_map_size(size).map_err(translate)?;
+        self.map.resize(size).cannot("map data.mdb")
     }
 
     fn apply<'a>(

@@ -104,10 +104,8 @@ impl<'a> Index<'a> {
         self.charge(key);
         let path = self.path_to(PUTS, key);
         let Some(node) = self.following(&path, key) else { return false };
-        for (level, before) in path.into_iter().enumerate() {
-            if self.next(before, level) == Some(node) {
-                self.set(link(before, level), self.word(link(node, level)));
-            }
+        for (level, &before) in path[..self.height(node)].iter().enumerate() {
+            self.set(link(before, level), self.word(link(node, level)));
         }
         if let Some(spares) = spares_for(key) {
             self.set(node, self.word(spares));
@@ -162,7 +160,8 @@ impl<'a> Index<'a> {
             path = [head; LEVELS];
         }
         let (mut overtaker, mut too_far) = (None, 0);
-        for level in (0..LEVELS).rev() {
+        let levels_in_use = (0..LEVELS).take_while(|&level| self.next(head, level).is_some());
+        for level in (0..levels_in_use.count()).rev() {
             let mut node = overtaker.unwrap_or(path[level]);
             while let Some(next) = self.next(node, level).filter(|&next| next != too_far) {
                 if precedes(self.key(next), key) {
@@ -185,9 +184,8 @@ impl<'a> Index<'a> {
             return node;
         }
         let node = self.allocate(key);
-        let height = self.word(node + SHAPE) >> HEIGHT_SHIFT;
         self.arena[node + KEY..][..key.len()].copy_from_slice(key);
-        for (level, &before) in path[..height].iter().enumerate() {
+        for (level, &before) in path[..self.height(node)].iter().enumerate() {
             self.set(link(node, level), self.word(link(before, level)));
             self.set(link(before, level), node);
         }
@@ -218,6 +216,10 @@ impl<'a> Index<'a> {
 
     fn key(&self, node: Node) -> &[u8] {
         &self.arena[node + KEY..][..self.word(node + SHAPE) % (1 << HEIGHT_SHIFT)]
+    }
+
+    fn height(&self, node: Node) -> usize {
+        self.word(node + SHAPE) >> HEIGHT_SHIFT
     }
 
     fn spot(&self, node: Node) -> Spot {

@@ -14,6 +14,10 @@ pub fn successor(key: &[u8]) -> Key {
 
 /// `a < b`. Keys are short and searches compare many, so this avoids the call to `memcmp`.
 pub fn precedes(mut a: &[u8], mut b: &[u8]) -> bool {
+    // Most keys in a short list differ in their first byte.
+    if a.first() != b.first() {
+        return a.first() < b.first();
+    }
     while let (Some((x, rest_a)), Some((y, rest_b))) =
         (a.split_first_chunk(), b.split_first_chunk())
     {

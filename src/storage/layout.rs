@@ -9,6 +9,7 @@
 //! Pages 0 and 1 each name the roots of two trees: the free pages, and the entries. Numbers are in
 //! the machine's byte order.
 
+use std::borrow::Borrow;
 use std::ops::Range;
 
 use super::key::precedes;
@@ -48,21 +49,23 @@ pub fn verified<'a>(key: &[u8], stored: &'a [u8]) -> Option<&'a [u8]> {
     (entry_checksum(key, value) == u32::from_le_bytes(sum)).then_some(value)
 }
 
+/// A copy of a meta page, or a reference to one.
 #[derive(Clone, Copy)]
-pub struct Meta(pub [u8; META_BYTES]);
+pub struct Meta<B = [u8; META_BYTES]>(pub B);
 
-impl Meta {
+impl<B: Borrow<[u8; META_BYTES]>> Meta<B> {
     pub fn page_count(self) -> usize {
-        number(&self.0, 136, 8).saturating_add(1)
+        number(self.0.borrow(), 136, 8).saturating_add(1)
     }
 
     pub fn transaction(self) -> usize {
-        number(&self.0, 144, 8)
+        number(self.0.borrow(), 144, 8)
     }
 
     /// The root of a tree that is not empty, and its depth.
     pub fn root(self, tree: usize) -> Option<(usize, usize)> {
-        let (root, depth) = (number(&self.0, tree + 40, 8), number(&self.0, tree + 6, 2));
+        let bytes = self.0.borrow();
+        let (root, depth) = (number(bytes, tree + 40, 8), number(bytes, tree + 6, 2));
         (root != NO_PAGE).then_some((root, depth.min(MAX_DEPTH)))
     }
 }

@@ -57,14 +57,23 @@ impl Map {
 
     /// The file must be as long as its meta page says.
     pub fn snapshot(&self) -> Result<Snapshot<'_>> {
+        let meta = self.newer_meta()?;
+        let (transaction, page_count) = (meta.transaction(), meta.page_count());
+        Ok(Snapshot { map: self, transaction, page_count, root: meta.root(MAIN_TREE) })
+    }
+
+    /// How much of the file its pages take, which may be more than is mapped.
+    pub fn used_bytes(&self) -> Result<u64> {
+        Ok(self.newer_meta()?.page_count().saturating_mul(self.page_bytes) as u64)
+    }
+
+    fn newer_meta(&self) -> Result<Meta<&[u8; META_BYTES]>> {
         let meta = |page| {
             let bytes = self.bytes(page, META_BYTES, 2).filter(|_| self.page_bytes >= META_BYTES);
             bytes.and_then(|it| it.try_into().ok()).map(Meta).ok_or_else(|| damaged(page))
         };
         let (first, second) = (meta(0)?, meta(1)?);
-        let newer = if second.transaction() > first.transaction() { second } else { first };
-        let (transaction, page_count) = (newer.transaction(), newer.page_count());
-        Ok(Snapshot { map: self, transaction, page_count, root: newer.root(MAIN_TREE) })
+        Ok(if second.transaction() > first.transaction() { second } else { first })
     }
 
     /// The `length` bytes from the start of `page`, if they are among the first `page_count` pages.
