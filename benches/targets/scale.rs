@@ -42,6 +42,10 @@ pub fn backlogs() {
             let label = format!("{}: behind 10,000,000 {backlog}, against 1,000", durability(sync));
             ratio(&label, &rounds, 1, AtLeast(target));
         }
+        let stores = directories.each_ref().map(|directory| open(directory.path(), false));
+        let rounds = take_turns::<2>(|who| rate(|| _ = stores[who].stats("jobs").unwrap()));
+        ratio(&format!("counting 10,000,000 {backlog}, against 1,000"), &rounds, 1, Target::None);
+        drop(stores);
         footprint::behind_backlog(directories[0].path(), backlog);
         shell::one_enqueue(directories[0].path(), &format!("behind 10,000,000 {backlog}"));
     }
