@@ -21,7 +21,7 @@ const PAGES_IN_RESERVE: usize = 64;
 impl Locked<'_> {
     /// Makes everything written so far durable, without relying on the log's file being so.
     pub fn checkpoint(&mut self) -> Result<()> {
-        let next = self.next_generation()?;
+        let next = self.generation()?.next()?;
         self.storage.note_changes(lengths(&self.index).map(|(key, _)| key));
         self.mark_dirty();
         let first_try = if self.is_scattered()? && !self.state.is_doubted(self.state.written()) {
@@ -47,7 +47,7 @@ impl Locked<'_> {
 
     /// Commits `changes` straight to LMDB. The log must be empty.
     pub(super) fn write_as_checkpoint(&mut self, changes: Changes, extent: Extent) -> Result<()> {
-        let next = self.next_generation()?;
+        let next = self.generation()?.next()?;
         self.storage.note_changes(changes.iter().map(|(key, _)| key));
         self.mark_dirty();
         let deletes = changes.deletes.into_keys().map(|key| (key, None));
@@ -92,10 +92,6 @@ impl Locked<'_> {
                 return Ok(());
             }
         }
-    }
-
-    fn next_generation(&mut self) -> Result<Generation> {
-        self.private.base.snapshot()?.generation()?.next()
     }
 
     pub(super) fn top_up_reserve(&mut self) {

@@ -80,7 +80,7 @@ impl<'s> Copier<'s> {
             self.follow_notes(&locked.private.base.snapshot()?, target)?;
             target.write_if_full()?;
         }
-        Ok(locked)
+        locked.generation().map(|_| locked)
     }
 
     fn step<T>(
@@ -227,7 +227,7 @@ impl Storage {
         self.lock()?.checkpoint()?;
         let mut target = Target::create(self, &self.directory, NEW_DATA, Generation::first()?)?;
         let mut locked = copier.copy_to(&mut target)?;
-        target.write(Some(locked.private.base.snapshot()?.generation()?))?;
+        target.write(Some(locked.generation()?))?;
         target.check_count(locked.private.base.entry_count()?)?;
         target.finish()?;
         locked.replace_base(&self.directory.join(NEW_DATA))
@@ -250,7 +250,7 @@ impl Storage {
         let mut locked = self.lock()?;
         may_replace(&mut locked.begin()?)?;
         // Under the next generation, the present log counts for nothing.
-        let next = locked.private.base.snapshot()?.generation()?.next()?;
+        let next = locked.generation()?.next()?;
         filled.private.base.write(
             &*self.host,
             std::iter::empty(),

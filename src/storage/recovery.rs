@@ -6,6 +6,7 @@
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::base::Generation;
 use super::host::Micros;
 use super::locked::{Locked, index_record};
 use super::log::{Position, damaged_at, first_tail};
@@ -15,21 +16,26 @@ use crate::error::{Error, Result};
 const CHECKS_HOLD_FOR: Micros = 1_000_000;
 
 impl Locked<'_> {
-    /// Rebuilds the index if its last writer did not finish.
+    /// Rebuilds the index if its last writer did not finish, and lets old checks of LMDB lapse.
     pub fn repair(&mut self) -> Result<()> {
-        if self.state.dirty.get() == 0 { self.renew_checks() } else { self.rebuild() }
-    }
-
-    fn renew_checks(&mut self) -> Result<()> {
-        if self.since < self.private.checked_until {
+        let is_dirty = self.state.dirty.get() != 0;
+        if !is_dirty && self.since < self.private.checked_until {
             return Ok(());
         }
         self.private.base.forget_checks();
-        if self.private.base.snapshot()?.generation()?.salt != self.state.salt.get() {
-            return Err(Error::corrupt("its data.mdb is not as the last checkpoint left it"));
+        if is_dirty {
+            self.rebuild()?;
         }
+        self.generation()?;
         self.private.checked_until = self.since + CHECKS_HOLD_FOR;
         Ok(())
+    }
+
+    /// LMDB's, which must be the log's too: a damaged meta page can pass an older tree for the newest.
+    pub(super) fn generation(&mut self) -> Result<Generation> {
+        Some(self.private.base.snapshot()?.generation()?)
+            .filter(|generation| generation.salt == self.state.salt.get())
+            .ok_or_else(|| Error::corrupt("its data.mdb is not as the last checkpoint left it"))
     }
 
     /// For the first handle: takes over a shared file that nobody has been looking after.

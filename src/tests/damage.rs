@@ -57,11 +57,10 @@ fn a_damaged_value_or_key_in_lmdb_is_corrupt() {
     assert_fails(machine.open().stats("big"), ErrorKind::Corrupt, "checksum");
 }
 
-#[test]
-fn an_open_handle_checks_a_page_again_after_a_second() {
+/// An open handle that has checked a page, and has yet to notice the damage done to it since.
+fn unaware_of_damage(machine: &Arc<Machine>) -> Store {
     const START_OF_NODES: usize = 14;
-    let machine = closed_store();
-    let store = machine.open();
+    let store = machine.open_unsynced();
     assert_eq!(bodies(&store, "jobs").unwrap().len(), 3);
     let tree = fs::read(machine.file("data.mdb")).unwrap();
     for (number, page) in tree.chunks(4096).enumerate() {
@@ -71,18 +70,52 @@ fn an_open_handle_checks_a_page_again_after_a_second() {
         }
     }
     assert_eq!(bodies(&store, "jobs").unwrap().len(), 3);
+    store
+}
+
+#[test]
+fn an_open_handle_checks_a_page_again_after_a_second() {
+    let machine = closed_store();
+    let store = unaware_of_damage(&machine);
     machine.advance(secs(1));
     assert_fails(bodies(&store, "jobs"), ErrorKind::Corrupt, "data.mdb is damaged");
 }
 
 #[test]
-fn an_older_lmdb_under_an_open_handle_is_corrupt_after_a_second() {
+fn a_rebuild_trusts_no_earlier_check() {
     let machine = closed_store();
+    let store = unaware_of_damage(&machine);
+    let dirty_word = 2 * 64;
+    machine.overwrite("index", dirty_word, &[1]);
+    assert_fails(store.settings("jobs"), ErrorKind::Corrupt, "data.mdb is damaged");
+}
+
+/// An open handle whose `data.mdb` has just gone back to what it was before a checkpoint.
+fn turned_back(machine: &Arc<Machine>) -> Store {
     let (store, old_tree) = (machine.open(), fs::read(machine.file("data.mdb")).unwrap());
     put(&store, "big", vec![0; 3 << 20]);
     machine.overwrite("data.mdb", 0, &old_tree);
+    store
+}
+
+#[test]
+fn an_older_lmdb_under_an_open_handle_is_corrupt_after_a_second() {
+    let machine = closed_store();
+    let store = turned_back(&machine);
     machine.advance(secs(1));
     assert_fails(bodies(&store, "jobs"), ErrorKind::Corrupt, "as the last checkpoint left it");
+}
+
+#[test]
+fn no_checkpoint_builds_on_an_older_lmdb() {
+    // Too big for the log, and enough to fill it.
+    for sizes in [&[3 << 20][..], &[1 << 20; 2]] {
+        let machine = closed_store();
+        let store = turned_back(&machine);
+        let enqueue = |&size| store.enqueue("big", vec![0; size], &EnqueueOptions::new()).map(drop);
+        let outcome = sizes.iter().try_for_each(enqueue);
+        assert_fails(outcome, ErrorKind::Corrupt, "as the last checkpoint left it");
+    }
 }
 
 #[test]
