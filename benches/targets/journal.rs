@@ -41,7 +41,7 @@ pub fn scripts() {
     }
 
     let mut heaps = Vec::new();
-    let times = take_long_turns::<2>(|who| {
+    let times = take_turns::<2>(|who| {
         let figures = measure(&["csv", ["durable", "plain"][who]]);
         heaps.extend((who == 0).then_some(figures[1]));
         figures[0]

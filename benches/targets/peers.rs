@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use crate::report::Target::{self, AtLeast};
-use crate::report::{figure, median, ratio, take_turns};
+use crate::report::{figure, median, ratio, take_many_turns, take_turns};
 use crate::workload::{figures_printed_by, scratch};
 
 const ENGINES: [&str; 4] = ["libqueue", "floor", "sqlite", "lmdb"];
@@ -20,14 +20,17 @@ pub fn run() {
 fn compare(variant: &str, processes: u32, targets: [Target; 3], fairness: Target) {
     let program = std::env::var("LQ_BENCH_CYCLE").expect("benches/run builds cycle.c and names it");
     let mut shares = Vec::new();
-    let rounds = take_turns::<4>(|who| {
+    let measure = |who: usize| {
         let directory = scratch();
         let arguments = [format!("{}{variant}", ENGINES[who]), processes.to_string(), "1".into()];
         let figures =
             figures_printed_by(Command::new(&program).arg(directory.path()).args(arguments));
         shares.extend((who == 0).then_some(figures[1]));
         figures[0]
-    });
+    };
+    let is_close = variant.is_empty() && processes <= 16;
+    let rounds: Vec<[f64; 4]> =
+        if is_close { take_many_turns(measure) } else { take_turns(measure) };
     let setting = format!(
         "{}, {processes:>2} at once",
         if variant.is_empty() { "synced" } else { "sync off" }

@@ -19,6 +19,11 @@ pub fn take_turns<const N: usize>(measure: impl FnMut(usize) -> f64) -> Vec<[f64
     in_rounds(9, measure)
 }
 
+/// For a ratio whose margin over its target is less than the noise of nine rounds.
+pub fn take_many_turns<const N: usize>(measure: impl FnMut(usize) -> f64) -> Vec<[f64; N]> {
+    in_rounds(45, measure)
+}
+
 /// For what takes long enough to even out by itself.
 pub fn take_long_turns<const N: usize>(measure: impl FnMut(usize) -> f64) -> Vec<[f64; N]> {
     in_rounds(3, measure)
