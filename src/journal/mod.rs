@@ -9,6 +9,7 @@
 //! 3. Whoever ends a wait rewrites the run's record, which the owner reads before it parks. One of
 //!    the two commits therefore sees the other, and no wake-up is lost.
 
+mod canonical;
 mod control;
 mod inspect;
 mod layout;

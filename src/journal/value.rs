@@ -5,6 +5,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
+use super::canonical::canonical;
 use crate::engine::limits::MAX_BODY_BYTES;
 use crate::error::{Error, ErrorKind, Result};
 
@@ -92,11 +93,9 @@ impl Value {
 
     /// Equal for equal values, however each language spaces its JSON or orders its keys.
     pub(super) fn digest(&self) -> u128 {
-        let canonical = (self.encoding == Encoding::Json)
-            .then(|| serde_json::from_slice::<serde_json::Value>(&self.bytes).ok())
-            .flatten()
-            .map(|json| json.to_string().into_bytes());
-        let bytes = self.identity.as_ref().or(canonical.as_ref()).unwrap_or(&self.bytes);
+        let json = (self.encoding == Encoding::Json).then(|| canonical(&self.bytes)).flatten();
+        let bytes = self.identity.as_deref().or(json.as_ref().map(String::as_bytes));
+        let bytes = bytes.unwrap_or(&self.bytes);
         xxh3_128_with_seed(bytes, self.encoding as u64)
     }
 
