@@ -12,6 +12,7 @@ mod model;
 mod opening;
 #[cfg(feature = "cli")]
 mod served;
+mod sharing;
 mod timers;
 mod waiting;
 

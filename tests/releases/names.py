@@ -39,7 +39,7 @@ def parameters(path, function):
 
 
 def is_public(base):
-    return base.__module__ in ("builtins", "libqueue") and base is not object
+    return base.__module__ in ("builtins", "collections.abc", "libqueue") and base is not object
 
 
 def python_names():

@@ -59,18 +59,20 @@ def test_its_c_program_runs_on_todays_library(release, tmp_path):
     subprocess.run([program, tmp_path / "store"], env=environment, check=True, timeout=60)
 
 
-@each_release
-def test_its_store_opens_whole_and_its_runs_finish(release, tmp_path):
+@pytest.mark.parametrize(
+    "script", sorted(HERE.glob("*.*.*/*.py")), ids=lambda it: f"{it.parent.name}-{it.stem}"
+)
+def test_its_store_opens_whole_and_its_runs_finish(script, tmp_path):
     def lq(*arguments):
         return output(STAGE / "bin/lq", "--store", tmp_path / "store", *arguments)
 
-    output("tar", "-xf", release / "store.tar.xz", "-C", tmp_path)
+    output("tar", "-xf", script.with_suffix(".tar.xz"), "-C", tmp_path)
     lq("check")
     exports = [lq("export"), (tmp_path / "export.jsonl").read_text()]
     for now, then in zip(*(map(json.loads, it.splitlines()) for it in exports), strict=True):
         [(kind, fields)] = then.items()
         assert {name: now[kind].get(name) for name in fields} == fields
-    command = [sys.executable, release / "store.py", "finish"]
+    command = [sys.executable, script, "finish"]
     subprocess.run(command, cwd=tmp_path, check=True, timeout=120)
     lq("check")
 
