@@ -1,5 +1,8 @@
 """A cluster of three loses the queue's leader, again and again, while messages cross it."""
 
+import signal
+
+from conftest import Remote
 from rabbit import Cluster
 from servers import eventually
 
@@ -16,6 +19,22 @@ def leader_of(queue, nodes):
         return next((node for node in nodes if node.name in answer), None)
 
     return eventually(ask)
+
+
+def test_a_bridge_that_first_sends_during_an_election_finds_the_new_leader(tmp_path, here):
+    with Cluster(tmp_path, size=3) as cluster:
+        leader, follower, voter = cluster.nodes
+        Remote(leader, "jobs").declare()
+        assert leader_of("jobs", cluster.nodes) is leader
+        here.lq("config", "jobs", "max_attempts=0", "max_backoff=1s")
+        sender = here.bridge(follower.address, "--out", "jobs")
+        voter.process.send_signal(signal.SIGSTOP)
+        leader.kill()
+        sent = here.fill("jobs", 10)
+        sender.await_log("declined")
+        voter.process.send_signal(signal.SIGCONT)
+        here.await_count("jobs", 0)
+        assert sorted(Remote(follower, "jobs").bodies(10)) == sent
 
 
 def test_nothing_is_lost_with_the_leader(tmp_path, here, there):

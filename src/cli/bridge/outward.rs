@@ -91,6 +91,12 @@ impl Sender<'_> {
                 Err(error) => return Err(error),
             }
             self.suspects = self.suspects.saturating_sub(1);
+            if answered.iter().any(|(_, verdict)| matches!(verdict, Verdict::Declined)) {
+                self.settle(held, mem::take(&mut answered))?;
+                // A channel that first published while the queue's leader was down goes on asking
+                // that node, and declines everything until it is back.
+                self.channel = link.confirming_channel()?;
+            }
         }
         self.settle(held, answered)
     }
