@@ -3,7 +3,9 @@
  *   cycle DIRECTORY ENGINE PROCESSES SECONDS
  *
  * A cycle enqueues a 256-byte message, claims one, and acknowledges it. Prints the cycles a second
- * of all the processes together, and the slowest process's rate as a share of the mean. */
+ * of all the processes together, and the slowest process's rate as a share of the mean.
+ *
+ * With `turns` for PROCESSES, one process runs and prints its rate once for each byte of input. */
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <libqueue.h>
@@ -213,10 +215,20 @@ static const struct engine {
     {0},
 };
 
+static int run_in_turns(const struct engine *engine, double seconds) {
+    for (engine->open(); getchar() != EOF; fflush(stdout)) {
+        double start = now(), elapsed = 0, cycles = 0;
+        for (; elapsed < seconds; elapsed = now() - start, cycles++) engine->cycle();
+        printf("%.0f\n", cycles / elapsed);
+    }
+    return 0;
+}
+
 int main(int argc, char **argv) {
     const struct engine *engine = engines;
     while (argc == 5 && engine->name && strncmp(argv[2], engine->name, strlen(engine->name))) engine++;
-    unsigned processes = argc == 5 ? atoi(argv[3]) : 0;
+    bool takes_turns = argc == 5 && !strcmp(argv[3], "turns");
+    unsigned processes = takes_turns ? 1 : argc == 5 ? atoi(argv[3]) : 0;
     if (!engine->name || processes < 1 || processes > MAX_PROCESSES) {
         fputs("usage: cycle DIRECTORY {libqueue,floor,lmdb,sqlite}[-nosync] PROCESSES SECONDS\n", stderr);
         return 2;
@@ -225,6 +237,7 @@ int main(int argc, char **argv) {
     snprintf(path, sizeof path, "%s/%s.%d", argv[1], engine->name, getpid());
     shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     engine->create();
+    if (takes_turns) return run_in_turns(engine, atof(argv[4]));
 
     /* They open one by one, and start together when the pipe closes. */
     int gate[2], status, failed = 0;

@@ -19,17 +19,15 @@ pub fn take_turns<const N: usize>(measure: impl FnMut(usize) -> f64) -> Vec<[f64
     in_rounds(9, measure)
 }
 
-/// For a ratio whose margin over its target is less than the noise of nine rounds.
-pub fn take_many_turns<const N: usize>(measure: impl FnMut(usize) -> f64) -> Vec<[f64; N]> {
-    in_rounds(45, measure)
-}
-
 /// For what takes long enough to even out by itself.
 pub fn take_long_turns<const N: usize>(measure: impl FnMut(usize) -> f64) -> Vec<[f64; N]> {
     in_rounds(3, measure)
 }
 
-fn in_rounds<const N: usize>(count: usize, mut measure: impl FnMut(usize) -> f64) -> Vec<[f64; N]> {
+pub fn in_rounds<const N: usize>(
+    count: usize,
+    mut measure: impl FnMut(usize) -> f64,
+) -> Vec<[f64; N]> {
     let round = |first| {
         let mut results = [0.0; N];
         (first..first + N).for_each(|turn| results[turn % N] = measure(turn % N));
