@@ -21,7 +21,7 @@
 //! The form that `serde` gives to a type here is libqueue's own affair, and can change.
 
 // Each layer imports only from those after it: cli and ffi, serve, tree, journal, api, backend,
-// ninep, engine, storage, error and mutex.
+// ninep, engine, storage, sys, error and mutex.
 mod api;
 mod backend;
 #[cfg(feature = "cli")]
@@ -41,6 +41,7 @@ mod ninep;
 #[cfg(feature = "cli")]
 mod serve;
 mod storage;
+mod sys;
 #[cfg(feature = "cli")]
 mod tree;
 

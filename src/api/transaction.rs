@@ -10,8 +10,8 @@ use crate::engine::{
     Retry, Wanted,
 };
 use crate::error::{Error, ErrorKind, Result};
-use crate::storage::linux::Birthplace;
 use crate::storage::{Stop, micros};
+use crate::sys::fork::Birthplace;
 
 /// A signal can slip in just before a sleep, or go to another thread.
 const INTERRUPT_CHECK_INTERVAL: Duration = Duration::from_millis(100);

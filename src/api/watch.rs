@@ -13,7 +13,9 @@ use super::Store;
 use crate::backend::Backoff;
 use crate::error::{IoContext, Result};
 use crate::storage::Stop;
-use crate::storage::linux::{self, Birthplace};
+use crate::sys::fork::Birthplace;
+use crate::sys::poll::event_counter;
+use crate::sys::signal::with_signals_blocked;
 
 /// A file descriptor that is readable while one of some queues has a ready message.
 ///
@@ -37,13 +39,12 @@ struct Mirror {
 impl Watch {
     pub(super) fn start(store: Store, queues: &[&str]) -> Result<Self> {
         let ready = store.backend().await_readiness(queues, None, Stop::NEVER)?;
-        let counter = linux::event_counter().cannot("make a watch")?;
+        let counter = event_counter().cannot("make a watch")?;
         let mirror = Arc::new(Mirror { store, counter, is_closing: AtomicBool::new(false) });
         mirror.show(ready);
         let (shared, queues) = (mirror.clone(), queues.iter().map(|&queue| queue.into()).collect());
         let builder = thread::Builder::new().name("libqueue watch".into());
-        let thread =
-            linux::with_signals_blocked(|| builder.spawn(move || shared.follow(queues, ready)));
+        let thread = with_signals_blocked(|| builder.spawn(move || shared.follow(queues, ready)));
         Ok(Self {
             mirror,
             birthplace: Birthplace::here(),

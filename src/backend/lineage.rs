@@ -5,7 +5,7 @@ use std::mem::ManuallyDrop;
 use once_cell::race::OnceBox;
 
 use crate::error::Result;
-use crate::storage::linux::Birthplace;
+use crate::sys::fork::Birthplace;
 
 /// A process's state, and that of a child that it forked.
 ///

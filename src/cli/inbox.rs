@@ -18,7 +18,7 @@ use std::fs::{self, File, Metadata, TryLockError};
 use std::io::{self, ErrorKind as Os};
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -26,11 +26,12 @@ use inotify::{EventMask, Inotify, WatchMask};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::input::read_body;
-use super::linux::{has_writer, rename_to_free_name};
 use super::outage::persist;
 use super::signals::{Latch, await_readable, stop_on_signal};
 use super::terminal::{Progress, note};
 use crate::error::IoContext;
+use crate::sys::fs::{has_writer, open_no_follow, rename_to_free_name};
+use crate::sys::process::effective_user;
 use crate::{EnqueueOptions, Error, ErrorKind, Result, Store, Table, Transaction};
 
 const NOTES: &str = "lq.watch";
@@ -275,7 +276,7 @@ fn identity(metadata: &Metadata) -> String {
 /// another user's new file must wait for its close, since we cannot see its writer.
 fn may_be_link(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|file| {
-        [0, file.uid()].contains(&rustix::process::geteuid().as_raw())
+        [0, file.uid()].contains(&effective_user())
             || file.nlink() > 1
             || (file.ctime(), file.ctime_nsec()) != (file.mtime(), file.mtime_nsec())
     })
@@ -286,9 +287,7 @@ fn examine(path: &Path) -> Result<Found> {
         kind if kind.is_dir() => Err(Os::NotFound.into()),
         kind if !kind.is_file() => Err(io::Error::other("it is not a regular file")),
         // The flags are in case it has just become a link or a pipe.
-        _ => {
-            File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path)
-        }
+        _ => open_no_follow(path),
     });
     let (file, metadata) = match opened.and_then(|file| file.metadata().map(|it| (file, it))) {
         Err(error) if error.kind() == Os::NotFound => return Ok(Found::Nothing),

@@ -13,7 +13,6 @@ mod enqueue;
 mod inbox;
 mod input;
 mod json;
-mod linux;
 mod manual;
 mod message;
 mod mount;

@@ -7,10 +7,10 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use super::linux::rename_to_free_name;
 use super::terminal::note;
 use super::text::is_steering;
 use crate::Message;
+use crate::sys::fs::rename_to_free_name;
 use crate::tree::NAME_TAG;
 
 pub struct Outbox {

@@ -8,7 +8,6 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use clap::Args;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tracing::Level;
 
 use super::args::{misuse, parse_positive};
@@ -18,6 +17,7 @@ use crate::backend::remote::{Endpoint, MAX_TOKEN_BYTES, clean_token, quote};
 use crate::error::IoContext;
 use crate::ninep::Socket;
 use crate::serve::{self, Listener, Server};
+use crate::sys::process::raise_descriptor_limit;
 use crate::{Error, Result, Store};
 
 const DEFAULT_SOCKET: &str = "lq.sock";
@@ -58,8 +58,7 @@ impl Serve {
         // The stderr of `ssh://` is the user's terminal.
         start_logging(if listeners.is_empty() { Level::WARN } else { Level::INFO });
         // Each connection takes two descriptors, and the usual soft limit is 1024.
-        let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+        raise_descriptor_limit();
         let server = &Server::new(store.clone(), token, self.heartbeat)?;
         let ended = stop.clone();
         let stdio = self

@@ -8,15 +8,13 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 use std::time::Duration;
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::retry_on_intr;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 
-use super::linux::is_ignored;
 use crate::error::IoContext;
-use crate::storage::linux;
+use crate::sys::poll;
+use crate::sys::signal::is_ignored;
 use crate::{Error, ErrorKind, Result, Store};
 
 /// A flag that is set once, and is from then on a readable descriptor. Clones share it.
@@ -25,7 +23,7 @@ pub struct Latch(Arc<(AtomicBool, File)>);
 
 impl Latch {
     pub fn new() -> Result<Self> {
-        let counter = linux::event_counter().cannot("make an eventfd")?;
+        let counter = poll::event_counter().cannot("make an eventfd")?;
         Ok(Self(Arc::new((AtomicBool::new(false), counter))))
     }
 
@@ -104,10 +102,5 @@ pub fn await_readable<const N: usize>(
     descriptors: [Option<BorrowedFd>; N],
     timeout: Option<Duration>,
 ) -> Result<[bool; N]> {
-    let watched = descriptors.iter().flatten().map(|fd| PollFd::new(fd, PollFlags::IN));
-    let mut watched: Vec<PollFd> = watched.collect();
-    let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
-    retry_on_intr(|| poll(&mut watched, timeout.as_ref())).map_err(Into::into).cannot("poll")?;
-    let mut answers = watched.iter().map(|fd| !fd.revents().is_empty());
-    Ok(descriptors.map(|fd| fd.and_then(|_| answers.next()).unwrap_or(false)))
+    poll::await_readable(descriptors, timeout).cannot("poll")
 }

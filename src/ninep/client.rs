@@ -15,7 +15,10 @@ use std::time::{Duration, Instant};
 use super::{MAX_MESSAGE_BYTES, MISSED_BEATS, Message, NO_TAG, Request, Response, Socket};
 use crate::mutex::lock;
 use crate::storage::Stop;
-use crate::storage::linux::{self, ANYONE, Futex, Uninherited};
+use crate::sys::fork::Uninherited;
+use crate::sys::futex::{ANYONE, Futex, ring};
+use crate::sys::poll::has_hung_up;
+use crate::sys::signal::with_signals_blocked;
 
 /// The heartbeat is a flush of nothing, under a tag that no caller gets.
 const HEARTBEAT_TAG: u16 = 0;
@@ -64,8 +67,7 @@ impl Client {
         let input = Arc::new(Mutex::new(BufReader::new(pulse)));
         let theirs = (shared.clone(), input.clone());
         let builder = thread::Builder::new().name("libqueue 9P".into());
-        let keeper =
-            linux::with_signals_blocked(|| builder.spawn(move || theirs.0.keep(&theirs.1)))?;
+        let keeper = with_signals_blocked(|| builder.spawn(move || theirs.0.keep(&theirs.1)))?;
         Ok(Self { shared, input, keeper: Some(keeper) })
     }
 
@@ -83,7 +85,7 @@ impl Client {
 
     /// Whether a new request could be answered, as far as anybody knows.
     pub fn is_open(&self) -> bool {
-        !self.shared.has_ended() && self.shared.socket.get().is_ok_and(|it| !linux::has_hung_up(it))
+        !self.shared.has_ended() && self.shared.socket.get().is_ok_and(|it| !has_hung_up(it))
     }
 
     pub fn hang_up(&self, cause: io::Error) -> io::Error {
@@ -214,7 +216,7 @@ impl Shared {
             Ok((tag, Some(response))) => {
                 lock(&self.responses).entry(tag).and_modify(|slot| *slot = Some(response));
                 if lock(&self.sleepers).remove(&tag) {
-                    linux::ring(&self.bell, mask(tag));
+                    ring(&self.bell, mask(tag));
                 }
             }
             Ok((_, None)) => self.end(io::Error::other("the server sent a malformed message")),
@@ -240,7 +242,7 @@ impl Shared {
     fn end(&self, cause: io::Error) {
         self.ending.get_or_init(|| cause);
         let _ = self.socket.get().and_then(|socket| socket.shutdown(Shutdown::Both));
-        linux::ring(&self.bell, ANYONE);
+        ring(&self.bell, ANYONE);
     }
 
     fn failure(&self) -> io::Error {

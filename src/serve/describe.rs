@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use crate::mutex::lock;
 use crate::ninep::{Attributes, Counted, Qid, Stat, Wire};
-use crate::storage::linux::wall_clock;
+use crate::sys::clock::wall_clock;
 use crate::tree::{Errno, File, Node, Result};
 
 /// In 9P2000's permissions. Its top byte is a qid's type.

@@ -17,11 +17,11 @@ use fuser::{
     ReplyData, ReplyDirectory, ReplyEmpty, ReplyEntry, ReplyOpen, ReplyWrite, Request, RequestId,
     Session, TimeOrNow, WriteFlags,
 };
-use rustix::process::{getgid, getuid};
 
 use super::describe::BLOCK_BYTES;
 use crate::mutex::lock;
 use crate::storage::Stop;
+use crate::sys::process::user_and_group;
 use crate::tree::{Access, Errno, File, Node, Result, STALE, Tree};
 
 const UNCACHED: Duration = Duration::ZERO;
@@ -249,6 +249,7 @@ fn kind(node: &Node) -> FileType {
 fn attributes(ino: INodeNo, node: &Node) -> Result<FileAttr> {
     // busybox's `cat` goes through the page cache, which does not ask about an empty file.
     let (size, now) = (if node.may_sleep() { 1 } else { node.size()? }, SystemTime::now());
+    let (uid, gid) = user_and_group();
     Ok(FileAttr {
         ino,
         size,
@@ -260,8 +261,8 @@ fn attributes(ino: INodeNo, node: &Node) -> Result<FileAttr> {
         kind: kind(node),
         perm: node.permissions(),
         nlink: 1,
-        uid: getuid().as_raw(),
-        gid: getgid().as_raw(),
+        uid,
+        gid,
         rdev: 0,
         blksize: BLOCK_BYTES,
         flags: 0,

@@ -9,11 +9,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fmt, fs, thread};
 
-use rustix::fs::Mode;
-use rustix::net::sockopt;
-use rustix::process::umask;
-
 use crate::ninep::Socket;
+use crate::sys::net;
 
 /// A kernel's client sends no heartbeat, so TCP itself has to notice that its machine has gone.
 const KEEPALIVE_TIME: Duration = Duration::from_secs(30);
@@ -31,27 +28,19 @@ impl Listener {
         {
             fs::remove_file(path)?;
         }
-        let before = umask(Mode::from(0o177));
-        let listener = UnixListener::bind(path);
-        umask(before);
-        Self::Unix(listener?, path.into()).prepared()
+        Self::Unix(net::bind_privately(path)?, path.into()).prepared()
     }
 
     pub fn tcp(address: &str) -> io::Result<Self> {
         let listener = TcpListener::bind(address)?;
-        // Connections inherit these.
-        sockopt::set_tcp_nodelay(&listener, true)?;
-        sockopt::set_socket_keepalive(&listener, true)?;
-        sockopt::set_tcp_keepidle(&listener, KEEPALIVE_TIME)?;
-        sockopt::set_tcp_keepintvl(&listener, KEEPALIVE_TIME)?;
+        net::tune_connections(&listener, KEEPALIVE_TIME)?;
         let address = listener.local_addr()?;
         Self::Tcp(listener, address).prepared()
     }
 
     fn prepared(self) -> io::Result<Self> {
         // A whole cluster comes back at once after a restart.
-        rustix::net::listen(&self, libc::SOMAXCONN)?;
-        Ok(rustix::io::ioctl_fionbio(&self, true).map(|()| self)?)
+        net::listen_without_blocking(&self).map(|()| self)
     }
 
     /// A connection that is waiting, and its origin for the log.

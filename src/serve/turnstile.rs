@@ -5,38 +5,29 @@
 //! only an economy: after a quiet moment every thread goes ahead anyway, and the lock keeps order.
 
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
-use rustix::buffer::spare_capacity;
-use rustix::event::Timespec;
-use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
+use std::time::Duration;
 
 use crate::ninep::Socket;
+use crate::sys::net::OneShot;
 
-const QUIET_TIME: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
-const NO_DATA: EventData = EventData::new_u64(0);
-const ONE_ARRIVAL: EventFlags = EventFlags::IN.union(EventFlags::ONESHOT);
+const QUIET_TIME: Duration = Duration::from_millis(20);
 
 pub struct Turnstile<'s> {
-    epoll: OwnedFd,
-    socket: &'s Socket,
+    arrival: OneShot<'s>,
     turns: AtomicU64,
 }
 
 impl<'s> Turnstile<'s> {
     pub fn new(socket: &'s Socket) -> io::Result<Self> {
-        let epoll = epoll::create(CreateFlags::CLOEXEC)?;
-        epoll::add(&epoll, socket, NO_DATA, ONE_ARRIVAL)?;
-        Ok(Self { epoll, socket, turns: AtomicU64::new(0) })
+        Ok(Self { arrival: OneShot::armed(socket.as_fd())?, turns: AtomicU64::new(0) })
     }
 
     pub fn await_turn(&self) {
-        let mut events = Vec::with_capacity(1);
         loop {
             let turns = self.turns.load(Relaxed);
-            let woken = epoll::wait(&self.epoll, spare_capacity(&mut events), Some(&QUIET_TIME));
-            if woken != Ok(0) || self.turns.load(Relaxed) == turns {
+            if !self.arrival.times_out(QUIET_TIME) || self.turns.load(Relaxed) == turns {
                 return;
             }
         }
@@ -45,7 +36,6 @@ impl<'s> Turnstile<'s> {
     /// Lets one thread through when bytes come, or if some `have_come`, once it could answer.
     pub fn admit_next(&self, have_come: bool) {
         self.turns.fetch_add(1, Relaxed);
-        let events = if have_come { ONE_ARRIVAL | EventFlags::OUT } else { ONE_ARRIVAL };
-        let _ = epoll::modify(&self.epoll, self.socket, NO_DATA, events);
+        self.arrival.arm(have_come);
     }
 }

@@ -17,10 +17,11 @@ use serde::{Deserialize, Serialize};
 
 use super::directory::{DATA, Directory, sync_directory};
 use super::host::Host;
+use super::random;
 use super::record::entry_checksum;
 use super::snapshot::{Map, Snapshot};
-use super::{linux, random};
 use crate::error::{Error, ErrorKind, IoContext, Result};
+use crate::sys;
 
 /// Enough to fold in a whole log, and then to go on deleting.
 const RESERVE_BYTES: u64 = 8 << 20;
@@ -190,7 +191,7 @@ struct Lmdb {
 
 impl Lmdb {
     fn open(path: &std::path::Path, file: &File) -> Result<Self> {
-        let _plugs = linux::plug_closed_streams();
+        let _plugs = sys::fs::plug_closed_streams();
         let env = Environment::new()
             .set_flags(Flags::NO_SUB_DIR | Flags::NO_LOCK | Flags::NO_TLS)
             .set_map_size(MAP_STEP_BYTES as usize)
@@ -199,7 +200,7 @@ impl Lmdb {
         let mut descriptor = -1;
         // SAFETY: the environment is open, and `descriptor` is valid for the write.
         unsafe { lmdb_sys::mdb_env_get_fd(env.env(), &mut descriptor) };
-        linux::close_on_exec(descriptor).cannot("open data.mdb")?;
+        sys::fs::close_on_exec(descriptor).cannot("open data.mdb")?;
         let page_bytes = env.stat().map_err(translate)?.page_size().into();
         let map =
             Map::new(file, MAP_STEP_BYTES as usize, page_bytes as usize).cannot("map data.mdb")?;

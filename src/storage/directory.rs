@@ -8,8 +8,9 @@ use std::io::{self, Read};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use super::{host::Host, linux};
+use super::host::Host;
 use crate::error::{Error, ErrorKind, IoContext, Result};
+use crate::sys::mounts::network_file_system;
 
 /// Covers every file, the engine's keys and values, and the locks.
 const FORMAT_VERSION: u32 = 1;
@@ -41,7 +42,7 @@ impl Directory {
                 "{existing:?} is a file, and a store is a directory"
             )));
         }
-        if let Some(name) = linux::network_file_system(existing).cannot("read the directory")? {
+        if let Some(name) = network_file_system(existing).cannot("read the directory")? {
             return Err(Error::invalid(format_args!(
                 "it is on {name}, where locks and shared memory do not reach other machines; \
                  keep the store on a local disk, and share it with `lq serve`"

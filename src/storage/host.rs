@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
-use super::linux;
+use crate::sys::{self, clock};
 
 /// A point or a span of time, in microseconds.
 pub type Micros = u64;
@@ -19,15 +19,15 @@ pub fn micros(duration: Duration) -> Micros {
 /// A machine. The provided methods are the real one; tests override them to bend time and disks.
 pub trait Host: Send + Sync {
     fn wall_clock(&self) -> Micros {
-        micros(linux::wall_clock())
+        micros(clock::wall_clock())
     }
 
     fn boot_clock(&self) -> Micros {
-        micros(linux::boot_clock())
+        micros(clock::boot_clock())
     }
 
     fn boot_id(&self) -> io::Result<u64> {
-        linux::boot_id().map(|id| xxhash_rust::xxh3::xxh3_64(&id))
+        clock::boot_id().map(|id| xxhash_rust::xxh3::xxh3_64(&id))
     }
 
     /// How long to wait for a lock whose holder is alive.
@@ -45,7 +45,7 @@ pub trait Host: Send + Sync {
     }
 
     fn allocate(&self, file: &File, range: Range<u64>) -> io::Result<()> {
-        linux::allocate(file, range)
+        sys::fs::allocate(file, range)
     }
 
     /// Runs `commit`, in which LMDB does its own writes and syncs.

@@ -9,12 +9,12 @@ use std::path::Path;
 
 use super::base::{GENERATION_KEY, Generation};
 use super::directory::{DATA, Directory, LOCK, LOG, missing};
-use super::linux::LockFile;
 use super::log::{LOG_BYTES, check_labels, first_tail};
 use super::pages::Pages;
 use super::record::{self, Tail};
 use super::{Key, TOKENS};
 use crate::error::{Error, ErrorKind, IoContext, Result};
+use crate::sys::lock_file::LockFile;
 
 pub struct Image {
     pages: Pages,

@@ -6,9 +6,9 @@
 use std::sync::atomic::{AtomicU64, Ordering::*};
 use std::time::{Duration, Instant};
 
-use super::linux::{ANYONE, Futex};
 use super::presence::Presence;
 use crate::error::{Error, ErrorKind, Result};
+use crate::sys::futex::{ANYONE, Futex};
 
 const FREE: u64 = 0;
 /// Set beside the holder's token when somebody may be asleep on the word.

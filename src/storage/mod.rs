@@ -21,7 +21,6 @@ mod image;
 mod index;
 mod key;
 mod layout;
-pub mod linux;
 mod lock;
 mod locked;
 mod log;
@@ -55,6 +54,7 @@ pub use {
 };
 
 use crate::error::{Error, ErrorKind, IoContext, Result};
+use crate::sys;
 use base::{Base, Generation};
 use directory::Directory;
 use locked::{Locked, Private};
@@ -86,7 +86,7 @@ pub struct Finished<T> {
 impl Storage {
     /// Opens the store in `path`, creating it if need be.
     pub fn open(path: &Path, syncs: bool, host: Arc<dyn Host>) -> Result<Self> {
-        let _plugs = linux::plug_closed_streams();
+        let _plugs = sys::fs::plug_closed_streams();
         let directory = Directory::prepare(path)?;
         let patience = host.lock_patience();
         let (presence, company) = Presence::enter(&directory.join(directory::LOCK), patience)?;

@@ -9,10 +9,10 @@ use std::path::Path;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use super::linux::LockFile;
 use super::{lock, random};
 use crate::error::{IoContext, Result};
 use crate::mutex::lock;
+use crate::sys::lock_file::LockFile;
 
 /// Every token is in this range.
 pub const TOKENS: Range<u64> = 1..1 << 62;

@@ -7,7 +7,7 @@
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use super::linux::{ANYONE, Futex, ring};
+use crate::sys::futex::{ANYONE, Futex, ring};
 
 const TOPICS: usize = 4096;
 /// The low bit of a topic's word. A notice adds one, which clears it and changes the rest.

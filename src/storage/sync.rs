@@ -8,10 +8,10 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use super::Storage;
-use super::linux::Futex;
 use super::log::Position;
 use super::shared::Header;
 use crate::error::Result;
+use crate::sys::futex::Futex;
 
 /// How often a waiter checks that the syncer is alive.
 const NAP: Duration = Duration::from_millis(20);

@@ -13,7 +13,8 @@ use std::time::Duration;
 
 use crate::error::{Error, IoContext, Result};
 use crate::ninep::Socket;
-use crate::storage::linux;
+use crate::sys::fs::plug_closed_streams;
+use crate::sys::signal::shield_from_ctrl_c;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -89,7 +90,7 @@ impl Endpoint {
 
     /// `sync` is for a server that this starts.
     pub(super) fn dial(&self, sync: bool) -> io::Result<(Socket, Option<Tunnel>)> {
-        let _plugs = linux::plug_closed_streams();
+        let _plugs = plug_closed_streams();
         match self {
             Self::Unix(path) => Ok((OwnedFd::from(UnixStream::connect(path)?).into(), None)),
             Self::Tcp(address) => Ok((dial_tcp(address)?, None)),
@@ -99,7 +100,7 @@ impl Endpoint {
                 ssh.args(port.iter().flat_map(|port| ["-p".into(), port.to_string()]));
                 ssh.args(["--", destination]).arg(remote_command(path.as_deref(), sync));
                 ssh.stdin(OwnedFd::from(theirs.try_clone()?)).stdout(OwnedFd::from(theirs));
-                let tunnel = Tunnel(linux::shield_from_ctrl_c(&mut ssh).spawn()?);
+                let tunnel = Tunnel(shield_from_ctrl_c(&mut ssh).spawn()?);
                 Ok((OwnedFd::from(ours).into(), Some(tunnel)))
             }
         }

@@ -34,8 +34,8 @@ use crate::engine::{
 };
 use crate::error::{Error, ErrorKind, Result};
 use crate::mutex::lock;
-use crate::storage::linux::{ANYONE, ring};
 use crate::storage::{Host, Micros, Stop};
+use crate::sys::futex::{ANYONE, ring};
 
 pub const MAX_TOKEN_BYTES: usize = 1024;
 /// A commit that takes longer than this is taken to be waiting for room.

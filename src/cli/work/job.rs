@@ -10,15 +10,12 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::ioctl_fionread;
-use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open};
-
-use crate::cli::linux::{Tether, memory_file};
 use crate::cli::signals::{Latch, await_readable};
 use crate::cli::{input, terminal, text};
 use crate::engine::limits::MAX_BODY_BYTES;
 use crate::error::IoContext;
+use crate::sys::poll::{PIPE_BUF, bytes_waiting, has_room};
+use crate::sys::process::{Tether, exit_descriptor, kill_group, memory_file};
 use crate::{Error, ErrorKind, Result};
 
 /// `EX_DATAERR` of sysexits.h: no retry would help.
@@ -78,7 +75,7 @@ impl Job {
             output: Vec::new(),
             stderr_tail: Vec::new(),
         };
-        job.exit = Some(pidfd_open(Pid::from_child(&job.child), PidfdFlags::empty())?);
+        job.exit = Some(exit_descriptor(&job.child)?);
         Ok(job)
     }
 
@@ -114,7 +111,7 @@ impl Job {
             // A stalled reader of our stderr should hold up the command, and not its lease.
             is_held_up = stderr && !has_room(io::stderr());
             if stderr && !is_held_up {
-                self.relay_stderr(libc::PIPE_BUF)?;
+                self.relay_stderr(PIPE_BUF)?;
             }
         }
         self.finish().map(Some)
@@ -150,7 +147,7 @@ impl Drop for Job {
     fn drop(&mut self) {
         if self.tether.is_some() {
             // Not yet reaped, so the number cannot have passed to another group.
-            let _ = kill_process_group(Pid::from_child(&self.child), Signal::KILL);
+            kill_group(&self.child);
             let _ = self.child.kill();
             let _ = self.child.wait();
         }
@@ -161,16 +158,11 @@ impl Drop for Job {
 /// longer wanted: it is closed if nothing is waiting.
 fn read_waiting(pipe: &mut Option<File>, buffer: &mut Vec<u8>, at_most: usize) -> Result<()> {
     let Some(file) = pipe else { return Ok(()) };
-    let mut read = || file.take(ioctl_fionread(&*file)?.min(at_most as u64)).read_to_end(buffer);
+    let mut read = || file.take(bytes_waiting(&*file)?.min(at_most as u64)).read_to_end(buffer);
     if read().cannot("read from the command")? == 0 {
         *pipe = None;
     }
     Ok(())
-}
-
-/// Whether a write of `PIPE_BUF` bytes would return at once.
-fn has_room(stream: impl AsFd) -> bool {
-    poll(&mut [PollFd::new(&stream, PollFlags::OUT)], Some(&Timespec::default())) != Ok(0)
 }
 
 fn describe(status: ExitStatus) -> String {

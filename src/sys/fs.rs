@@ -1,0 +1,83 @@
+//! Files and descriptors.
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::fd::{AsRawFd, RawFd};
+#[cfg(feature = "cli")]
+use std::path::{Path, PathBuf};
+
+use super::fcntl;
+
+/// Gives `range` real blocks, so that writing there cannot run out of space.
+pub fn allocate(file: &File, range: Range<u64>) -> io::Result<()> {
+    let length = range.end - range.start;
+    loop {
+        // SAFETY: takes only integers.
+        match unsafe { libc::posix_fallocate(file.as_raw_fd(), range.start as _, length as _) } {
+            0 => return Ok(()),
+            libc::EINTR => {}
+            code => return Err(io::Error::from_raw_os_error(code)),
+        }
+    }
+}
+
+/// Keeps a descriptor that somebody else opened from leaking into programs that we run.
+pub fn close_on_exec(descriptor: RawFd) -> io::Result<()> {
+    fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC)
+}
+
+/// Fills whichever of stdin, stdout and stderr are closed, until the result is dropped.
+///
+/// A file of ours would otherwise get one of their numbers, and all that the program prints.
+pub fn plug_closed_streams() -> Vec<File> {
+    let plugs = std::iter::from_fn(|| File::open("/dev/null").ok());
+    plugs.take_while(|plug| plug.as_raw_fd() <= libc::STDERR_FILENO).collect()
+}
+
+/// Whether anybody has `file` open for writing, which is when the kernel refuses a read lease.
+/// It tells only the file's owner and root.
+#[cfg(feature = "cli")]
+pub fn has_writer(file: &File) -> Option<bool> {
+    // A writer that comes during the lease sets off a signal, and the usual SIGIO would kill us.
+    fcntl(file.as_raw_fd(), super::F_SETSIG, libc::SIGURG).ok()?;
+    match fcntl(file.as_raw_fd(), libc::F_SETLEASE, libc::F_RDLCK) {
+        Ok(()) => fcntl(file.as_raw_fd(), libc::F_SETLEASE, libc::F_UNLCK).ok().map(|()| false),
+        Err(error) => (error.kind() == io::ErrorKind::WouldBlock).then_some(true),
+    }
+}
+
+/// Opens a file to read, without following a link or waiting for the writer of a FIFO.
+#[cfg(feature = "cli")]
+pub fn open_no_follow(path: &Path) -> io::Result<File> {
+    use rustix::fs::{Mode, OFlags, open};
+    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    Ok(open(path, flags, Mode::empty())?.into())
+}
+
+/// Gives `file` the first of `names` that `folder` has free and can hold, and returns it.
+#[cfg(feature = "cli")]
+pub fn rename_to_free_name(
+    file: &Path,
+    folder: &Path,
+    names: impl IntoIterator<Item = PathBuf>,
+) -> io::Result<PathBuf> {
+    use std::{fs, io::ErrorKind as Os};
+
+    use rustix::fs::{CWD, RenameFlags, renameat_with};
+    use rustix::io::Errno;
+
+    for name in names {
+        let target = folder.join(&name);
+        let renamed = match renameat_with(CWD, file, CWD, &target, RenameFlags::NOREPLACE) {
+            // Some file systems, such as NFS, lack the flag. A link does not replace either.
+            Err(Errno::INVAL) => fs::hard_link(file, &target).and_then(|()| fs::remove_file(file)),
+            renamed => renamed.map_err(Into::into),
+        };
+        match renamed {
+            Err(error) if matches!(error.kind(), Os::AlreadyExists | Os::InvalidFilename) => {}
+            renamed => return renamed.map(|()| name),
+        }
+    }
+    Err(Os::AlreadyExists.into())
+}

@@ -1,0 +1,37 @@
+//! What libqueue needs of Linux beyond the standard library, as safe functions. Knows nothing of
+//! stores.
+//!
+//! Calls go through `rustix` where it has them, and through `libc` where it does not. Elsewhere in
+//! the crate, `libc` supplies only the constants that 9P and FUSE put on the wire.
+
+pub mod clock;
+pub mod fork;
+pub mod fs;
+pub mod futex;
+pub mod lock_file;
+pub mod mounts;
+#[cfg(feature = "cli")]
+pub mod net;
+pub mod poll;
+#[cfg(feature = "cli")]
+pub mod process;
+pub mod signal;
+
+use std::io;
+use std::os::fd::RawFd;
+
+use libc::c_int;
+
+/// For the commands of `fcntl` that take an integer.
+fn fcntl(descriptor: RawFd, command: c_int, argument: c_int) -> io::Result<()> {
+    // SAFETY: every command that `sys` passes takes an integer, and so touches no memory.
+    check(unsafe { libc::fcntl(descriptor, command, argument) })
+}
+
+/// From fcntl.h. The libc crate lacks it.
+#[cfg(feature = "cli")]
+const F_SETSIG: c_int = 10;
+
+fn check(status: c_int) -> io::Result<()> {
+    if status < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
