@@ -21,7 +21,7 @@
 //! The form that `serde` gives to a type here is libqueue's own affair, and can change.
 
 // Each layer imports only from those after it: cli and ffi, serve, tree, journal, api, backend,
-// ninep, engine, storage, sys, error and mutex.
+// ninep, engine, storage, types, sys, error and mutex.
 mod api;
 mod backend;
 #[cfg(feature = "cli")]
@@ -44,18 +44,19 @@ mod storage;
 mod sys;
 #[cfg(feature = "cli")]
 mod tree;
+mod types;
 
 pub use api::{
     DequeueOptions, EnqueueOptions, FOREVER, OpenOptions, ReleaseOptions, Store, Table,
     Transaction, Watch,
 };
-pub use engine::{
-    Claim, Cursor, Filter, Message, MessageId, Page, Receipt, Setting, Settings, Stats, Tags,
-};
 pub use error::{Error, ErrorKind, Result};
 pub use journal::{
     Encoding, Outcome, Run, RunFilter, RunInfo, RunState, StepInfo, StepOptions, Taken, Value,
     Worker,
+};
+pub use types::{
+    Claim, Cursor, Filter, Message, MessageId, Page, Receipt, Setting, Settings, Stats, Tags,
 };
 
 #[cfg(test)]

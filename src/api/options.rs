@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use super::Store;
 use crate::backend;
-use crate::engine::limits::RESERVED_PREFIX;
-use crate::engine::{Filter, Tags};
 use crate::error::Result;
+use crate::types::limits::RESERVED_PREFIX;
+use crate::types::{Filter, Tags};
 
 /// A wait with no end.
 pub const FOREVER: Duration = Duration::MAX;

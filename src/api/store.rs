@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use super::{EnqueueOptions, OpenOptions, Transaction, Watch};
 use crate::backend::Backend;
-use crate::engine::limits::{check_queue_name, check_users_queue};
-use crate::engine::{
+use crate::error::{Error, Result};
+use crate::types::limits::{check_queue_name, check_users_queue};
+use crate::types::{
     Claim, Cursor, Disposal, Filter, MessageId, Page, Receipt, Setting, Settings, Stats,
 };
-use crate::error::{Error, Result};
 
 /// A handle on a store. Clones share it, and any thread may use it, as may a forked child.
 ///

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::Transaction;
-use crate::engine::limits::{check_key, check_not_reserved, check_row};
-use crate::engine::{KeyRange, Payload, Row};
 use crate::error::Result;
+use crate::types::limits::{check_key, check_not_reserved, check_row};
+use crate::types::{KeyRange, Payload, Row};
 
 /// An ordered map of bytes, inside a [`Transaction`].
 ///

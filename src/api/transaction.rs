@@ -4,14 +4,13 @@ use std::time::Duration;
 use std::{fmt, mem};
 
 use super::{DequeueOptions, EnqueueOptions, ReleaseOptions, Store, Table};
-use crate::engine::limits::{self, check_not_reserved, check_positive, check_users_queue};
-use crate::engine::{
-    ClaimKey, ClaimRequest, Commit, Due, Enqueue, Message, MessageId, Payload, Receipt, Release,
-    Retry, Wanted,
-};
 use crate::error::{Error, ErrorKind, Result};
-use crate::storage::{Stop, micros};
 use crate::sys::fork::Birthplace;
+use crate::types::limits::{self, check_not_reserved, check_positive, check_users_queue};
+use crate::types::{
+    ClaimKey, ClaimRequest, Commit, Due, Enqueue, Message, MessageId, Payload, Receipt, Release,
+    Retry, Stop, Wanted, micros,
+};
 
 /// A signal can slip in just before a sleep, or go to another thread.
 const INTERRUPT_CHECK_INTERVAL: Duration = Duration::from_millis(100);

@@ -12,10 +12,10 @@ use std::thread::{self, JoinHandle};
 use super::Store;
 use crate::backend::Backoff;
 use crate::error::{IoContext, Result};
-use crate::storage::Stop;
 use crate::sys::fork::Birthplace;
 use crate::sys::poll::event_counter;
 use crate::sys::signal::with_signals_blocked;
+use crate::types::Stop;
 
 /// A file descriptor that is readable while one of some queues has a ready message.
 ///

@@ -3,8 +3,8 @@
 
 use std::time::Duration;
 
-use crate::engine::pause_after;
-use crate::storage::random;
+use crate::sys::random;
+use crate::types::pause_after;
 
 #[derive(Default)]
 pub struct Backoff {

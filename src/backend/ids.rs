@@ -2,9 +2,9 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use crate::engine::MessageId;
 use crate::error::Result;
-use crate::storage::{Micros, random};
+use crate::sys::random;
+use crate::types::{MessageId, Micros};
 
 pub struct Ids {
     first: u128,

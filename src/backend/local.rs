@@ -7,13 +7,15 @@ use std::time::Duration;
 use super::lineage::Lineage;
 use super::session::{Patience, Session};
 use super::{Backend, in_doubt};
-use crate::engine::{
-    Address, Claim, ClaimKey, ClaimRequest, Commit, Cursor, Disposal, Engine, Event, Filter,
-    KeyRange, Message, MessageId, Observation, Page, Place, Receipt, Release, Row, Setting,
-    Settings, Stats, Step, Transfer,
-};
+use crate::engine::{Engine, Event, Step, Transfer};
 use crate::error::{Error, ErrorKind, IoContext, Result};
-use crate::storage::{Host, Micros, Stop, micros, random};
+use crate::storage::Host;
+use crate::sys::random;
+use crate::types::{
+    Address, Claim, ClaimKey, ClaimRequest, Commit, Cursor, Disposal, Filter, KeyRange, Message,
+    MessageId, Micros, Observation, Page, Place, Receipt, Release, Row, Setting, Settings, Stats,
+    Stop, micros,
+};
 
 pub struct Local {
     path: PathBuf,

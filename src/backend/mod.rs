@@ -18,12 +18,12 @@ pub use location::connect;
 #[cfg(feature = "cli")]
 pub use {ids::Ids, location::local_directory};
 
-use crate::engine::{
-    Address, Claim, ClaimKey, ClaimRequest, Commit, Cursor, Disposal, Filter, KeyRange, Message,
-    MessageId, Observation, Page, Place, Receipt, Release, Row, Setting, Settings, Stats,
-};
 use crate::error::{Error, ErrorKind, Result};
-use crate::storage::{Micros, Stop};
+use crate::types::{
+    Address, Claim, ClaimKey, ClaimRequest, Commit, Cursor, Disposal, Filter, KeyRange, Message,
+    MessageId, Micros, Observation, Page, Place, Receipt, Release, Row, Setting, Settings, Stats,
+    Stop,
+};
 
 pub trait Backend: Send + Sync {
     fn location(&self) -> &Path;

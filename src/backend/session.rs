@@ -8,9 +8,10 @@ use std::time::{Duration, Instant};
 
 use super::ids::Ids;
 use super::interrupted;
-use crate::engine::{ClaimKey, Engine, Holder, Now, Release, Step};
+use crate::engine::{Engine, Holder, Now, Step};
 use crate::error::Result;
-use crate::storage::{Host, Position, Stop, Storage};
+use crate::storage::{Host, Position, Storage};
+use crate::types::{ClaimKey, Release, Stop};
 
 /// With a waiter's own 100 ms, this keeps a dead holder's message from staying held for 250 ms.
 const SWEEP_INTERVAL: Duration = Duration::from_millis(50);

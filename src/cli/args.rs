@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::error::ErrorKind as Mistake;
 use clap::{Args, CommandFactory};
 
-use crate::engine::parse_duration;
+use crate::types::parse_duration;
 use crate::{DequeueOptions, EnqueueOptions, Error, FOREVER, Filter, Result};
 
 type Tag = (String, String);

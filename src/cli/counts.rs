@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::json::seconds;
 use super::output::{Cell, Format, Row, cell, optional_cell, print};
 use super::text;
-use crate::engine::limits::users_own;
+use crate::types::limits::users_own;
 use crate::{Result, Store};
 
 /// List the queues, and count their messages

@@ -8,8 +8,8 @@ use super::args::{MessageFlags, misuse};
 use super::inbox::Inbox;
 use super::input::{Source, name_of};
 use super::terminal::Progress;
-use crate::engine::limits::{MAX_BODY_BYTES, MAX_TRANSACTION_BYTES, check_size, check_users_queue};
 use crate::tree::NAME_TAG;
+use crate::types::limits::{MAX_BODY_BYTES, MAX_TRANSACTION_BYTES, check_size, check_users_queue};
 use crate::{EnqueueOptions, FOREVER, Result, Store};
 
 /// Add files, stdin or lines to a queue, all in one transaction

@@ -7,8 +7,8 @@ use std::os::fd::AsFd;
 use std::path::Path;
 
 use super::terminal;
-use crate::engine::limits::{MAX_BODY_BYTES, check_size};
 use crate::error::IoContext;
+use crate::types::limits::{MAX_BODY_BYTES, check_size};
 use crate::{Error, ErrorKind, Result};
 
 pub const UTF8_BOM: &[u8] = b"\xef\xbb\xbf";

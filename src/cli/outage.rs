@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::signals::Latch;
 use super::terminal::note;
 use crate::backend::Backoff;
-use crate::engine::{Fate, Release};
-use crate::storage::random;
+use crate::sys::random;
+use crate::types::{Fate, Release};
 use crate::{Error, ErrorKind, Receipt, Result, Store, Transaction};
 
 /// How long an outage a remote command's claims outlast, where nobody has chosen a lease.

@@ -9,8 +9,8 @@ use super::args::{MessageFlags, parse_positive};
 use super::input::Source;
 use super::message::MessageRow;
 use super::output::Format;
-use crate::engine::limits::check_users_queue;
-use crate::engine::parse_duration;
+use crate::types::limits::check_users_queue;
+use crate::types::parse_duration;
 use crate::{EnqueueOptions, Message, Receipt, ReleaseOptions, Result, Store, Tags, Transaction};
 
 /// Consume the messages that a receipt holds, and with --to, enqueue a result as well

@@ -13,7 +13,7 @@ use super::json::BytesField;
 use super::output::{Cell, Format, Row, cell, print, write_line};
 use super::terminal::Consent;
 use super::text;
-use crate::engine::limits::users_own;
+use crate::types::limits::users_own;
 use crate::{Error, ErrorKind, Result, Store};
 
 /// Few, since each value can be as long as a body.

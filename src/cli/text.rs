@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use crate::Tags;
-pub use crate::engine::exactly;
+pub use crate::types::exactly;
 
 const PREVIEW_BYTES: usize = 48;
 

@@ -1,36 +1,12 @@
 //! Finding one particular message, ready or delayed, in O(log n). The journal wakes runs this way.
 
-use serde::{Deserialize, Serialize};
-
 use super::keys::{self, Compose, Timer};
-use super::placement::Slot;
 use super::queue::Queue;
-use super::select::Filter;
-use super::{Engine, Step, limits};
+use super::records::Slot;
+use super::{Engine, Step};
 use crate::error::Result;
-use crate::storage::{Micros, successor};
-
-/// The message of `queue` whose `tag` is `value`, and which, if it is delayed, is due at `due_at`.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Address {
-    pub queue: String,
-    pub tag: String,
-    pub value: String,
-    pub due_at: Micros,
-}
-
-impl Address {
-    pub fn check(&self) -> Result<()> {
-        limits::check_queue_name(&self.queue).and(limits::check_tag(&self.tag, &self.value))
-    }
-}
-
-/// Where a message that nobody holds is.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum Place {
-    Ready,
-    Delayed,
-}
+use crate::storage::successor;
+use crate::types::{Address, Filter, Place};
 
 impl Engine<'_, '_, '_> {
     pub fn locate(&mut self, address: &Address) -> Result<Step<Option<Place>>> {

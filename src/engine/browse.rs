@@ -3,31 +3,18 @@
 //! The ready messages come first, in the order that they would leave, and then the delayed, in the
 //! order that they fall due.
 
-use std::fmt;
-use std::str::FromStr;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 use super::keys::{self, Compose, Timer};
-use super::message::Message;
-use super::placement::{REASON_TAG, Rank, Slot};
+use super::placement::Rank;
 use super::queue::Queue;
-use super::select::Filter;
+use super::records::Slot;
 use super::{Engine, STEP, Step};
 use crate::error::{Error, ErrorKind, Result};
-use crate::storage::Micros;
+use crate::types::{Cursor, Disposal, Filter, Micros, Page, REASON_TAG};
 
 /// A page ends early once its bodies come to this many bytes.
 const PAGE_BYTES: usize = 16 << 20;
-
-/// A place in a queue for a peek to go on from. It displays as, and parses from, one word.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Cursor {
-    among_delayed: bool,
-    /// A rank, or a due time and a sequence number.
-    from: u128,
-}
 
 impl Cursor {
     const FIRST_DELAYED: Self = Self { among_delayed: true, from: 0 };
@@ -36,49 +23,6 @@ impl Cursor {
         let due = slot.due_at.map(|at| u128::from(at) << 64 | u128::from(slot.sequence));
         Self { among_delayed: due.is_some(), from: due.unwrap_or(slot.rank().0) + 1 }
     }
-}
-
-impl fmt::Display for Cursor {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "{}{:x}", if self.among_delayed { 'w' } else { 'p' }, self.from)
-    }
-}
-
-impl FromStr for Cursor {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let word = text.trim();
-        let from = word.strip_prefix(['w', 'p']).and_then(|hex| u128::from_str_radix(hex, 16).ok());
-        from.map(|from| Self { among_delayed: word.starts_with('w'), from }).ok_or_else(|| {
-            Error::invalid(format_args!("{text:?} is not a cursor from an earlier peek"))
-        })
-    }
-}
-
-/// Some of a queue's messages.
-#[derive(Debug, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Page {
-    /// The ready in the order that they would leave, then the delayed as they fall due.
-    pub messages: Vec<Message>,
-    /// Where the next page starts. `None` at the end of the queue.
-    pub next: Option<Cursor>,
-    #[serde(skip)]
-    bytes: usize,
-}
-
-impl Page {
-    pub(crate) fn starting_at(cursor: Cursor) -> Self {
-        Self { messages: Vec::new(), next: Some(cursor), bytes: 0 }
-    }
-}
-
-/// What to do with the messages that a `Transfer` takes out.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub enum Disposal<'t> {
-    Delete,
-    MoveTo(&'t str),
 }
 
 /// A move or a purge, and how far it has got.

@@ -1,80 +1,16 @@
 //! Committing a caller's transaction: all of it, in one storage transaction, or none.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::mem::take;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use super::address::Address;
-use super::claims::{ClaimKey, lost};
-use super::message::{Content, Envelope, MessageId, Tags};
-use super::payload::Payload;
-use super::placement::Slot;
-use super::tables::Observation;
+use super::claims::lost;
+use super::message::Content;
+use super::payload::Body;
+use super::records::{Envelope, Slot};
 use super::{Engine, Step, keys};
 use crate::error::{Error, ErrorKind, Result};
-use crate::storage::Micros;
-
-/// All that a transaction has gathered.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Commit {
-    /// Each claim to consume, or with a reason, to send to the dead queue.
-    pub claims: BTreeMap<ClaimKey, Option<String>>,
-    /// By queue, each in the order of the calls.
-    pub enqueues: BTreeMap<String, Vec<Enqueue>>,
-    pub observations: BTreeSet<Observation>,
-    /// By table and key. None deletes.
-    pub writes: BTreeMap<String, BTreeMap<Vec<u8>, Option<Payload>>>,
-    /// A claim that must still stand, and that a refused commit leaves alone.
-    pub fence: Option<(ClaimKey, Fate)>,
-    /// Messages whose delay the commit ends.
-    pub wakes: Vec<Address>,
-}
-
-/// What a commit does with its fence.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum Fate {
-    Kept,
-    Consumed,
-    /// Sent to the dead queue.
-    Rejected,
-}
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub enum Due {
-    After(Micros),
-    At(Micros),
-}
-
-impl Commit {
-    pub fn held(&self) -> Vec<ClaimKey> {
-        self.claims.keys().copied().collect()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.claims.is_empty()
-            && self.observations.is_empty()
-            && self.fence.is_none()
-            && !self.has_writes()
-    }
-
-    pub fn has_writes(&self) -> bool {
-        !self.enqueues.is_empty() || !self.writes.is_empty()
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Enqueue {
-    pub id: MessageId,
-    pub body: Payload,
-    pub tags: Tags,
-    pub priority: i32,
-    pub due: Due,
-    pub ttl: Option<Micros>,
-    pub key: Option<Vec<u8>>,
-    pub wait: Duration,
-}
+use crate::types::{ClaimKey, Commit, Due, Enqueue, Fate};
 
 /// A queue that has no room for a commit, which is left as it was.
 pub struct Crowded {
@@ -189,8 +125,8 @@ impl Engine<'_, '_, '_> {
                 expires_at,
                 ..Slot::default()
             };
-            let envelope = Envelope { id, enqueued_at: self.now.wall, tags };
-            self.admit(&mut queue, &slot, Content { envelope, body })?;
+            let envelope = Envelope { id: *id.as_bytes(), enqueued_at: self.now.wall, tags };
+            self.admit(&mut queue, &slot, Content { envelope, body: Body::InMemory(body) })?;
         }
         self.save(queue);
         Ok(())

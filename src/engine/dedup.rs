@@ -4,7 +4,8 @@ use super::keys::{self, Compose};
 use super::queue::Queue;
 use super::{Engine, missing_record};
 use crate::error::Result;
-use crate::storage::{Key, Micros};
+use crate::storage::Key;
+use crate::types::Micros;
 
 /// When a key's window ends, and the sequence number that makes its expiry entry unique.
 pub type Window = (Micros, u64);

@@ -2,13 +2,11 @@
 
 use super::Engine;
 use super::keys;
-use super::limits::{self, MAX_BODY_BYTES};
-use super::message::Envelope;
-use super::payload::Payload;
-use super::placement::{REASON_TAG, Slot};
-use super::settings::Setting;
+use super::payload::Body;
+use super::records::{Envelope, Slot};
 use crate::error::{Error, Result};
-use crate::storage::Micros;
+use crate::types::limits::{self, MAX_BODY_BYTES};
+use crate::types::{Micros, Payload, REASON_TAG, Setting};
 
 /// Leaves the counter far from overflowing.
 const MAX_NUMBER: u64 = 1 << 62;
@@ -89,7 +87,11 @@ impl Engine<'_, '_, '_> {
             )));
         }
         let mut queue = self.queue_or_new(&queue)?;
-        self.write_with_payload(keys::content(slot.sequence), &envelope, Payload::copy_of(&body))?;
+        self.write_with_payload(
+            keys::content(slot.sequence),
+            &envelope,
+            Body::InMemory(Payload::copy_of(&body)),
+        )?;
         self.place(&mut queue, &slot, &envelope.tags)?;
         self.save(queue);
         Ok(())

@@ -5,25 +5,14 @@
 //! keeps an index of *pairs*: an entry for each value that is ready in all of those queues, filed
 //! under the rank of its first message in the first queue. A join just takes the first entry.
 
-use serde::{Deserialize, Serialize};
-
 use super::keys::{self, Compose};
-use super::message::Tags;
 use super::placement::Rank;
 use super::queue::Queue;
+use super::records::Join;
 use super::{Engine, STEP, Step};
 use crate::error::Result;
 use crate::storage::Key;
-
-#[derive(Serialize, Deserialize)]
-pub struct Join {
-    pub id: u64,
-    pub tag: String,
-    /// The id and the name of each queue.
-    pub members: Vec<(u64, String)>,
-    /// While the messages that were there at registration are being indexed: where to go on from.
-    pub unindexed_from: Option<Vec<u8>>,
-}
+use crate::types::Tags;
 
 impl Engine<'_, '_, '_> {
     /// The rank in each of `queues` of the first complete set, if there is one.

@@ -4,7 +4,8 @@
 //! within keys end in a zero, which they cannot contain. Numbers sort as numbers.
 
 use super::placement::Rank;
-use crate::storage::{Key, Micros};
+use crate::storage::Key;
+use crate::types::Micros;
 
 #[derive(Clone, Copy)]
 #[repr(u8)]

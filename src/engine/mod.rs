@@ -14,16 +14,18 @@ mod browse;
 mod claims;
 mod commit;
 mod dedup;
+mod dequeue;
 #[cfg(feature = "cli")]
 mod holdings;
 mod join;
 mod keys;
-pub mod limits;
 mod message;
 mod payload;
 mod placement;
 mod queue;
 mod receipts;
+mod records;
+mod release;
 mod select;
 mod settings;
 #[cfg(feature = "cli")]
@@ -34,31 +36,22 @@ mod waiting;
 
 use serde::{Serialize, de::DeserializeOwned};
 
-pub use address::{Address, Place};
-pub use browse::{Cursor, Disposal, Page, Transfer};
-pub use claims::{Claim, ClaimKey, ClaimRequest, Holder, Release, Retry, Wanted};
-pub use commit::{Commit, Due, Enqueue, Fate};
-pub use message::{Message, MessageId, Tags, system_time};
-pub use payload::Payload;
-pub use placement::REASON_TAG;
-pub use queue::Stats;
-pub use receipts::Receipt;
-pub use select::Filter;
-pub use settings::{DEFAULT_MAX_BACKOFF, JOB_BACKOFF, Setting, Settings, pause_after};
-pub use tables::{KeyRange, Observation, Row};
+pub use browse::Transfer;
+pub use dequeue::Holder;
 pub use waiting::{Event, LOOK_AT_THE_CALENDAR, LOOK_FOR_DEATHS, Nap};
 #[cfg(feature = "cli")]
 pub use {
     holdings::{Holding, StoredMessage},
-    message::Envelope,
-    placement::Slot,
     receipts::DEFAULT_LEASE,
-    settings::{exactly, parse_duration},
+    records::{Envelope, Slot},
     survey::{Finding, next_number, survey},
 };
 
 use crate::error::{Error, Result};
-use crate::storage::{Key, Micros, Txn, successor};
+use crate::storage::{Key, Txn, successor};
+use crate::types::Micros;
+#[cfg(feature = "bridge")]
+pub use crate::types::{REASON_TAG, Release, limits};
 
 /// How many messages one step of long work handles: about a millisecond's worth.
 const STEP: usize = 256;

@@ -2,18 +2,16 @@
 //!
 //! `place` and `unplace` are exact opposites, and nothing else writes those keys.
 
-use serde::{Deserialize, Serialize};
-
 use super::Engine;
 use super::keys::{self, Compose, Timer};
-use super::limits::{DEAD_SUFFIX, MAX_TAG_VALUE_BYTES};
-use super::message::{Content, Tags};
+use super::message::Content;
 use super::queue::Queue;
+use super::records::Slot;
 use super::waiting::Event;
 use crate::error::Result;
-use crate::storage::Micros;
+use crate::types::limits::{DEAD_SUFFIX, MAX_TAG_VALUE_BYTES};
+use crate::types::{REASON_TAG, Tags};
 
-pub const REASON_TAG: &str = "lq.reason";
 const RANK_BYTES: usize = 12;
 
 /// A ready message's place in line: by falling priority, then by rising sequence number.
@@ -45,20 +43,6 @@ impl Rank {
     pub fn next(self) -> Self {
         Self(self.0 + 1)
     }
-}
-
-/// The part of a message that changes as it is claimed and returned.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Slot {
-    /// Its number in commit order, and the key of its content.
-    pub sequence: u64,
-    pub priority: i32,
-    /// The attempts that have been counted against it.
-    pub failures: u32,
-    pub was_claimed: bool,
-    /// Set while it is delayed.
-    pub due_at: Option<Micros>,
-    pub expires_at: Option<Micros>,
 }
 
 impl Slot {

@@ -3,52 +3,28 @@
 //! Because of the bounds, a dequeue learns from this one record that no timer is due, however many
 //! messages are delayed.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::keys::{self, Compose, Timer};
-use super::limits::DEAD_SUFFIX;
-use super::settings::{Chosen, Setting, Settings};
+use super::records::{Counts, QueueRecord};
 use super::waiting::Event;
 use super::{Engine, NEVER, Step};
 use crate::error::{Error, ErrorKind, Result};
-use crate::storage::{Key, Micros};
+use crate::storage::Key;
+use crate::types::limits::DEAD_SUFFIX;
+use crate::types::{Micros, Stats};
 
-/// How many messages a queue holds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Stats {
-    /// Waiting to be dequeued.
-    pub ready: u64,
-    /// Held by a transaction or a receipt.
-    pub claimed: u64,
-    /// Not yet due.
-    pub delayed: u64,
-    /// Those of the delayed that have been dequeued before, and await another attempt.
-    pub retrying: u64,
-}
-
-impl Stats {
-    pub(crate) fn length(&self) -> u64 {
+impl Counts {
+    pub fn length(&self) -> u64 {
         self.ready + self.claimed + self.delayed
     }
-}
-
-#[derive(Default, Serialize, Deserialize)]
-pub struct QueueRecord {
-    pub id: u64,
-    pub counts: Stats,
-    /// For each `Timer`, a time that none of that kind is earlier than.
-    pub earliest: [Option<Micros>; 3],
-    pub chosen: Chosen,
-    /// The joins that this queue takes part in.
-    pub joins: Vec<u64>,
 }
 
 /// A queue's record while it is being worked on. There must be only one for a name at a time.
 pub struct Queue<'n> {
     pub name: &'n str,
     pub record: QueueRecord,
-    counts_when_loaded: Stats,
+    counts_when_loaded: Counts,
 }
 
 impl Queue<'_> {
@@ -80,7 +56,7 @@ impl Engine<'_, '_, '_> {
             return Ok(queue);
         }
         let record = QueueRecord { id: self.take_numbers(1)?, ..QueueRecord::default() };
-        Ok(Queue { name, record, counts_when_loaded: Stats::default() })
+        Ok(Queue { name, record, counts_when_loaded: Counts::default() })
     }
 
     pub(super) fn save(&mut self, queue: Queue) {
@@ -118,30 +94,10 @@ impl Engine<'_, '_, '_> {
     pub fn stats(&mut self, name: &str) -> Result<Step<Stats>> {
         self.kv.rely_on_all_promises();
         self.when_settled(name, |_, queue| {
-            Ok(Step::Done(queue.map(|queue| queue.record.counts).unwrap_or_default()))
+            let Counts { ready, claimed, delayed, retrying } =
+                queue.map(|queue| queue.record.counts).unwrap_or_default();
+            Ok(Step::Done(Stats { ready, claimed, delayed, retrying }))
         })
-    }
-
-    pub fn settings(&mut self, name: &str) -> Result<Settings> {
-        self.kv.rely_on_all_promises();
-        let chosen = self.queue(name)?.map(|queue| queue.record.chosen).unwrap_or_default();
-        Ok(chosen.in_force(name.ends_with(DEAD_SUFFIX)))
-    }
-
-    pub fn configure(&mut self, name: &str, settings: &[Setting]) -> Result<()> {
-        let mut queue = self.queue_or_new(name)?;
-        for &setting in settings {
-            if queue.is_dead_queue() && matches!(setting, Setting::MaxAttempts(Some(1..))) {
-                return Err(Error::invalid(format_args!(
-                    "{name:?} is a dead queue, which has no max_attempts"
-                )));
-            }
-            queue.record.chosen.apply(setting);
-        }
-        self.save(queue);
-        self.announce_everything(name);
-        self.kv.promise();
-        Ok(())
     }
 
     /// Some of the names of queues that come after `after`, in order. None means that there are no more.

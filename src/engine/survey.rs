@@ -7,19 +7,15 @@ use std::collections::BTreeMap;
 
 use serde::de::DeserializeOwned;
 
-use super::claims::{ClaimKey, ClaimRecord};
 use super::decode;
 use super::dedup::{Window, expiry_key};
 use super::holdings::{Holding, StoredMessage};
-use super::join::Join;
 use super::keys::{self, Compose, Timer};
-use super::message::Envelope;
-use super::payload::Chunks;
-use super::placement::{Rank, Slot};
-use super::queue::{QueueRecord, Stats};
-use super::tables::TableRecord;
+use super::placement::Rank;
+use super::records::{Chunks, ClaimRecord, Counts, Envelope, Join, QueueRecord, Slot, TableRecord};
 use crate::error::Result;
-use crate::storage::{Image, Key, Leftovers, Micros};
+use crate::storage::{Image, Key, Leftovers};
+use crate::types::{ClaimKey, MessageId, Micros};
 
 /// Where messages go whose queue is not known.
 const LOST_AND_FOUND: &str = "lost+found";
@@ -34,7 +30,7 @@ pub enum Finding {
 struct Surveyed {
     name: String,
     record: QueueRecord,
-    found: Stats,
+    found: Counts,
 }
 
 struct Survey<'s> {
@@ -125,7 +121,7 @@ impl<'s> Survey<'s> {
             let name = name_in(key);
             survey
                 .hold(Holding::Queue { name: name.clone(), settings: record.chosen.settings() })?;
-            survey.queues.insert(record.id, Surveyed { name, record, found: Stats::default() });
+            survey.queues.insert(record.id, Surveyed { name, record, found: Counts::default() });
             Ok(())
         })
     }
@@ -136,7 +132,7 @@ impl<'s> Survey<'s> {
             let name = format!("{LOST_AND_FOUND}.{id}");
             self.fault(format_args!("a queue has lost its record; its messages go to {name:?}"))?;
             let record = QueueRecord { id, earliest: [Some(0); 3], ..QueueRecord::default() };
-            self.queues.insert(id, Surveyed { name, record, found: Stats::default() });
+            self.queues.insert(id, Surveyed { name, record, found: Counts::default() });
         }
         Ok(self.queues[&id].name.clone())
     }
@@ -187,7 +183,7 @@ impl<'s> Survey<'s> {
         })
     }
 
-    fn found(&mut self, queue: u64) -> &mut Stats {
+    fn found(&mut self, queue: u64) -> &mut Counts {
         &mut self.queues.get_mut(&queue).expect("it has been named").found
     }
 
@@ -232,7 +228,7 @@ impl<'s> Survey<'s> {
         else {
             return self.fault(format_args!("message {sequence} of {queue:?} is lost"));
         };
-        let id = envelope.id;
+        let id = MessageId::from_bytes(envelope.id);
         let is_indexed = is_indexed(self, &envelope) && sequence < self.next_number;
         self.expect(
             is_indexed,
@@ -278,7 +274,7 @@ impl<'s> Survey<'s> {
         let is_wrong = |queue: &&Surveyed| queue.found != queue.record.counts;
         let faults: Vec<_> = (self.queues.values().filter(is_wrong))
             .map(|Surveyed { name, record, found }| {
-                let show = |it: &Stats| {
+                let show = |it: &Counts| {
                     format!("{} ready, {} claimed and {} delayed", it.ready, it.claimed, it.delayed)
                 };
                 format!(
@@ -378,7 +374,9 @@ impl<'s> Survey<'s> {
         let leftovers = cut_off.keys().filter_map(|key| Some((key.clone(), cut_off.get(key)?)));
         for (key, value) in self.image.entries(keys::all_contents()).chain(leftovers) {
             let sequence = keys::content_number(&key);
-            if !record::<Envelope>(&value).is_some_and(|it| it.id.is_version_7()) {
+            if !record::<Envelope>(&value)
+                .is_some_and(|it| MessageId::from_bytes(it.id).is_version_7())
+            {
                 // Its head may be yet to come: a message that changes queue gets a later number.
                 chunks.push(sequence);
             } else if !self.reach(sequence) {

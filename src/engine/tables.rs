@@ -4,65 +4,16 @@
 //! held and their highest version, and the commit reads the range again. An insert or an update
 //! would have raised the version, and a delete alone would have lowered the count.
 
-use serde::{Deserialize, Serialize};
-
 use super::keys::{self, Compose};
-use super::payload::{Chunks, Payload};
+use super::payload::Body;
+use super::records::{Chunks, TableRecord};
 use super::{Engine, STEP};
 use crate::error::{Error, ErrorKind, Result};
 use crate::storage::{Key, successor};
+use crate::types::{KeyRange, Observation, Payload, Row};
 
 /// A step of a scan ends after this many bytes, to keep the lock's holder brief.
 const STEP_BYTES: usize = 1 << 20;
-
-/// A key and its value.
-pub type Row = (Vec<u8>, Vec<u8>);
-
-/// A table exists while it has rows.
-#[derive(Serialize, Deserialize)]
-pub struct TableRecord {
-    pub id: u64,
-    pub rows: u64,
-}
-
-/// The keys from `start` up to, but not including, `end`.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct KeyRange {
-    pub start: Vec<u8>,
-    pub end: Option<Vec<u8>>,
-}
-
-impl KeyRange {
-    pub fn only(key: &[u8]) -> Self {
-        Self { start: key.to_vec(), end: Some(successor(key).into_vec()) }
-    }
-
-    /// The keys that start with `prefix`, and are greater than `after`.
-    pub fn under(prefix: &[u8], after: Option<&[u8]>) -> Self {
-        let last_raisable = prefix.iter().rposition(|&byte| byte != u8::MAX);
-        let end = last_raisable.map(|at| [&prefix[..at], &[prefix[at] + 1]].concat());
-        let start =
-            prefix.to_vec().max(after.map(|key| successor(key).into_vec()).unwrap_or_default());
-        Self { start, end }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.ends_before(&self.start)
-    }
-
-    pub fn ends_before(&self, key: &[u8]) -> bool {
-        self.end.as_deref().is_some_and(|end| end <= key)
-    }
-}
-
-/// What a transaction saw of one range of a table.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Observation {
-    pub table: String,
-    pub range: KeyRange,
-    rows: usize,
-    newest_version: u64,
-}
 
 fn key_of(table: &str) -> Key {
     keys::tables().bytes(table.as_bytes())
@@ -143,7 +94,7 @@ impl Engine<'_, '_, '_> {
         if let Some(value) = value {
             record.rows += 1;
             let version = self.take_numbers(1)?;
-            self.write_with_payload(key, &version, value)?;
+            self.write_with_payload(key, &version, Body::InMemory(value))?;
         }
         match record.rows {
             0 => self.kv.delete(key_of(table)),

@@ -1,14 +1,13 @@
 //! What happens with the passing of time: delays and leases end, messages expire, holders die.
 
-use super::claims::Release;
 use super::keys::{self, Compose, Timer};
-use super::limits::DEAD_SUFFIX;
-use super::placement::Slot;
 use super::queue::Queue;
-use super::receipts::Receipt;
+use super::records::Slot;
 use super::{Engine, STEP, Step};
 use crate::error::Result;
-use crate::storage::{Key, Micros};
+use crate::storage::Key;
+use crate::types::limits::DEAD_SUFFIX;
+use crate::types::{Micros, Receipt, Release};
 
 impl Engine<'_, '_, '_> {
     /// The queue, if there is one, with no timer due. `None` if a step went into running timers.

@@ -3,12 +3,11 @@
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::keys::Timer;
-use super::limits::DEAD_SUFFIX;
-use super::select::Filter;
-use super::tables::Observation;
 use super::{Engine, NEVER, Step};
 use crate::error::Result;
-use crate::storage::{Micros, Subscription, Topic};
+use crate::storage::{Subscription, Topic};
+use crate::types::limits::DEAD_SUFFIX;
+use crate::types::{Filter, Micros, Observation};
 
 /// A death wakes nobody, so waiters look this often while somebody holds a claim.
 pub const LOOK_FOR_DEATHS: Micros = 100_000;

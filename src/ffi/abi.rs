@@ -9,8 +9,8 @@ use std::time::{Duration, SystemTime};
 use std::{ptr, slice};
 
 use super::status::{LQ_DEFAULT, LQ_EMPTY, LQ_FOREVER, LQ_OK, lq_error, lq_status};
-use crate::engine::limits::{MAX_BODY_BYTES, MAX_KEY_BYTES, check_size};
-use crate::storage::micros;
+use crate::types::limits::{MAX_BODY_BYTES, MAX_KEY_BYTES, check_size};
+use crate::types::micros;
 use crate::{Error, ErrorKind, FOREVER, Result};
 
 /// Runs the body of an entry point, and turns its failure or its panic into a status.

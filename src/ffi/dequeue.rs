@@ -10,7 +10,7 @@ use super::message::{lq_message, lq_message_list};
 use super::status::{lq_error, lq_status};
 use super::transaction::{begun, lq_txn};
 use crate::DequeueOptions;
-use crate::engine::limits::MAX_JOINED_QUEUES;
+use crate::types::limits::MAX_JOINED_QUEUES;
 
 /// How to dequeue or join. The defaults are any message, at once, with the queue's lease.
 pub type lq_dequeue_options = Draft<DequeueOptions>;

@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use super::{assert_sound, scratch, small_store};
 use crate::backend::remote::protocol::{Call, Sought, VERSION, encode, sample_enqueue};
-use crate::engine::{Commit, Disposal, Payload};
 use crate::serve::Caller;
-use crate::storage::{Micros, Stop};
+use crate::types::{Commit, Disposal, Micros, Payload, Stop};
 use crate::{Cursor, Error, ErrorKind, Filter, Setting};
 
 pub fn samples() -> Vec<Vec<u8>> {

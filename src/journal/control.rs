@@ -7,10 +7,9 @@ use super::layout::{self, JOURNAL, Journal, PRUNED, Phase, Progress, RUNS, Recor
 use super::lifecycle::{Start, conclude, id_or_new};
 use super::message::{self, DEAD_QUEUE, QUEUE};
 use super::replay::Replay;
-use crate::engine::KeyRange;
-use crate::engine::limits::check_journal_name;
 use crate::error::{Error, ErrorKind, Result};
-use crate::storage::{Micros, micros};
+use crate::types::limits::check_journal_name;
+use crate::types::{KeyRange, Micros, micros};
 use crate::{Store, Transaction};
 
 impl Store {

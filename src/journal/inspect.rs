@@ -8,10 +8,9 @@ use super::message::{self, DEAD_QUEUE, QUEUE, RUN_TAG};
 use super::replay::Replay;
 use super::run::cancelled;
 use super::value::Outcome;
-use crate::engine::limits::{check_journal_name, check_key};
-use crate::engine::{KeyRange, Place, REASON_TAG, system_time};
 use crate::error::{Error, ErrorKind, Result};
-use crate::storage::Micros;
+use crate::types::limits::{check_journal_name, check_key};
+use crate::types::{KeyRange, Micros, Place, REASON_TAG, system_time};
 use crate::{Filter, Store};
 
 /// Running out of attempts changes no record.

@@ -7,9 +7,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::value::{Encoding, Outcome, Value};
-use crate::engine::{KeyRange, Observation, Row};
 use crate::error::{Error, ErrorKind, Result};
-use crate::storage::Micros;
+use crate::types::{KeyRange, Micros, Observation, Row};
 use crate::{Store, Table, Transaction};
 
 pub const RUNS: &str = "lq.runs";

@@ -6,9 +6,9 @@ use super::atomically;
 use super::layout::{self, Cause, Journal, Kept, Phase, RUNS, Record, Signal};
 use super::message;
 use super::value::Value;
-use crate::engine::limits::{check_dedup_key, check_journal_name};
 use crate::error::{Error, ErrorKind, Result};
-use crate::storage::Micros;
+use crate::types::Micros;
+use crate::types::limits::{check_dedup_key, check_journal_name};
 use crate::{Store, Transaction};
 
 /// A run that is to be started.

@@ -5,9 +5,10 @@ use std::time::{Duration, SystemTime};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::layout::{Cause, Record};
-use crate::engine::{Address, ClaimRequest, Due, Enqueue, Payload, Tags, Wanted, system_time};
 use crate::error::Result;
-use crate::storage::Micros;
+use crate::types::{
+    Address, ClaimRequest, Due, Enqueue, Micros, Payload, Tags, Wanted, system_time,
+};
 use crate::{Message, Transaction};
 
 pub const QUEUE: &str = "lq.runs";

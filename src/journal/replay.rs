@@ -4,8 +4,8 @@ use std::vec;
 
 use super::layout::{self, JOURNAL, Journal, Step};
 use crate::Store;
-use crate::engine::{KeyRange, Row};
 use crate::error::Result;
+use crate::types::{KeyRange, Row};
 
 pub struct Replay {
     unread: KeyRange,

@@ -11,8 +11,8 @@ use super::lifecycle::conclude;
 use super::replay::Replay;
 use super::steps::Attempt;
 use super::value::{Outcome, Value};
-use crate::engine::{ClaimKey, Fate, Release};
 use crate::error::{Error, ErrorKind, Result};
+use crate::types::{ClaimKey, Fate, Release};
 use crate::{Store, Transaction};
 
 /// A run that this process owns, from [`Store::take_run`] or [`Worker::next`](crate::Worker::next).

@@ -8,9 +8,9 @@ use super::layout::{self, Call, Cause, Kept, Phase, Progress, Record, Step, Verb
 use super::run::{Entry, Run};
 use super::value::{Outcome, shortened};
 use crate::Transaction;
-use crate::engine::{DEFAULT_MAX_BACKOFF, Fate, JOB_BACKOFF, pause_after};
 use crate::error::{Error, ErrorKind, Result};
-use crate::storage::random;
+use crate::sys::random;
+use crate::types::{DEFAULT_MAX_BACKOFF, Fate, JOB_BACKOFF, pause_after};
 
 const NAME_BYTES: usize = 200;
 /// Deferred steps are saved once they come to this much, which bounds their memory.

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::canonical::canonical;
-use crate::engine::limits::MAX_BODY_BYTES;
 use crate::error::{Error, ErrorKind, Result};
+use crate::types::limits::MAX_BODY_BYTES;
 
 const PREVIEW_BYTES: usize = 200;
 /// A failure's preview has room for a traceback.

@@ -12,10 +12,10 @@ use super::message;
 use super::run::{Entry, Run, cancelled};
 use super::value::{Encoding, Outcome, Value};
 use crate::Transaction;
-use crate::engine::limits::check_journal_name;
-use crate::engine::{Fate, LOOK_AT_THE_CALENDAR};
+use crate::engine::LOOK_AT_THE_CALENDAR;
 use crate::error::{Error, ErrorKind, Result};
-use crate::storage::{Micros, micros};
+use crate::types::limits::check_journal_name;
+use crate::types::{Fate, Micros, micros};
 
 /// Even a worker sits out a wait this short, which costs less than a replay.
 const BRIEF: Micros = 50_000;

@@ -9,10 +9,10 @@ use super::lifecycle::{Start, id_or_new};
 use super::message::{self, DEAD_QUEUE, QUEUE, RUN_TAG, WORKFLOW_TAG};
 use super::run::Run;
 use super::value::{Outcome, Value};
-use crate::engine::limits::check_journal_name;
-use crate::engine::{ClaimRequest, LOOK_FOR_DEATHS, Wanted};
+use crate::engine::LOOK_FOR_DEATHS;
 use crate::error::{Error, ErrorKind, Result};
-use crate::storage::Micros;
+use crate::types::limits::check_journal_name;
+use crate::types::{ClaimRequest, Micros, Wanted};
 use crate::{Filter, Store, Transaction};
 
 /// How long workers leave alone a run that its caller is about to claim.

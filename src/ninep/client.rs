@@ -14,11 +14,11 @@ use std::time::{Duration, Instant};
 
 use super::{MAX_MESSAGE_BYTES, MISSED_BEATS, Message, NO_TAG, Request, Response, Socket};
 use crate::mutex::lock;
-use crate::storage::Stop;
 use crate::sys::fork::Uninherited;
 use crate::sys::futex::{ANYONE, Futex, ring};
 use crate::sys::poll::has_hung_up;
 use crate::sys::signal::with_signals_blocked;
+use crate::types::Stop;
 
 /// The heartbeat is a flush of nothing, under a tag that no caller gets.
 const HEARTBEAT_TAG: u16 = 0;

@@ -19,8 +19,8 @@ use super::session::Session;
 use super::turnstile::Turnstile;
 use crate::mutex::lock;
 use crate::ninep::{MISSED_BEATS, Message, Request, Response, Socket};
-use crate::storage::Stop;
 use crate::tree::Errno;
+use crate::types::Stop;
 
 const MAX_REQUESTS_AT_ONCE: usize = 1024;
 const MAX_FREE_THREADS: usize = 4;

@@ -20,9 +20,9 @@ use fuser::{
 
 use super::describe::BLOCK_BYTES;
 use crate::mutex::lock;
-use crate::storage::Stop;
 use crate::sys::process::user_and_group;
 use crate::tree::{Access, Errno, File, Node, Result, STALE, Tree};
+use crate::types::Stop;
 
 const UNCACHED: Duration = Duration::ZERO;
 

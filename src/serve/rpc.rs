@@ -13,14 +13,13 @@ use serde::Serialize;
 use serde_bytes::ByteBuf;
 
 use crate::backend::remote::protocol::{Call, VERSION, encode};
-use crate::engine::limits::{self, check_queue_name, check_size, check_table_name};
-use crate::engine::{
-    ClaimKey, ClaimRequest, Commit, Disposal, Fate, KeyRange, Observation, Payload, Receipt,
-    Release,
-};
 use crate::mutex::lock;
-use crate::storage::Stop;
 use crate::tree::{self, Errno, Quota, Share, part_of};
+use crate::types::limits::{self, check_queue_name, check_size, check_table_name};
+use crate::types::{
+    ClaimKey, ClaimRequest, Commit, Disposal, Fate, KeyRange, Observation, Payload, Receipt,
+    Release, Stop,
+};
 use crate::{Error, ErrorKind, Message, Result, Store};
 
 const MAX_CLAIMS: usize = 16 * limits::MAX_OPERATIONS;

@@ -12,8 +12,8 @@ use super::describe::{self, FOLDER_BIT, Listing, qid};
 use super::rpc::{Caller, Channel};
 use crate::mutex::lock;
 use crate::ninep::{Counted, Data, IO_HEADER_BYTES, MAX_MESSAGE_BYTES, Request, Response, Stat};
-use crate::storage::Stop;
 use crate::tree::{Access, Errno, File, MAX_NAME_BYTES, Node, Result, Share, View};
+use crate::types::Stop;
 
 const MAX_FIDS: usize = 65_536;
 const MAX_WALK_NAMES: usize = 16;

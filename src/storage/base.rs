@@ -17,19 +17,17 @@ use serde::{Deserialize, Serialize};
 
 use super::directory::{DATA, Directory, sync_directory};
 use super::host::Host;
-use super::random;
 use super::record::entry_checksum;
 use super::snapshot::{Map, Snapshot};
 use crate::error::{Error, ErrorKind, IoContext, Result};
 use crate::sys;
+use crate::sys::random;
 
 /// Enough to fold in a whole log, and then to go on deleting.
 const RESERVE_BYTES: u64 = 8 << 20;
 /// Maps grow in steps, since a huge one fails under `ulimit -v`.
 const MAP_STEP_BYTES: u64 = 64 << 20;
 const CHECKSUM_BYTES: usize = 4;
-/// The longest value that fills 16 of LMDB's overflow pages exactly.
-pub const CHUNK_BYTES: usize = (64 << 10) - 16 - CHECKSUM_BYTES;
 /// Sorts before every key of the layer above, none of which may start with a zero.
 pub const GENERATION_KEY: &[u8] = &[0];
 

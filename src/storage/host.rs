@@ -7,14 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
 use crate::sys::{self, clock};
-
-/// A point or a span of time, in microseconds.
-pub type Micros = u64;
-
-/// Converts `duration`. One too long to count never ends.
-pub fn micros(duration: Duration) -> Micros {
-    duration.as_micros().try_into().unwrap_or(Micros::MAX)
-}
+use crate::types::{Micros, micros};
 
 /// A machine. The provided methods are the real one; tests override them to bend time and disks.
 pub trait Host: Send + Sync {

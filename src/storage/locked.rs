@@ -9,7 +9,6 @@ use std::time::Duration;
 
 use super::Storage;
 use super::base::{Base, Extent};
-use super::host::Micros;
 use super::index::{Index, Spot};
 use super::log::{FIRST_RECORD, LOG_BYTES, Log, Position};
 use super::record::{self, Tail};
@@ -18,6 +17,7 @@ use super::snapshot::Snapshot;
 use super::txn::{Changes, Txn};
 use crate::error::{Error, ErrorKind, Result};
 use crate::mutex::lock;
+use crate::types::Micros;
 
 /// What a handle keeps to itself.
 pub struct Private {

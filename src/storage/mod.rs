@@ -40,12 +40,11 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-pub use base::CHUNK_BYTES;
-pub use host::{Host, Micros, RealHost, micros};
+pub use host::{Host, RealHost};
 pub use key::{Key, successor};
 pub use log::Position;
 pub use presence::{Presence, TOKENS};
-pub use signals::{Signals, Stop, Subscription, Topic};
+pub use signals::{Signals, Subscription, Topic};
 pub use txn::Txn;
 #[cfg(feature = "cli")]
 pub use {
@@ -53,8 +52,9 @@ pub use {
     image::{Image, Leftovers, is_in_use},
 };
 
-use crate::error::{Error, ErrorKind, IoContext, Result};
+use crate::error::{IoContext, Result};
 use crate::sys;
+use crate::types::micros;
 use base::{Base, Generation};
 use directory::Directory;
 use locked::{Locked, Private};
@@ -164,10 +164,4 @@ impl Drop for Storage {
             locked.seal();
         }
     }
-}
-
-pub fn random() -> Result<u64> {
-    getrandom::u64().map_err(|cause| {
-        Error::new(ErrorKind::Io, format_args!("cannot get random bytes: {cause}"))
-    })
 }

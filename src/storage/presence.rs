@@ -9,10 +9,11 @@ use std::path::Path;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use super::{lock, random};
+use super::lock;
 use crate::error::{IoContext, Result};
 use crate::mutex::lock;
 use crate::sys::lock_file::LockFile;
+use crate::sys::random;
 
 /// Every token is in this range.
 pub const TOKENS: Range<u64> = 1..1 << 62;

@@ -7,10 +7,10 @@
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::base::Generation;
-use super::host::Micros;
 use super::locked::{Locked, index_record};
 use super::log::{Position, damaged_at, first_tail};
 use crate::error::{Error, Result};
+use crate::types::Micros;
 
 /// The kernel may drop an idle page, and read it again from a disk that has damaged it since.
 const CHECKS_HOLD_FOR: Micros = 1_000_000;

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use crate::sys::futex::{ANYONE, Futex, ring};
+use crate::types::Stop;
 
 const TOPICS: usize = 4096;
 /// The low bit of a topic's word. A notice adds one, which clears it and changes the rest.
@@ -29,22 +30,6 @@ impl Topic {
 
 /// A topic, and its word as it stood when we began to listen.
 pub struct Subscription(Topic, u32);
-
-/// A reason to give up sleeping, asked about beforehand, after a signal and after a `rouse`.
-#[derive(Clone, Copy)]
-pub struct Stop<'s> {
-    pub is_wanted: &'s dyn Fn() -> bool,
-    /// For a reason that can arise without a `rouse`.
-    pub ask_every: Duration,
-}
-
-impl<'s> Stop<'s> {
-    pub const NEVER: Self = Self::when(&|| false);
-
-    pub const fn when(is_wanted: &'s dyn Fn() -> bool) -> Self {
-        Self { is_wanted, ask_every: Duration::MAX }
-    }
-}
 
 #[repr(C, align(64))]
 pub struct Signals {

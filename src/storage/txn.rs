@@ -6,7 +6,6 @@
 use std::collections::BTreeMap;
 use std::ops::Bound::{Included, Unbounded};
 
-use super::host::Micros;
 use super::index::Index;
 use super::key::{Key, successor};
 use super::log::{FIRST_RECORD, Log, Position};
@@ -15,6 +14,7 @@ use super::shared::Header;
 use super::signals::{Subscription, Topic};
 use super::snapshot::Snapshot;
 use crate::error::Result;
+use crate::types::Micros;
 
 /// What a transaction wants done.
 #[derive(Default)]

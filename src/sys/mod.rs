@@ -15,12 +15,14 @@ pub mod net;
 pub mod poll;
 #[cfg(feature = "cli")]
 pub mod process;
+mod random;
 pub mod signal;
 
 use std::io;
 use std::os::fd::RawFd;
 
 use libc::c_int;
+pub use random::random;
 
 /// For the commands of `fcntl` that take an integer.
 fn fcntl(descriptor: RawFd, command: c_int, argument: c_int) -> io::Result<()> {

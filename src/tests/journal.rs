@@ -139,7 +139,7 @@ fn an_owner_that_lost_its_claim_records_nothing() -> Result<()> {
     let (store, other) = (machine.open(), machine.open());
     let mut late = started(&store);
     late.step("charge", &StepOptions::new())?;
-    store.backend().release(&late.claims(), crate::engine::Release::UNCOUNTED)?;
+    store.backend().release(&late.claims(), crate::types::Release::UNCOUNTED)?;
     let mut current = next(&other);
     assert_fails(late.record(&done("1")), ErrorKind::Lost, "claim");
     assert_eq!(step(&mut current, "charge", "2")?, "2");

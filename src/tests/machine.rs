@@ -12,7 +12,8 @@ use std::time::Duration;
 use tempfile::TempDir;
 
 use crate::backend::Local;
-use crate::storage::{Host, Micros, RealHost, micros};
+use crate::storage::{Host, RealHost};
+use crate::types::{Micros, micros};
 use crate::{Result, Store};
 
 type Hook = Box<dyn FnOnce() + Send>;

@@ -8,8 +8,8 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Instant;
 
 use super::{Quota, Result, STALE, Share, serial};
-use crate::engine::limits::{MAX_BODY_BYTES, check_size};
 use crate::mutex::lock;
+use crate::types::limits::{MAX_BODY_BYTES, check_size};
 
 pub struct Blob {
     pub id: u64,

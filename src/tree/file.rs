@@ -9,7 +9,7 @@ use super::node::{Kind, Node};
 use super::report::Report;
 use super::{Errno, MISSING, Result, STALE, text};
 use crate::mutex::lock;
-use crate::storage::Stop;
+use crate::types::Stop;
 
 /// The kernel's 9P client gives up a read only for a fatal signal.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);

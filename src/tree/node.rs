@@ -11,8 +11,8 @@ use super::scope::Scope;
 use super::tables::Row;
 use super::text;
 use super::{Errno, MISSING, Quota, Result, View};
-use crate::engine::limits::{check_key, check_queue_name, check_table_name, users_own};
 use crate::mutex::lock;
+use crate::types::limits::{check_key, check_queue_name, check_table_name, users_own};
 use crate::{ErrorKind, Filter, RunFilter};
 
 pub const MAX_NAME_BYTES: usize = 255;

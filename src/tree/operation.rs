@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::blob::Blob;
 use super::{MISSING, Quota, Result, STALE, Share, serial, text};
-use crate::engine::limits::check_size;
+use crate::types::limits::check_size;
 use crate::{EnqueueOptions, Message, ReleaseOptions, Store, Tags, Transaction};
 
 /// The tag that carries a file's name into its message, and out again with `lq dequeue --into`.

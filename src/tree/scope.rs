@@ -11,8 +11,8 @@ use super::operation::{Draft, Holding, Key, Operation, Part};
 use super::tables::{self, Tables};
 use super::{Errno, MISSING, Quota, Result, STALE, Share, serial, text};
 use crate::engine::DEFAULT_LEASE;
-use crate::engine::limits::check_queue_name;
 use crate::mutex::lock;
+use crate::types::limits::check_queue_name;
 use crate::{DequeueOptions, Filter, Message, Store, Transaction};
 
 /// How long the mark of something that expired is kept.

@@ -2,7 +2,7 @@
 
 use percent_encoding::{percent_decode_str, percent_encode_byte};
 
-use crate::engine::parse_duration;
+use crate::types::parse_duration;
 use crate::{EnqueueOptions, Error, Filter, Message, Result, Tags};
 
 /// Percent-encodes `%`, control characters, what is not UTF-8, and `special`.

@@ -10,8 +10,8 @@ use serde::de::DeserializeOwned;
 use serde_bytes::ByteBuf;
 
 use super::protocol::{Call, Sought, VERSION, encode, sample_enqueue};
-use crate::engine::*;
 use crate::error::{ErrorKind, Result};
+use crate::types::*;
 
 const CLAIM: ClaimKey = ClaimKey { token: 1, sequence: 2 };
 const WAIT: Duration = Duration::new(3, 4);

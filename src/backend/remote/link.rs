@@ -11,7 +11,7 @@ use crate::mutex::lock;
 use crate::ninep::{
     Client, Data, IO_HEADER_BYTES, MAX_MESSAGE_BYTES, NO_FID, Reply, Request, Response,
 };
-use crate::storage::Stop;
+use crate::types::Stop;
 
 const ROOT: u32 = 0;
 const PIECE_BYTES: u32 = MAX_MESSAGE_BYTES - IO_HEADER_BYTES;

@@ -27,15 +27,16 @@ use self::protocol::{Call, VERSION, encode};
 use super::ids::Ids;
 use super::lineage::Lineage;
 use super::{Backend, in_doubt, interrupted};
-use crate::engine::limits::check_size;
-use crate::engine::{
-    Address, Claim, ClaimKey, ClaimRequest, Commit, Cursor, Disposal, Filter, KeyRange, Message,
-    MessageId, Observation, Page, Place, Receipt, Release, Row, Setting, Settings, Stats,
-};
 use crate::error::{Error, ErrorKind, Result};
 use crate::mutex::lock;
-use crate::storage::{Host, Micros, Stop};
+use crate::storage::Host;
 use crate::sys::futex::{ANYONE, ring};
+use crate::types::limits::check_size;
+use crate::types::{
+    Address, Claim, ClaimKey, ClaimRequest, Commit, Cursor, Disposal, Filter, KeyRange, Message,
+    MessageId, Micros, Observation, Page, Place, Receipt, Release, Row, Setting, Settings, Stats,
+    Stop,
+};
 
 pub const MAX_TOKEN_BYTES: usize = 1024;
 /// A commit that takes longer than this is taken to be waiting for room.

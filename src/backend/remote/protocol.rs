@@ -10,11 +10,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::{
-    Address, ClaimKey, Commit, Cursor, Disposal, Filter, KeyRange, Observation, Receipt, Release,
-    Setting, Wanted,
+use crate::types::{
+    Address, ClaimKey, Commit, Cursor, Disposal, Filter, KeyRange, Micros, Observation, Receipt,
+    Release, Setting, Wanted,
 };
-use crate::storage::Micros;
 
 pub const FILE: &str = "rpc";
 pub const VERSION: u8 = 1;
@@ -133,8 +132,8 @@ pub fn encode(value: &impl Serialize) -> Vec<u8> {
 
 /// Has something in every field. `frozen.rs` pins its bytes, and the fuzzer starts from it.
 #[cfg(any(test, feature = "_fuzzing"))]
-pub fn sample_enqueue(wait: Duration) -> crate::engine::Enqueue {
-    use crate::engine::{Due, Enqueue, MessageId, Payload};
+pub fn sample_enqueue(wait: Duration) -> crate::types::Enqueue {
+    use crate::types::{Due, Enqueue, MessageId, Payload};
     Enqueue {
         id: MessageId::new(1000, 2),
         body: Payload::copy_of(b"x"),

@@ -13,7 +13,7 @@ use super::input::{Source, UTF8_BOM};
 use super::output::{print, write_line};
 use super::terminal::{self, Consent, note};
 use super::text;
-use crate::engine::parse_duration;
+use crate::types::parse_duration;
 use crate::{Encoding, Error, ErrorKind, Outcome, Result, Store, Value};
 
 /// List, start, inspect and steer the runs of workflows

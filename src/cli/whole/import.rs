@@ -12,10 +12,10 @@ use crate::backend::Ids;
 use crate::cli::Location;
 use crate::cli::input::UTF8_BOM;
 use crate::cli::terminal::{self, Progress};
-use crate::engine::limits::{self, MAX_BODY_BYTES};
 use crate::engine::{Engine, Now};
 use crate::error::IoContext;
 use crate::storage::{Storage, Txn};
+use crate::types::limits::{self, MAX_BODY_BYTES};
 use crate::{Error, ErrorKind, Result};
 
 /// Room for the largest body with every byte escaped once, and for the rest of its line.

@@ -6,8 +6,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
 use crate::cli::json::{Timestamp, seconds};
-use crate::engine::{Envelope, Holding, Slot, StoredMessage, system_time};
-use crate::storage::{Micros, micros};
+use crate::engine::{Envelope, Holding, Slot, StoredMessage};
+use crate::types::{Micros, micros, system_time};
 use crate::{Error, MessageId, Result, Setting, Tags};
 
 pub const FORMAT: u32 = 1;
@@ -115,7 +115,7 @@ impl From<Holding> for Line {
                 let (body, body_base64) = spelled(body);
                 Self::Message(Message {
                     queue,
-                    id: Some(envelope.id.to_string()),
+                    id: Some(MessageId::from_bytes(envelope.id).to_string()),
                     sequence: is_numbered.then_some(slot.sequence),
                     priority: slot.priority,
                     attempt: slot.attempt(),
@@ -171,7 +171,7 @@ impl Line {
                 },
                 is_numbered: message.sequence.is_some(),
                 envelope: Envelope {
-                    id: message.id.map_or(Ok(new_id), |id| MessageId::parse(&id))?,
+                    id: *message.id.map_or(Ok(new_id), |id| MessageId::parse(&id))?.as_bytes(),
                     enqueued_at: message.enqueued_at.map_or(now, wall),
                     tags: message.tags,
                 },

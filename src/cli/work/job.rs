@@ -12,10 +12,10 @@ use std::time::{Duration, Instant};
 
 use crate::cli::signals::{Latch, await_readable};
 use crate::cli::{input, terminal, text};
-use crate::engine::limits::MAX_BODY_BYTES;
 use crate::error::IoContext;
 use crate::sys::poll::{PIPE_BUF, bytes_waiting, has_room};
 use crate::sys::process::{Tether, exit_descriptor, kill_group, memory_file};
+use crate::types::limits::MAX_BODY_BYTES;
 use crate::{Error, ErrorKind, Result};
 
 /// `EX_DATAERR` of sysexits.h: no retry would help.

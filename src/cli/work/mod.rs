@@ -23,8 +23,8 @@ use super::outage::{Hold, commit_or_keep, is_outage, lease_for, persist};
 use super::signals::{Latch, await_readable, on_signals};
 use super::terminal::{Progress, note};
 use crate::backend::Backoff;
-use crate::engine::limits::{DEAD_SUFFIX, check_users_queue};
 use crate::error::IoContext;
+use crate::types::limits::{DEAD_SUFFIX, check_users_queue};
 use crate::{
     DequeueOptions, EnqueueOptions, Error, ErrorKind, FOREVER, Message, Result, Store, Transaction,
     Watch,

@@ -6,8 +6,7 @@ use std::thread;
 use super::machine::Machine;
 use super::support::eventually;
 use super::*;
-use crate::engine::{ClaimRequest, Commit, Disposal, Due, KeyRange, Payload, Wanted};
-use crate::storage::Stop;
+use crate::types::{ClaimRequest, Commit, Disposal, Due, KeyRange, Payload, Stop, Wanted};
 use crate::{FOREVER, Outcome, StepOptions, Value};
 
 #[test]
@@ -124,7 +123,7 @@ fn the_server_checks_every_limit_itself() {
         spoil(&mut txn.pending);
         txn.commit()
     };
-    let enqueue_with = |spoil: &dyn Fn(&mut crate::engine::Enqueue)| {
+    let enqueue_with = |spoil: &dyn Fn(&mut crate::types::Enqueue)| {
         commit_with(&|commit| spoil(&mut commit.enqueues.get_mut("q").unwrap()[0]))
     };
     let too_large = |outcome, naming| assert_fails::<()>(outcome, ErrorKind::TooLarge, naming);
@@ -132,7 +131,7 @@ fn the_server_checks_every_limit_itself() {
 
     too_large(enqueue_with(&|new| new.tags = [("k".into(), long.clone())].into()), "tag");
     too_large(enqueue_with(&|new| new.key = Some(long.clone().into())), "key");
-    let huge = vec![0; crate::engine::limits::MAX_BODY_BYTES + 1];
+    let huge = vec![0; crate::types::limits::MAX_BODY_BYTES + 1];
     too_large(enqueue_with(&|new| new.body = Payload::copy_of(&huge)), "body");
     invalid(enqueue_with(&|new| new.ttl = Some(0)), "ttl");
     invalid(commit_with(&|commit| _ = commit.enqueues.insert("a/b".into(), Vec::new())), "a/b");

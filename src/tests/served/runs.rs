@@ -2,8 +2,8 @@
 
 use super::machine::Machine;
 use super::*;
-use crate::storage::Stop;
 use crate::tree::{Access, File, Node, Tree};
+use crate::types::Stop;
 use crate::{Outcome, StepOptions, Value};
 
 #[test]

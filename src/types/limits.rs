@@ -1,8 +1,7 @@
 //! The limits on names and sizes. Every input is checked here before it is kept anywhere.
 
-use super::Tags;
+use super::{Micros, Tags};
 use crate::error::{Error, ErrorKind, Result};
-use crate::storage::Micros;
 
 /// The longest body or table value, in bytes.
 pub const MAX_BODY_BYTES: usize = 256 << 20;

@@ -1,0 +1,106 @@
+//! Asking for messages, and naming the claims on them.
+
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+use super::limits::{self, MAX_JOINED_QUEUES};
+use super::{Filter, MessageId, Micros, Receipt};
+use crate::error::{Error, Result};
+
+/// Names one claim.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ClaimKey {
+    pub token: u64,
+    pub sequence: u64,
+}
+
+pub struct ClaimRequest<'r> {
+    pub queues: &'r [&'r str],
+    pub wanted: Wanted<'r>,
+    pub lease: Option<Micros>,
+}
+
+impl ClaimRequest<'_> {
+    pub fn check(&self) -> Result<()> {
+        let queues = self.queues;
+        queues.iter().try_for_each(|queue| limits::check_queue_name(queue))?;
+        limits::check_positive("lease", self.lease)?;
+        match self.wanted {
+            Wanted::Join { tag } => {
+                limits::check_size("the join", queues.len(), MAX_JOINED_QUEUES, "queues")?;
+                let has_twins = (1..queues.len()).any(|at| queues[..at].contains(&queues[at]));
+                if queues.len() < 2 || has_twins {
+                    return Err(Error::invalid("a join needs two or more queues, all different"));
+                }
+                limits::check_tag(tag, "")
+            }
+            _ if queues.len() != 1 => Err(Error::invalid("only a join takes several queues")),
+            Wanted::Batch { at_least, limit, .. } if !(1..=limit).contains(&at_least) => {
+                Err(Error::invalid(format_args!(
+                    "at_least is {at_least}, and must be from 1 to the limit of {limit}"
+                )))
+            }
+            Wanted::Batch { filter, limit, .. } => {
+                filter.check().and(limits::check_transaction(limit, 0))
+            }
+            Wanted::AnyOf { tag, values } => {
+                values.iter().try_for_each(|value| limits::check_tag(tag, value))
+            }
+            Wanted::Exactly(address) => address.check(),
+        }
+    }
+}
+
+pub enum Wanted<'r> {
+    /// From `at_least` to `limit` messages of the one queue. Neither is zero.
+    Batch { filter: &'r Filter, at_least: usize, limit: usize },
+    /// One message of each queue.
+    Join { tag: &'r str },
+    /// The foremost message of the one queue whose `tag` has any of `values`.
+    AnyOf { tag: &'r str, values: &'r [String] },
+    /// This message of the one queue, even if it is delayed.
+    Exactly(&'r Address),
+}
+
+/// The message of `queue` whose `tag` is `value`, and which, if it is delayed, is due at `due_at`.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Address {
+    pub queue: String,
+    pub tag: String,
+    pub value: String,
+    pub due_at: Micros,
+}
+
+impl Address {
+    pub fn check(&self) -> Result<()> {
+        limits::check_queue_name(&self.queue).and(limits::check_tag(&self.tag, &self.value))
+    }
+}
+
+/// Where a message that nobody holds is.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Place {
+    Ready,
+    Delayed,
+}
+
+/// Who holds a message, and since when.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Claim {
+    /// The message's queue.
+    pub queue: String,
+    /// The message.
+    pub id: MessageId,
+    /// Which attempt this is.
+    pub attempt: u32,
+    /// The id of the process that dequeued it, as that process saw it.
+    pub pid: u32,
+    /// The receipt that holds it now, if it was detached.
+    pub receipt: Option<Receipt>,
+    /// When it was dequeued.
+    pub claimed_at: SystemTime,
+    /// What is left of its lease, if it has one. Zero means overdue.
+    pub lease_left: Option<Duration>,
+}

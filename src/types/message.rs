@@ -1,0 +1,96 @@
+//! A message as callers see it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use super::{ClaimKey, Micros};
+
+/// The tag that says why a dead letter died.
+pub const REASON_TAG: &str = "lq.reason";
+
+/// A message's tags.
+pub type Tags = BTreeMap<String, String>;
+
+/// A message's identity, a UUIDv7. It displays in the usual 36 characters.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct MessageId([u8; 16]);
+
+impl MessageId {
+    /// Only the low 74 bits of `unique` are used.
+    pub(crate) fn new(wall: Micros, unique: u128) -> Self {
+        // The builder overwrites the top bits of the first and third bytes with the version and
+        // the variant, so those are stepped over.
+        let spread = (unique >> 62) << 64 | unique & ((1 << 62) - 1);
+        let [_, _, _, _, _, _, bytes @ ..] = spread.to_be_bytes();
+        Self(
+            uuid::Builder::from_unix_timestamp_millis(wall / 1000, &bytes).into_uuid().into_bytes(),
+        )
+    }
+
+    pub(crate) fn from_bytes(bytes: [u8; 16]) -> Self {
+        Self(bytes)
+    }
+
+    /// The id that a message was given elsewhere.
+    #[cfg(feature = "bridge")]
+    pub(crate) fn from_uuid(uuid: uuid::Uuid) -> Self {
+        Self(uuid.into_bytes())
+    }
+
+    /// The 16 bytes of the UUID.
+    pub fn as_bytes(&self) -> &[u8; 16] {
+        &self.0
+    }
+}
+
+#[cfg(feature = "cli")]
+impl MessageId {
+    pub(crate) fn parse(text: &str) -> crate::Result<Self> {
+        let refusal = |_| crate::Error::invalid(format_args!("the id {text:?} is not a UUID"));
+        uuid::Uuid::try_parse(text).map(|id| Self(id.into_bytes())).map_err(refusal)
+    }
+
+    pub(crate) fn is_version_7(self) -> bool {
+        let id = uuid::Uuid::from_bytes(self.0);
+        (id.get_version_num(), id.get_variant()) == (7, uuid::Variant::RFC4122)
+    }
+}
+
+impl fmt::Display for MessageId {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Display::fmt(&uuid::Uuid::from_bytes(self.0), formatter)
+    }
+}
+
+impl fmt::Debug for MessageId {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Display::fmt(self, formatter)
+    }
+}
+
+/// A copy of a message. Changing it changes nothing in the store.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Message {
+    /// Given at enqueue, and kept when the message is moved or dies.
+    pub id: MessageId,
+    /// The queue that it is in.
+    pub queue: String,
+    /// The bytes that were enqueued.
+    #[serde(with = "serde_bytes")]
+    pub body: Vec<u8>,
+    /// Its tags. A dead letter also has `lq.reason`.
+    pub tags: Tags,
+    /// Higher leaves first.
+    pub priority: i32,
+    /// 1 the first time that it is dequeued.
+    pub attempt: u32,
+    /// When it entered this queue.
+    pub enqueued_at: SystemTime,
+    /// When it will be ready, if a peek found it delayed.
+    pub due_at: Option<SystemTime>,
+    pub(crate) claim: Option<ClaimKey>,
+}

@@ -1,0 +1,34 @@
+//! The values that pass between the API, a backend and the engine, and the limits on them.
+//!
+//! None of them is stored or sent as it stands, so any can gain a field: `engine::records` and
+//! `backend::remote::wire` have the frozen forms. The public ones implement `serde`'s traits only
+//! for the programs that use those.
+
+mod browse;
+mod claim;
+mod commit;
+mod filter;
+pub mod limits;
+mod message;
+mod payload;
+mod receipt;
+mod retry;
+mod rows;
+mod settings;
+mod stop;
+mod time;
+
+pub use browse::{Cursor, Disposal, Page, Stats};
+pub use claim::{Address, Claim, ClaimKey, ClaimRequest, Place, Wanted};
+pub use commit::{Commit, Due, Enqueue, Fate};
+pub use filter::Filter;
+pub use message::{Message, MessageId, REASON_TAG, Tags};
+pub use payload::{CHUNK_BYTES, Payload};
+pub use receipt::Receipt;
+pub use retry::{DEFAULT_MAX_BACKOFF, JOB_BACKOFF, JOB_MAX_ATTEMPTS, Release, Retry, pause_after};
+pub use rows::{KeyRange, Observation, Row};
+pub use settings::{DEFAULT_DEDUP_WINDOW, DEFAULT_MAX_ATTEMPTS, Setting, Settings};
+pub use stop::Stop;
+#[cfg(feature = "cli")]
+pub use time::exactly;
+pub use time::{Micros, micros, parse_duration, system_time};
