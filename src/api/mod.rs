@@ -1,5 +1,6 @@
 //! What every language sees. Arguments are checked here, once, before a backend gets them.
 
+mod internal;
 mod options;
 mod store;
 mod table;

@@ -4,28 +4,25 @@ use std::time::Duration;
 use std::{fmt, mem};
 
 use super::{DequeueOptions, EnqueueOptions, ReleaseOptions, Store, Table};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::sys::fork::Birthplace;
 use crate::types::limits::{self, check_not_reserved, check_positive, check_users_queue};
 use crate::types::{
     ClaimKey, ClaimRequest, Commit, Due, Enqueue, Message, MessageId, Payload, Receipt, Release,
-    Retry, Stop, Wanted, micros,
+    Retry, Wanted, micros,
 };
-
-/// A signal can slip in just before a sleep, or go to another thread.
-const INTERRUPT_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Enqueues, dequeues and table writes, over any queues, that happen together or not at all.
 ///
 /// It holds no lock, and may move between threads. Dropping it rolls it back. A call that fails
 /// leaves it as it was, except for those that consume it.
 pub struct Transaction {
-    pub(crate) store: Store,
+    pub(super) store: Store,
     pub(crate) pending: Commit,
-    birthplace: Birthplace,
+    pub(super) birthplace: Birthplace,
     receipt: Option<Receipt>,
-    interrupts_seen: u64,
-    operations: usize,
+    pub(super) interrupts_seen: u64,
+    pub(super) operations: usize,
     bytes: usize,
 }
 
@@ -49,13 +46,6 @@ impl Transaction {
         txn
     }
 
-    pub(crate) fn adopt(&mut self, claims: impl IntoIterator<Item = ClaimKey>) {
-        for claim in claims {
-            self.operations += 1;
-            self.pending.claims.insert(claim, None);
-        }
-    }
-
     /// The store that it is on.
     pub fn store(&self) -> &Store {
         &self.store
@@ -68,23 +58,37 @@ impl Transaction {
         body: impl AsRef<[u8]>,
         options: &EnqueueOptions,
     ) -> Result<MessageId> {
-        let (body, EnqueueOptions { tags, key, .. }) = (body.as_ref(), options);
+        let id = self.store.backend().new_id()?;
+        self.enqueue_with_id(queue, id, body.as_ref(), options).map(|()| id)
+    }
+
+    /// Enqueues a message that was given its id elsewhere.
+    pub(crate) fn enqueue_with_id(
+        &mut self,
+        queue: &str,
+        id: MessageId,
+        body: &[u8],
+        options: &EnqueueOptions,
+    ) -> Result<()> {
+        let EnqueueOptions { tags, key, .. } = options;
         check_users_queue(queue)?;
         let ttl = options.ttl.map(micros);
         let bytes = limits::check_message(body.len(), tags, key.as_deref(), ttl)?;
-        let id = self.store.backend().new_id()?;
         self.spend(bytes)?;
-        self.pending.enqueues.entry(queue.into()).or_default().push(Enqueue {
-            id,
-            body: Payload::copy_of(body),
-            tags: tags.clone(),
-            priority: options.priority,
-            due: Due::After(micros(options.delay)),
-            ttl,
-            key: key.clone(),
-            wait: options.wait,
-        });
-        Ok(id)
+        self.enqueue_unchecked(
+            queue,
+            Enqueue {
+                id,
+                body: Payload::copy_of(body),
+                tags: tags.clone(),
+                priority: options.priority,
+                due: Due::After(micros(options.delay)),
+                ttl,
+                key: key.clone(),
+                wait: options.wait,
+            },
+        );
+        Ok(())
     }
 
     /// Claims the next ready message of `queue`. The commit consumes it.
@@ -223,22 +227,10 @@ impl Transaction {
         let request = ClaimRequest { queues, wanted, lease: options.lease.map(micros) };
         request.check()?;
         queues.iter().try_for_each(|queue| check_not_reserved(queue))?;
-        self.take(&request, options.wait)
+        self.claim_unchecked(&request, options.wait)
     }
 
-    pub(crate) fn take(&mut self, request: &ClaimRequest, wait: Duration) -> Result<Vec<Message>> {
-        self.check_is_ours()?;
-        let claimed = self.interruptibly(|stop| self.store.backend().claim(request, wait, stop));
-        let messages = claimed.inspect_err(|error| {
-            if error.kind() == ErrorKind::Interrupted {
-                self.interrupts_seen = self.store.interrupts();
-            }
-        })?;
-        self.adopt(messages.iter().filter_map(|message| message.claim));
-        Ok(messages)
-    }
-
-    fn claim_on(&self, message: &Message) -> Result<ClaimKey> {
+    pub(super) fn claim_on(&self, message: &Message) -> Result<ClaimKey> {
         self.check_is_ours()?;
         message.claim.filter(|claim| self.pending.claims.contains_key(claim)).ok_or_else(|| {
             Error::invalid(format_args!("this transaction does not hold message {}", message.id))
@@ -250,28 +242,6 @@ impl Transaction {
         self.pending.claims.remove(&claim);
         self.operations -= 1;
         self.store.backend().release(&[claim], release)
-    }
-
-    pub(crate) fn give_all_back(&mut self, release: Release) -> Result<()> {
-        self.check_is_ours()?;
-        let claims = mem::take(&mut self.pending).held();
-        if claims.is_empty() { Ok(()) } else { self.store.backend().release(&claims, release) }
-    }
-
-    /// Ends it after a failure that was not its messages' fault, and so counts no attempt.
-    pub(crate) fn abandon(mut self) {
-        // Even if this fails, the claims end.
-        let _ = self.give_all_back(Release::UNCOUNTED);
-    }
-
-    /// Makes the claim on `message` one of `other`'s.
-    #[cfg(feature = "cli")]
-    pub(crate) fn hand_over(&mut self, message: &Message, other: &mut Self) -> Result<()> {
-        let claim = self.claim_on(message)?;
-        other.spend(0)?;
-        other.pending.claims.extend(self.pending.claims.remove_entry(&claim));
-        self.operations -= 1;
-        Ok(())
     }
 
     /// Counts one operation of `bytes` against the limits.
@@ -287,32 +257,7 @@ impl Transaction {
         Ok(limits::MAX_OPERATIONS - self.operations)
     }
 
-    /// Ends the transaction as its process's death would: without a word to the store.
-    #[cfg(test)]
-    pub(crate) fn vanish(mut self) {
-        self.pending = Commit::default();
-    }
-
-    /// A new transaction, which an interrupt that this one has yet to see also reaches.
-    pub(crate) fn sibling(&self) -> Self {
-        let mut sibling = self.store.begin();
-        (sibling.interrupts_seen, sibling.birthplace) = (self.interrupts_seen, self.birthplace);
-        sibling
-    }
-
-    pub(crate) fn is_interrupted(&self) -> bool {
-        self.store.interrupts() != self.interrupts_seen
-    }
-
-    pub(crate) fn interruptibly<T>(&self, wait: impl FnOnce(Stop) -> T) -> T {
-        let check = self.store.interrupt_check();
-        wait(Stop {
-            is_wanted: &|| self.is_interrupted() || check.is_some_and(|check| check()),
-            ask_every: if check.is_some() { INTERRUPT_CHECK_INTERVAL } else { Duration::MAX },
-        })
-    }
-
-    fn check_is_ours(&self) -> Result<()> {
+    pub(super) fn check_is_ours(&self) -> Result<()> {
         if self.birthplace.is_here() {
             return Ok(());
         }

@@ -62,13 +62,13 @@ pub struct Hold<'a> {
 impl<'a> Hold<'a> {
     /// Fails with `Lost` if the connection dropped too soon, and the messages have gone back.
     pub fn new(mut txn: Transaction, stop: &'a Latch) -> Result<Self> {
-        let store = &txn.store.clone();
+        let store = &txn.store().clone();
         if store.backend().is_remote() {
             // We choose the receipt, and so can ask about it even if this answer is lost.
             let receipt = Receipt::from_random(random()?);
-            match store.backend().detach(&txn.pending.held(), Some(receipt)) {
+            match store.backend().detach(&txn.claims(), Some(receipt)) {
                 Err(error) if !is_outage(store, &error) => return Err(error),
-                _ => txn.pending.claims.clear(),
+                _ => txn.forget_claims(),
             }
             txn.adopt(persist(store, stop, || store.backend().resume(receipt))?);
         }
@@ -79,9 +79,9 @@ impl<'a> Hold<'a> {
     /// Whatever it does happens at most once, since the first success ends the claims.
     pub fn settle(mut self, mut end: impl FnMut(Transaction) -> Result<()>) -> Result<()> {
         let mut is_in_doubt = false;
-        persist(&self.txn.store, self.stop, || {
+        persist(self.txn.store(), self.stop, || {
             let mut txn = self.txn.sibling();
-            txn.adopt(self.txn.pending.held());
+            txn.adopt(self.txn.claims());
             match end(txn) {
                 // Most likely the earlier commit did happen. If not, the message has gone back.
                 Err(error) if is_in_doubt && error.kind() == ErrorKind::Lost => Ok(()),
@@ -89,7 +89,7 @@ impl<'a> Hold<'a> {
                     .inspect_err(|error| is_in_doubt |= error.kind() == ErrorKind::UnknownOutcome),
             }
         })?;
-        self.txn.pending.claims.clear();
+        self.txn.forget_claims();
         Ok(())
     }
 }
@@ -102,6 +102,9 @@ impl Drop for Hold<'_> {
 
 /// Commits `txn`, which has one claim. If that is refused or cut short, the claim still stands.
 pub fn commit_or_keep(mut txn: Transaction) -> Result<()> {
-    txn.pending.fence = txn.pending.claims.pop_first().map(|(claim, _)| (claim, Fate::Consumed));
+    if let Some(claim) = txn.claims().pop() {
+        txn.forget_claims();
+        txn.fence(claim, Fate::Consumed);
+    }
     txn.commit()
 }

@@ -153,13 +153,13 @@ fn cancel_one(txn: &mut Transaction, id: &str) -> Result<Vec<String>> {
         for queue in queue {
             record.has_message &= message::claim(txn, queue, id, &record)?.is_none();
         }
-        txn.pending.wakes.push(message::address(QUEUE, id, &record));
+        txn.expedite(message::address(QUEUE, id, &record));
         conclude(txn, id, &mut record, Phase::Cancelled)?;
     }
     // A child's id may since have been pruned and used again, even for an ancestor.
     let mut children = Vec::new();
     for child in layout::ids_under(txn, &record.journal.children())? {
-        let found = layout::peek(&txn.store, RUNS, child.as_bytes())?.0;
+        let found = layout::peek(txn.store(), RUNS, child.as_bytes())?.0;
         let found: Option<Record> = found.as_deref().map(layout::decode).transpose()?;
         let is_ours = |child: &Record| {
             child.parent.as_deref() == Some(id)
@@ -172,7 +172,7 @@ fn cancel_one(txn: &mut Transaction, id: &str) -> Result<Vec<String>> {
 }
 
 fn forget_the_end(txn: &mut Transaction, record: &Record) -> Result<()> {
-    let (store, journal) = (txn.store.clone(), record.journal);
+    let (store, journal) = (txn.store().clone(), record.journal);
     let failure =
         (record.phase == Phase::Failed).then(|| layout::peek_kept(&store, &journal.outcome()));
     let failure = failure.transpose()?;
@@ -200,7 +200,7 @@ fn forget_the_end(txn: &mut Transaction, record: &Record) -> Result<()> {
 
 /// Copies at most `limit` finished steps, and says how many.
 fn copy_steps(txn: &mut Transaction, from: Journal, to: Journal, limit: u64) -> Result<u64> {
-    let (store, mut replay, mut copied) = (txn.store.clone(), Replay::from(from, 1), 0);
+    let (store, mut replay, mut copied) = (txn.store().clone(), Replay::from(from, 1), 0);
     while copied < limit
         && let Some(mut step) = replay.take(&store)?
         && let Progress::Finished { .. } = step.progress

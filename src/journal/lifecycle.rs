@@ -33,14 +33,14 @@ impl<'s> Start<'s> {
     pub fn add_to(&self, txn: &mut Transaction) -> Result<Option<Record>> {
         let Self { workflow, id, input_digest, .. } = *self;
         // Outside the transaction first, which would otherwise conflict with the run's progress.
-        let existing = match layout::peek(&txn.store, RUNS, id.as_bytes())?.0 {
+        let existing = match layout::peek(txn.store(), RUNS, id.as_bytes())?.0 {
             Some(row) => Some(layout::decode(&row)?),
             None => Record::find(txn, id)?,
         };
         if let Some(existing) = existing {
             return self.check_is_same(&existing).map(|()| None);
         }
-        let backend = txn.store.backend();
+        let backend = txn.store().backend();
         let mut record = Record {
             workflow: workflow.into(),
             journal: Journal(*backend.new_id()?.as_bytes()),
@@ -80,7 +80,7 @@ pub fn id_or_new(store: &Store, id: Option<&str>) -> Result<String> {
 
 /// Makes the run finished, and tells the runs that wait for it. Its message is the caller's affair.
 pub fn conclude(txn: &mut Transaction, id: &str, record: &mut Record, phase: Phase) -> Result<()> {
-    (record.phase, record.finished_at) = (phase, Some(txn.store.backend().now()));
+    (record.phase, record.finished_at) = (phase, Some(txn.store().backend().now()));
     for waiter in layout::ids_under(txn, &record.journal.waiters())? {
         if let Some(waiting) = Record::find(txn, &waiter)? {
             message::notify(txn, &waiter, &waiting, &Cause::Run(id.into()))?;
@@ -93,7 +93,7 @@ impl Transaction {
     /// Starts a run of `workflow` at the commit, for a worker to take, and returns its id: `id`, or
     /// else a UUID. Starting it again does nothing; with another workflow or input, it is `Conflict`.
     pub fn start(&mut self, workflow: &str, id: Option<&str>, input: &Value) -> Result<String> {
-        let id = id_or_new(&self.store, id)?;
+        let id = id_or_new(self.store(), id)?;
         Start::new(workflow, &id, input)?.add_to(self)?;
         Ok(id)
     }
@@ -128,7 +128,7 @@ impl Transaction {
         }
         let row = [&record.journal.signals(name)[..], &record.signals_sent.to_be_bytes()].concat();
         let kept = Kept::write(self, &row, value, false)?;
-        let sent_at = self.store.backend().now();
+        let sent_at = self.store().backend().now();
         layout::put(self, &row, &Signal { sent_at, kept })?;
         seen.map_or(Ok(()), |seen| layout::put(self, &seen, &()))?;
         record.signals_sent += 1;

@@ -39,7 +39,7 @@ pub fn send(
     record.write(txn, id)?;
     let tags = [(RUN_TAG, id), (WORKFLOW_TAG, &record.workflow)];
     let enqueue = Enqueue {
-        id: txn.store.backend().new_id()?,
+        id: txn.store().backend().new_id()?,
         body: Payload::copy_of(&[]),
         tags: Tags::from(tags.map(|(key, value)| (key.into(), value.into()))),
         priority: 0,
@@ -48,7 +48,7 @@ pub fn send(
         key: None,
         wait: Duration::ZERO,
     };
-    txn.pending.enqueues.entry(QUEUE.into()).or_default().push(enqueue);
+    txn.enqueue_unchecked(QUEUE, enqueue);
     Ok(())
 }
 
@@ -56,7 +56,7 @@ pub fn send(
 /// on `cause`.
 pub fn notify(txn: &mut Transaction, id: &str, record: &Record, cause: &Cause) -> Result<()> {
     if record.wait.as_ref().is_some_and(|wait| wait.cause == *cause) {
-        txn.pending.wakes.push(address(QUEUE, id, record));
+        txn.expedite(address(QUEUE, id, record));
     }
     record.write(txn, id)
 }
@@ -69,7 +69,9 @@ pub fn claim(
     record: &Record,
 ) -> Result<Option<Message>> {
     let wanted = Wanted::Exactly(&address(queue, id, record));
-    Ok(txn.take(&ClaimRequest { queues: &[queue], wanted, lease: None }, Duration::ZERO)?.pop())
+    Ok(txn
+        .claim_unchecked(&ClaimRequest { queues: &[queue], wanted, lease: None }, Duration::ZERO)?
+        .pop())
 }
 
 /// Makes the commit take the run's message away, wherever it is. False if the run has an owner.

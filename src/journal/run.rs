@@ -52,10 +52,10 @@ pub(super) enum Entry {
 
 impl Run {
     pub(super) fn new(holding: Transaction, id: &str, waits_in_place: bool) -> Result<Self> {
-        let Record { workflow, journal, .. } = Record::peek(&holding.store, id)?.0;
-        let input = layout::peek_kept(&holding.store, &journal.input())?;
+        let Record { workflow, journal, .. } = Record::peek(holding.store(), id)?.0;
+        let input = layout::peek_kept(holding.store(), &journal.input())?;
         Ok(Self {
-            input: input.load_value(&holding.store, &journal.input())?,
+            input: input.load_value(holding.store(), &journal.input())?,
             holding,
             id: id.into(),
             journal,
@@ -103,7 +103,7 @@ impl Run {
     /// Whether the next step has been recorded, so that the code before it has run before.
     #[doc(hidden)]
     pub fn is_replaying(&mut self) -> Result<bool> {
-        self.guarded(|run| Ok(run.replay.peek(&run.holding.store)?.is_some()))
+        self.guarded(|run| Ok(run.replay.peek(run.holding.store())?.is_some()))
     }
 
     /// The error that has ended this ownership, if any. Other errors are the workflow's to handle.
@@ -144,7 +144,7 @@ impl Run {
     /// `Cancelled` if the run was cancelled, which it then stays.
     pub fn finish(mut self, outcome: &Outcome) -> Result<()> {
         let was_cancelled = self.guarded(|run| {
-            if let Some(step) = run.replay.take(&run.holding.store)? {
+            if let Some(step) = run.replay.take(run.holding.store())? {
                 let ending = match outcome {
                     Outcome::Done(_) => "ends before it".into(),
                     Outcome::Failed(failure) => {
@@ -186,11 +186,11 @@ impl Run {
     }
 
     pub(crate) fn claims(&self) -> Vec<ClaimKey> {
-        self.holding.pending.held()
+        self.holding.claims()
     }
 
     pub(super) fn store(&self) -> &Store {
-        &self.holding.store
+        self.holding.store()
     }
 
     /// Runs `call` unless the run has halted, and halts it if `call` fails.
@@ -211,7 +211,7 @@ impl Run {
 
     /// Looks up the next step, which must be `call`.
     pub(super) fn look_up(&mut self, call: &Call) -> Result<Entry> {
-        let Some(step) = self.replay.take(&self.holding.store)? else { return Ok(Entry::New) };
+        let Some(step) = self.replay.take(self.holding.store())? else { return Ok(Entry::New) };
         if step.call.verb == Verb::Cancellation {
             return Err(self.acknowledge_cancellation());
         }
@@ -258,10 +258,12 @@ impl Run {
     /// Commits `txn` if the run is still ours. A refusal leaves it ours.
     pub(super) fn commit(&mut self, mut txn: Transaction, fate: Fate) -> Result<()> {
         self.save_deferred()?;
-        txn.pending.fence = self.claims().pop().map(|claim| (claim, fate));
+        if let Some(claim) = self.claims().pop() {
+            txn.fence(claim, fate);
+        }
         txn.commit()?;
         if fate != Fate::Kept {
-            self.holding.pending.claims.clear();
+            self.holding.forget_claims();
         }
         Ok(())
     }

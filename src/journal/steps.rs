@@ -126,7 +126,7 @@ impl Run {
     /// If that is refused, with `Conflict`, `Full`, or `Lost` for a claim of `txn`, the step is still
     /// in progress: do it again in a new transaction, or record a failure.
     pub fn record_with(&mut self, mut txn: Transaction, outcome: &Outcome) -> Result<()> {
-        if txn.store.location() != self.store().location() {
+        if txn.store().location() != self.store().location() {
             return Err(Error::invalid("the transaction is on another store than the run"));
         }
         self.check_outcome(outcome)?;
@@ -155,8 +155,8 @@ impl Run {
             if let Some(&answer) = run.patches.get(name) {
                 return Ok(answer);
             }
-            let answer = match run.replay.peek(&run.holding.store)? {
-                Some(step) => step.call == call && run.replay.take(&run.holding.store)?.is_some(),
+            let answer = match run.replay.peek(run.holding.store())? {
+                Some(step) => step.call == call && run.replay.take(run.holding.store())?.is_some(),
                 None => {
                     let mut txn = run.unsaved.take().unwrap_or_else(|| run.holding.sibling());
                     run.write_finished(&mut txn, run.new_step(call), None)?;

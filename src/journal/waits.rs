@@ -122,14 +122,14 @@ impl Run {
             };
             let is_in_place = self.waits_in_place || left.is_some_and(|left| left <= BRIEF);
             let wait = ending.is_none().then(|| Wait { cause: cause.clone(), until, is_in_place });
-            if is_in_place && wait.is_some() && record.wait == wait && !txn.pending.has_writes() {
+            if is_in_place && wait.is_some() && record.wait == wait && !txn.has_writes() {
                 let nap =
                     Duration::from_micros(left.unwrap_or(Micros::MAX).min(LOOK_AT_THE_CALENDAR));
-                txn.interruptibly(|stop| txn.store.backend().await_row(&seen, nap, stop))?;
+                txn.interruptibly(|stop| txn.store().backend().await_row(&seen, nap, stop))?;
                 continue;
             }
 
-            txn.pending.observations.insert(seen);
+            txn.require_unchanged(seen);
             record.wait = wait;
             match &ending {
                 Some(_) if step.call.verb == Verb::Activity => {}

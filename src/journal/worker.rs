@@ -167,8 +167,8 @@ impl Worker {
         }
         let wanted = Wanted::AnyOf { tag: WORKFLOW_TAG, values: &self.workflows };
         let mut holding = self.idle.sibling();
-        let claimed =
-            holding.take(&ClaimRequest { queues: &[QUEUE], wanted, lease: None }, wait)?;
+        let claimed = holding
+            .claim_unchecked(&ClaimRequest { queues: &[QUEUE], wanted, lease: None }, wait)?;
         claimed.first().map(|message| Run::new(holding, &message.tags[RUN_TAG], false)).transpose()
     }
 }

@@ -63,7 +63,7 @@ fn a_power_cut_keeps_every_confirmed_commit_and_a_prefix_of_the_rest() {
 #[test]
 fn an_answer_makes_the_commit_that_it_depends_on_durable() {
     let answers: [fn(&Store); 4] = [
-        |store| claim(store, "jobs", &DequeueOptions::new()).0.vanish(),
+        |store| claim(store, "jobs", &DequeueOptions::new()).0.forget_claims(),
         |store| _ = store.enqueue("jobs", "twin", EnqueueOptions::new().key("k")).unwrap(),
         |store| assert!(store.begin().table("t").unwrap().get("k").unwrap().is_some()),
         |store| assert_eq!(store.stats("jobs").unwrap().ready, 1),

@@ -34,7 +34,7 @@ impl Tables {
     /// Those that have rows, or that have been written.
     pub fn names(&self) -> Result<BTreeSet<String>> {
         let written = self.rows.keys().map(|row| row.table.clone());
-        Ok(written.chain(self.txn.store.tables()?).collect())
+        Ok(written.chain(self.txn.store().tables()?).collect())
     }
 
     pub fn has_rows(&mut self, table: &str) -> Result<bool> {
@@ -91,7 +91,7 @@ impl Tables {
     }
 
     fn pay(&mut self) -> Result<()> {
-        while self.shares.len() < self.rows.len() + self.txn.pending.observations.len() {
+        while self.shares.len() < self.rows.len() + self.txn.read_count() {
             self.shares.push(self.quota.take(0)?);
         }
         Ok(())

@@ -178,7 +178,7 @@ impl Crew<'_> {
     /// Sees one job through. An error is lq's own, and costs the job no attempt.
     fn attempt(&self, txn: Transaction, mut message: Message) -> Result<()> {
         let settled = Hold::new(txn, &self.abandoning).and_then(|mut hold| {
-            message.claim = hold.txn.pending.held().pop();
+            message.claim = hold.txn.claims().pop();
             let verdict = self.execute(&mut hold.txn, &mut message)?;
             self.settle(hold, &message, verdict)
         });

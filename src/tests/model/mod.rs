@@ -431,10 +431,10 @@ impl World {
 
     /// Ends the transactions of `handle` as the death of its process would.
     fn end_process(&mut self, handle: usize) {
-        for txn in self.open.extract_if(.., |txn| txn.handle == handle) {
+        for mut txn in self.open.extract_if(.., |txn| txn.handle == handle) {
             let own = txn.plain.claims.iter().filter(|claim| Some(claim.1) != txn.receipt);
             own.for_each(|claim| self.plain.revoke(claim.1));
-            txn.real.vanish();
+            txn.real.forget_claims();
         }
     }
 

@@ -104,7 +104,7 @@ fn nobody_else_can_use_a_connections_claim() -> Result<()> {
     let (txn, _) = claim(&owner, "jobs", &DequeueOptions::new());
     let copy = || {
         let mut copy = other.begin();
-        copy.adopt(txn.pending.held());
+        copy.adopt(txn.claims());
         copy
     };
     assert_fails(copy().commit(), ErrorKind::Lost, "connection");
@@ -120,7 +120,7 @@ fn the_server_checks_every_limit_itself() {
     let commit_with = |spoil: &dyn Fn(&mut Commit)| {
         let mut txn = store.begin();
         txn.enqueue("q", "", &EnqueueOptions::new()).unwrap();
-        spoil(&mut txn.pending);
+        spoil(txn.tamper());
         txn.commit()
     };
     let enqueue_with = |spoil: &dyn Fn(&mut crate::types::Enqueue)| {

@@ -1,84 +1,25 @@
-//! The file `/rpc`: the server's half of `backend::remote::protocol`.
+//! Carrying out one connection's calls, and keeping the list of its claims.
 //!
 //! No call is trusted. Each goes through the checks that a local one meets, except that names
 //! reserved for the library are allowed, since the caller is the library.
 
 use std::collections::BTreeSet;
 use std::mem;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde::Serialize;
 use serde_bytes::ByteBuf;
 
+use super::checks::{check_commit, check_rows};
 use crate::backend::remote::protocol::{Call, VERSION, encode};
 use crate::mutex::lock;
-use crate::tree::{self, Errno, Quota, Share, part_of};
-use crate::types::limits::{self, check_queue_name, check_size, check_table_name};
-use crate::types::{
-    ClaimKey, ClaimRequest, Commit, Disposal, Fate, KeyRange, Observation, Payload, Receipt,
-    Release, Stop,
-};
+use crate::types::limits::{self, check_queue_name, check_size};
+use crate::types::{ClaimKey, ClaimRequest, Commit, Disposal, Fate, Receipt, Release, Stop};
 use crate::{Error, ErrorKind, Message, Result, Store};
 
 const MAX_CLAIMS: usize = 16 * limits::MAX_OPERATIONS;
-
-/// An open rpc file, which holds a call and then its answer.
-pub struct Channel(Mutex<Buffer>);
-
-struct Buffer {
-    bytes: Vec<u8>,
-    is_answer: bool,
-    share: Share,
-}
-
-impl Channel {
-    pub fn new(quota: &Arc<Quota>) -> tree::Result<Self> {
-        Ok(Self(Mutex::new(Buffer { bytes: Vec::new(), is_answer: true, share: quota.take(0)? })))
-    }
-
-    pub fn write(&self, offset: u64, data: &[u8]) -> tree::Result<()> {
-        let buffer = &mut *lock(&self.0);
-        if offset == 0 {
-            buffer.replace(Vec::new(), false);
-        } else if buffer.is_answer || offset != buffer.bytes.len() as u64 {
-            return Err(Errno(libc::ESPIPE));
-        }
-        buffer.share.resize(buffer.bytes.len() + data.len())?;
-        buffer.bytes.extend(data);
-        Ok(())
-    }
-
-    /// Makes the call if one has been written, and reads its answer.
-    pub fn read(
-        &self,
-        offset: u64,
-        count: usize,
-        answer: impl FnOnce(Vec<u8>) -> Vec<u8>,
-    ) -> Vec<u8> {
-        let mut buffer = lock(&self.0);
-        if !mem::replace(&mut buffer.is_answer, true) {
-            let call = mem::take(&mut buffer.bytes);
-            drop(buffer);
-            let answer = answer(call);
-            buffer = lock(&self.0);
-            buffer.replace(answer, true);
-        }
-        let part = part_of(&buffer.bytes, offset, count).to_vec();
-        if part.len() < count {
-            buffer.replace(Vec::new(), true);
-        }
-        part
-    }
-}
-
-impl Buffer {
-    fn replace(&mut self, bytes: Vec<u8>, is_answer: bool) {
-        self.share.overdraw(bytes.len());
-        (self.bytes, self.is_answer) = (bytes, is_answer);
-    }
-}
 
 /// The remote handle at the other end of a connection. Its claims end when this is dropped.
 pub struct Caller<'s> {
@@ -257,36 +198,4 @@ fn decode(bytes: &[u8]) -> Result<Call<'_>> {
             format_args!("the server speaks only version {VERSION} of the protocol; {remedy}"),
         )),
     }
-}
-
-/// What `Transaction` checks of a commit as it gathers one.
-fn check_commit(commit: &Commit) -> Result<()> {
-    let (mut operations, mut bytes) = (commit.claims.len() + commit.observations.len(), 0);
-    for (queue, enqueues) in &commit.enqueues {
-        check_queue_name(queue)?;
-        for new in enqueues {
-            bytes +=
-                limits::check_message(new.body.size(), &new.tags, new.key.as_deref(), new.ttl)?;
-        }
-        operations += enqueues.len();
-    }
-    for (table, rows) in &commit.writes {
-        check_table_name(table)?;
-        for (key, value) in rows {
-            bytes += limits::check_row(key, value.as_ref().map_or(0, Payload::size))?;
-        }
-        operations += rows.len();
-    }
-    commit
-        .observations
-        .iter()
-        .try_for_each(|Observation { table, range, .. }| check_rows(table, range))?;
-    commit.wakes.iter().try_for_each(|address| address.check())?;
-    limits::check_transaction(operations.max(commit.wakes.len()), bytes)
-}
-
-fn check_rows(table: &str, range: &KeyRange) -> Result<()> {
-    check_table_name(table)?;
-    // A range can start just after a key, which takes one more byte to say.
-    limits::check_key(range.start.strip_suffix(&[0]).unwrap_or(&range.start))
 }
