@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::Transaction;
 use crate::error::{ErrorKind, Result};
 use crate::types::{
-    Address, ClaimKey, ClaimRequest, Enqueue, Fate, Message, Observation, Release, Stop,
+    Address, ClaimKey, ClaimRequest, Enqueue, FenceAction, Message, Observation, Release, Stop,
 };
 
 /// A signal can slip in just before a sleep, or go to another thread.
@@ -30,8 +30,8 @@ impl Transaction {
 
     /// Makes the commit fail with `Lost` unless `claim`, which is not one of its own, still stands.
     /// A commit that is refused for another reason leaves that claim as it was.
-    pub(crate) fn fence(&mut self, claim: ClaimKey, fate: Fate) {
-        self.pending.fence = Some((claim, fate));
+    pub(crate) fn fence(&mut self, claim: ClaimKey, action: FenceAction) {
+        self.pending.fence = Some((claim, action));
     }
 
     /// Whether it would enqueue, or write to a table.
@@ -105,7 +105,7 @@ impl Transaction {
     /// A new transaction, which an interrupt that this one has yet to see also reaches.
     pub(crate) fn sibling(&self) -> Self {
         let mut sibling = self.store.begin();
-        (sibling.interrupts_seen, sibling.birthplace) = (self.interrupts_seen, self.birthplace);
+        (sibling.interrupts_seen, sibling.epoch) = (self.interrupts_seen, self.epoch);
         sibling
     }
 

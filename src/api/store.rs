@@ -85,7 +85,7 @@ impl Store {
     /// `Interrupted`. Transactions begun later are not affected. Safe in a signal handler.
     pub fn interrupt(&self) {
         self.0.interrupts.fetch_add(1, SeqCst);
-        self.backend().rouse();
+        self.backend().wake_waiters();
     }
 
     /// Makes a file descriptor that is readable while one of `queues` has a ready message.

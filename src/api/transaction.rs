@@ -5,11 +5,11 @@ use std::{fmt, mem};
 
 use super::{DequeueOptions, EnqueueOptions, ReleaseOptions, Store, Table};
 use crate::error::{Error, Result};
-use crate::sys::fork::Birthplace;
+use crate::sys::fork::ForkEpoch;
 use crate::types::limits::{self, check_not_reserved, check_positive, check_users_queue};
 use crate::types::{
     ClaimKey, ClaimRequest, Commit, Due, Enqueue, Message, MessageId, Payload, Receipt, Release,
-    Retry, Wanted, micros,
+    Retry, Selector, micros,
 };
 
 /// Enqueues, dequeues and table writes, over any queues, that happen together or not at all.
@@ -19,7 +19,7 @@ use crate::types::{
 pub struct Transaction {
     pub(super) store: Store,
     pub(crate) pending: Commit,
-    pub(super) birthplace: Birthplace,
+    pub(super) epoch: ForkEpoch,
     receipt: Option<Receipt>,
     pub(super) interrupts_seen: u64,
     pub(super) operations: usize,
@@ -32,7 +32,7 @@ impl Transaction {
             interrupts_seen: store.interrupts(),
             store,
             pending: Commit::default(),
-            birthplace: Birthplace::here(),
+            epoch: ForkEpoch::current(),
             receipt: None,
             operations: 0,
             bytes: 0,
@@ -108,7 +108,7 @@ impl Transaction {
     ) -> Result<Vec<Message>> {
         let limit =
             if at_least > limit { limit } else { limit.min(self.operations_left(at_least)?) };
-        self.claim(&[queue], Wanted::Batch { filter: &options.filter, at_least, limit }, options)
+        self.claim(&[queue], Selector::Batch { filter: &options.filter, at_least, limit }, options)
     }
 
     /// Claims one message from each of `queues`, all with the same value for the tag `on`, or none.
@@ -125,7 +125,7 @@ impl Transaction {
             return Err(Error::invalid("a join takes no match or prefix"));
         }
         self.operations_left(queues.len())?;
-        let messages = self.claim(queues, Wanted::Join { tag: on }, options)?;
+        let messages = self.claim(queues, Selector::Join { tag: on }, options)?;
         Ok(Some(messages).filter(|messages| !messages.is_empty()))
     }
 
@@ -221,7 +221,7 @@ impl Transaction {
     fn claim(
         &mut self,
         queues: &[&str],
-        wanted: Wanted,
+        wanted: Selector,
         options: &DequeueOptions,
     ) -> Result<Vec<Message>> {
         let request = ClaimRequest { queues, wanted, lease: options.lease.map(micros) };
@@ -258,7 +258,7 @@ impl Transaction {
     }
 
     pub(super) fn check_is_ours(&self) -> Result<()> {
-        if self.birthplace.is_here() {
+        if self.epoch.is_current() {
             return Ok(());
         }
         Err(Error::invalid(

@@ -12,7 +12,7 @@ use std::thread::{self, JoinHandle};
 use super::Store;
 use crate::backend::Backoff;
 use crate::error::{IoContext, Result};
-use crate::sys::fork::Birthplace;
+use crate::sys::fork::ForkEpoch;
 use crate::sys::poll::event_counter;
 use crate::sys::signal::with_signals_blocked;
 use crate::types::Stop;
@@ -25,7 +25,7 @@ use crate::types::Stop;
 #[derive(Debug)]
 pub struct Watch {
     mirror: Arc<Mirror>,
-    birthplace: Birthplace,
+    epoch: ForkEpoch,
     thread: Option<JoinHandle<()>>,
 }
 
@@ -47,7 +47,7 @@ impl Watch {
         let thread = with_signals_blocked(|| builder.spawn(move || shared.follow(queues, ready)));
         Ok(Self {
             mirror,
-            birthplace: Birthplace::here(),
+            epoch: ForkEpoch::current(),
             thread: Some(thread.cannot("make a watch")?),
         })
     }
@@ -83,12 +83,12 @@ impl Mirror {
 impl Drop for Watch {
     fn drop(&mut self) {
         let Some(thread) = self.thread.take() else { return };
-        if !self.birthplace.is_here() {
+        if !self.epoch.is_current() {
             // The thread stayed behind in the parent.
             return std::mem::forget(thread);
         }
         self.mirror.is_closing.store(true, SeqCst);
-        self.mirror.store.backend().rouse();
+        self.mirror.store.backend().wake_waiters();
         thread.thread().unpark();
         let _ = thread.join();
     }

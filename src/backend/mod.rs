@@ -2,12 +2,12 @@
 //! transaction holds nothing between calls but its claims.
 
 mod backoff;
+mod driver;
 mod ids;
-mod lineage;
 mod local;
 mod location;
+mod per_process;
 pub mod remote;
-mod session;
 
 use std::path::Path;
 use std::time::Duration;
@@ -77,7 +77,7 @@ pub trait Backend: Send + Sync {
     fn await_match(&self, queue: &str, filter: &Filter, wait: Duration, stop: Stop) -> Result<()>;
 
     /// Makes every wait ask its `Stop` again. Safe in a signal handler.
-    fn rouse(&self);
+    fn wake_waiters(&self);
 
     #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     fn has_queue(&self, queue: &str) -> Result<bool>;

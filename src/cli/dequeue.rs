@@ -16,7 +16,7 @@ use super::Location;
 use super::args::{FilterFlags, misuse, parse_positive, parse_wait};
 use super::json::write_json;
 use super::message::MessageRow;
-use super::outage::{Hold, lease_for, persist};
+use super::outage::{DurableClaims, lease_for, persist};
 use super::outbox::Outbox;
 use super::output::write_line;
 use super::signals::{Latch, stop_on_signal};
@@ -143,10 +143,10 @@ impl Dequeue {
             stop.check()?;
             let lease = lease_for(store, &self.queues[0], self.lease)?;
             let messages = self.claim(&mut txn, FOREVER, lease)?;
-            let (hold, count) = (Hold::new(txn, stop)?, messages.len() as u64);
+            let (claims, count) = (DurableClaims::new(txn, stop)?, messages.len() as u64);
             messages.into_iter().try_for_each(|message| sink.write(message))?;
             sink.flush()?;
-            hold.settle(Transaction::commit).map(|()| progress.advance(count))
+            claims.settle(Transaction::commit).map(|()| progress.advance(count))
         };
         loop {
             match persist(store, stop, &mut deliver) {

@@ -6,14 +6,14 @@ use super::signals::Latch;
 use super::terminal::note;
 use crate::backend::Backoff;
 use crate::sys::random;
-use crate::types::{Fate, Release};
+use crate::types::{FenceAction, Release};
 use crate::{Error, ErrorKind, Receipt, Result, Store, Transaction};
 
 /// How long an outage a remote command's claims outlast, where nobody has chosen a lease.
 /// It is also how long they outlast the command, if that is killed.
 const REMOTE_LEASE: Duration = Duration::from_secs(600);
 
-/// The lease of a `Hold` on a message of `queue`.
+/// The lease of a `DurableClaims` on a message of `queue`.
 pub fn lease_for(store: &Store, queue: &str, chosen: Option<Duration>) -> Result<Option<Duration>> {
     if chosen.is_some() {
         return Ok(chosen);
@@ -54,12 +54,12 @@ pub fn persist<T>(
 /// Claims that outlast an outage. On a remote store they are a receipt's, and last for their lease.
 ///
 /// Dropping it gives them back, with no attempt counted.
-pub struct Hold<'a> {
+pub struct DurableClaims<'a> {
     pub txn: Transaction,
     stop: &'a Latch,
 }
 
-impl<'a> Hold<'a> {
+impl<'a> DurableClaims<'a> {
     /// Fails with `Lost` if the connection dropped too soon, and the messages have gone back.
     pub fn new(mut txn: Transaction, stop: &'a Latch) -> Result<Self> {
         let store = &txn.store().clone();
@@ -94,7 +94,7 @@ impl<'a> Hold<'a> {
     }
 }
 
-impl Drop for Hold<'_> {
+impl Drop for DurableClaims<'_> {
     fn drop(&mut self) {
         let _ = self.txn.give_all_back(Release::UNCOUNTED);
     }
@@ -104,7 +104,7 @@ impl Drop for Hold<'_> {
 pub fn commit_or_keep(mut txn: Transaction) -> Result<()> {
     if let Some(claim) = txn.claims().pop() {
         txn.forget_claims();
-        txn.fence(claim, Fate::Consumed);
+        txn.fence(claim, FenceAction::Consume);
     }
     txn.commit()
 }

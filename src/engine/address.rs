@@ -3,16 +3,16 @@
 use super::keys::{self, Compose, Timer};
 use super::queue::Queue;
 use super::records::Slot;
-use super::{Engine, Step};
+use super::{Engine, Poll};
 use crate::error::Result;
 use crate::storage::successor;
 use crate::types::{Address, Filter, Place};
 
 impl Engine<'_, '_, '_> {
-    pub fn locate(&mut self, address: &Address) -> Result<Step<Option<Place>>> {
+    pub fn locate(&mut self, address: &Address) -> Result<Poll<Option<Place>>> {
         self.when_settled(&address.queue, |engine, queue| {
             let slot = queue.map(|queue| engine.find(&queue, address)).transpose()?.flatten();
-            Ok(Step::Done(slot.map(|slot| slot.due_at.map_or(Place::Ready, |_| Place::Delayed))))
+            Ok(Poll::Done(slot.map(|slot| slot.due_at.map_or(Place::Ready, |_| Place::Delayed))))
         })
     }
 

@@ -1,4 +1,4 @@
-//! Going through a queue without claiming, a step at a time: to peek, to move and to purge.
+//! Going through a queue without claiming, a slice at a time: to peek, to move and to purge.
 //!
 //! The ready messages come first, in the order that they would leave, and then the delayed, in the
 //! order that they fall due.
@@ -9,7 +9,7 @@ use super::keys::{self, Compose, Timer};
 use super::placement::Rank;
 use super::queue::Queue;
 use super::records::Slot;
-use super::{Engine, STEP, Step};
+use super::{Engine, Poll, SLICE};
 use crate::error::{Error, ErrorKind, Result};
 use crate::types::{Cursor, Disposal, Filter, Micros, Page, REASON_TAG};
 
@@ -62,10 +62,10 @@ impl Engine<'_, '_, '_> {
         filter: &Filter,
         limit: usize,
         page: &mut Page,
-    ) -> Result<Step<()>> {
+    ) -> Result<Poll<()>> {
         self.when_settled(name, |engine, queue| {
             let (Some(queue), Some(cursor)) = (queue, page.next.take()) else {
-                return Ok(Step::Done(()));
+                return Ok(Poll::Done(()));
             };
             // One more than is needed shows whether there is a next page.
             let wanted = (limit - page.messages.len()).saturating_add(1);
@@ -73,7 +73,7 @@ impl Engine<'_, '_, '_> {
             page.next = Some(cursor);
             for slot in slots {
                 if page.messages.len() == limit || page.bytes >= PAGE_BYTES {
-                    return Ok(Step::Done(()));
+                    return Ok(Poll::Done(()));
                 }
                 let message = engine.deliver(name, &slot, engine.content(slot.sequence)?, None)?;
                 page.bytes += message.body.len();
@@ -81,16 +81,16 @@ impl Engine<'_, '_, '_> {
                 page.next = Some(Cursor::after(&slot));
             }
             page.next = next;
-            Ok(if next.is_some() { Step::Again } else { Step::Done(()) })
+            Ok(if next.is_some() { Poll::Again } else { Poll::Done(()) })
         })
     }
 
-    /// Takes one step of `transfer`.
-    pub fn transfer(&mut self, transfer: &mut Transfer) -> Result<Step<()>> {
-        self.kv.promise();
+    /// Takes one slice of `transfer`.
+    pub fn transfer(&mut self, transfer: &mut Transfer) -> Result<Poll<()>> {
+        self.kv.make_durable();
         self.when_settled(transfer.from, |engine, queue| {
             let Some(mut queue) = queue.filter(|_| transfer.count < transfer.limit) else {
-                return Ok(Step::Done(()));
+                return Ok(Poll::Done(()));
             };
             let horizon = *transfer.horizon.get_or_insert(engine.next_number()?);
             let wanted = usize::try_from(transfer.limit - transfer.count).unwrap_or(usize::MAX);
@@ -101,7 +101,7 @@ impl Engine<'_, '_, '_> {
             engine.save(queue);
             transfer.count += slots.len() as u64;
             if is_cut_short {
-                return Ok(Step::Again);
+                return Ok(Poll::Again);
             }
             // A message can fall due, or come back, behind the cursor: go on until a pass is idle.
             transfer.cursor = next.unwrap_or_default();
@@ -109,9 +109,9 @@ impl Engine<'_, '_, '_> {
                 && std::mem::replace(&mut transfer.count_before_pass, transfer.count)
                     == transfer.count
             {
-                return Ok(Step::Done(()));
+                return Ok(Poll::Done(()));
             }
-            Ok(Step::Again)
+            Ok(Poll::Again)
         })
     }
 
@@ -127,7 +127,7 @@ impl Engine<'_, '_, '_> {
             && offered > 0
         {
             let queue = target.insert(self.queue_or_new(name)?);
-            let max_length = queue.record.chosen.max_length().unwrap_or(u64::MAX);
+            let max_length = queue.record.settings.max_length().unwrap_or(u64::MAX);
             slots.truncate(max_length.saturating_sub(queue.record.counts.length()) as usize);
             if slots.is_empty() {
                 let moved = transfer.count;
@@ -163,22 +163,22 @@ impl Engine<'_, '_, '_> {
         name: &str,
         from: &mut u128,
         oldest: &mut Option<Duration>,
-    ) -> Result<Step<()>> {
+    ) -> Result<Poll<()>> {
         self.when_settled(name, |engine, queue| {
-            let Some(queue) = queue else { return Ok(Step::Done(())) };
-            for _ in 0..STEP {
+            let Some(queue) = queue else { return Ok(Poll::Done(())) };
+            for _ in 0..SLICE {
                 let next = engine.select(&queue, &Filter::new(), Rank(*from), 1)?;
-                let Some(first) = next.first() else { return Ok(Step::Done(())) };
+                let Some(first) = next.first() else { return Ok(Poll::Done(())) };
                 let arrival: Micros = engine.envelope(first.sequence())?.enqueued_at;
                 *oldest = (*oldest)
                     .max(Some(Duration::from_micros(engine.now.wall.saturating_sub(arrival))));
                 *from = first.0 | u128::from(u64::MAX);
             }
-            Ok(Step::Again)
+            Ok(Poll::Again)
         })
     }
 
-    /// One step's worth of the messages that pass `filter`, and where the walk goes on from.
+    /// One slice's worth of the messages that pass `filter`, and where the walk goes on from.
     fn walk(
         &mut self,
         queue: &Queue,
@@ -186,7 +186,7 @@ impl Engine<'_, '_, '_> {
         cursor: Cursor,
         limit: usize,
     ) -> Result<(Vec<Slot>, Option<Cursor>)> {
-        let (id, limit) = (queue.record.id, limit.min(STEP));
+        let (id, limit) = (queue.record.id, limit.min(SLICE));
         if !cursor.among_delayed {
             let ranks = self.select(queue, filter, Rank(cursor.from), limit)?;
             let slots = ranks.into_iter().map(|rank| self.ready_slot(queue, rank));
@@ -197,7 +197,7 @@ impl Engine<'_, '_, '_> {
         // Delayed messages are not in the tags' indexes, so each has to be read.
         let timers = keys::timers(id, Timer::Due);
         let found =
-            self.keys_from(&timers, &timers.clone().bytes(&cursor.from.to_be_bytes()), STEP)?;
+            self.keys_from(&timers, &timers.clone().bytes(&cursor.from.to_be_bytes()), SLICE)?;
         let mut slots = Vec::new();
         for (seen, key) in (1..).zip(&found) {
             let slot: Slot = self.read_existing(key)?;
@@ -205,7 +205,7 @@ impl Engine<'_, '_, '_> {
             if filter.is_empty() || filter.accepts(&self.envelope(slot.sequence)?.tags) {
                 slots.push(slot);
             }
-            if slots.len() == limit || seen == STEP {
+            if slots.len() == limit || seen == SLICE {
                 return Ok((slots, Some(next)));
             }
         }

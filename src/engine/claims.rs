@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::keys::{self, Compose, Timer};
 use super::queue::Queue;
 use super::records::{ClaimRecord, Lease};
-use super::{Engine, STEP};
+use super::{Engine, SLICE};
 use crate::error::{Error, ErrorKind, Result};
 use crate::storage::{Key, successor};
 use crate::types::{Claim, ClaimKey, Message, MessageId, Micros, Receipt, system_time};
@@ -84,18 +84,16 @@ impl Engine<'_, '_, '_> {
         Ok(withdrawn == claims.len())
     }
 
-    /// The record of a claim that has not ended.
-    fn standing(&self, claim: ClaimKey) -> Result<ClaimRecord> {
+    /// Fails with `Lost` if `claim` has ended.
+    pub(super) fn check_claim(&self, claim: ClaimKey) -> Result<ClaimRecord> {
         self.read(&claim.key())?.ok_or_else(lost)
     }
 
-    /// Checks that `claim` stands, and forgives its message's earlier attempts.
-    pub(super) fn keep(&mut self, claim: ClaimKey) -> Result<()> {
-        let mut record = self.standing(claim)?;
+    /// Makes the claimed message's present attempt its first.
+    pub(super) fn reset_attempts(&mut self, claim: ClaimKey, mut record: ClaimRecord) {
         if std::mem::take(&mut record.slot.failures) > 0 {
             self.write(claim.key(), &record);
         }
-        Ok(())
     }
 
     /// Restarts the leases of `claims`, for `length` or each for its own. Returns the shortest.
@@ -106,7 +104,7 @@ impl Engine<'_, '_, '_> {
     ) -> Result<Option<Micros>> {
         let mut shortest = None;
         for &claim in claims {
-            let record = self.standing(claim)?;
+            let record = self.check_claim(claim)?;
             let Some(length) = length.or(record.lease.map(|lease| lease.length)) else { continue };
             shortest = Some(length.min(shortest.unwrap_or(length)));
             self.withdraw(&[claim], |engine, queue, claim, record| {
@@ -120,7 +118,7 @@ impl Engine<'_, '_, '_> {
     /// The messages that `claims` hold.
     pub fn claimed_messages(&mut self, claims: &[ClaimKey]) -> Result<Vec<Message>> {
         let read = |&claim: &ClaimKey| {
-            let record = self.standing(claim)?;
+            let record = self.check_claim(claim)?;
             let content = self.content(claim.sequence)?;
             self.deliver(&record.queue, &record.slot, content, Some(claim))
         };
@@ -139,7 +137,7 @@ impl Engine<'_, '_, '_> {
 
     /// Some of the claims after `after`, in order. None means that there are no more.
     pub fn list_claims(&mut self, after: ClaimKey) -> Result<Vec<(ClaimKey, Claim)>> {
-        let keys = self.keys_from(&keys::claims(), &successor(&after.key()), STEP)?;
+        let keys = self.keys_from(&keys::claims(), &successor(&after.key()), SLICE)?;
         let describe = |key: &Key| {
             let (claim, record) =
                 (ClaimKey::from_key(key), self.read_existing::<ClaimRecord>(key)?);

@@ -8,12 +8,12 @@ use super::claims::lost;
 use super::message::Content;
 use super::payload::Body;
 use super::records::{Envelope, Slot};
-use super::{Engine, Step, keys};
+use super::{Engine, Poll, keys};
 use crate::error::{Error, ErrorKind, Result};
-use crate::types::{ClaimKey, Commit, Due, Enqueue, Fate};
+use crate::types::{ClaimKey, Commit, Due, Enqueue, FenceAction};
 
 /// A queue that has no room for a commit, which is left as it was.
-pub struct Crowded {
+pub struct QueueFull {
     pub queue: String,
     /// How long the commit is willing to wait, if waiting can help.
     pub wait: Duration,
@@ -21,21 +21,25 @@ pub struct Crowded {
 }
 
 impl Engine<'_, '_, '_> {
-    /// Carries `commit` out, emptying it of its bodies, unless a queue is crowded.
-    pub fn commit(&mut self, commit: &mut Commit) -> Result<Step<Option<Crowded>>> {
+    /// Carries `commit` out, emptying it of its bodies, unless a queue is full.
+    pub fn commit(&mut self, commit: &mut Commit) -> Result<Poll<Option<QueueFull>>> {
         commit.observations.iter().try_for_each(|seen| self.check_unchanged(seen))?;
         // First, so that what the commit consumes makes room for what it enqueues.
         self.consume(&commit.held(), |claim| commit.claims[&claim].as_deref())?;
         match commit.fence {
-            Some((claim, Fate::Kept)) => self.keep(claim)?,
-            Some((claim, Fate::Consumed)) => self.consume(&[claim], |_| None)?,
-            Some((claim, Fate::Rejected)) => self.consume(&[claim], |_| Some("blocked"))?,
+            Some((claim, FenceAction::Keep)) => {
+                let record = self.check_claim(claim)?;
+                // A run that records a step is making progress, however often it died before.
+                self.reset_attempts(claim, record);
+            }
+            Some((claim, FenceAction::Consume)) => self.consume(&[claim], |_| None)?,
+            Some((claim, FenceAction::Reject)) => self.consume(&[claim], |_| Some("blocked"))?,
             None => {}
         }
         for (name, enqueues) in &commit.enqueues {
-            if let Some(crowded) = self.check_room(name, enqueues)? {
+            if let Some(full) = self.check_room(name, enqueues)? {
                 self.kv.start_over();
-                return self.when_settled(name, |_, _| Ok(Step::Done(Some(crowded))));
+                return self.when_settled(name, |_, _| Ok(Poll::Done(Some(full))));
             }
         }
 
@@ -52,8 +56,8 @@ impl Engine<'_, '_, '_> {
         }
         commit.wakes.iter().try_for_each(|address| self.expedite(address))?;
         // This also covers the twin of an enqueue that was dropped as a duplicate.
-        self.kv.promise();
-        Ok(Step::Done(None))
+        self.kv.make_durable();
+        Ok(Poll::Done(None))
     }
 
     fn consume<'r>(
@@ -63,7 +67,7 @@ impl Engine<'_, '_, '_> {
     ) -> Result<()> {
         let were_held = self.withdraw(claims, |engine, queue, claim, record| {
             if let Some(reason) = rejection_of(claim) {
-                return engine.bury(queue, &record.slot, reason);
+                return engine.dead_letter(queue, &record.slot, reason);
             }
             engine.delete_chunks(record.chunks);
             engine.kv.delete(keys::content(claim.sequence));
@@ -72,11 +76,11 @@ impl Engine<'_, '_, '_> {
         if were_held { Ok(()) } else { Err(lost()) }
     }
 
-    fn check_room(&self, name: &str, enqueues: &[Enqueue]) -> Result<Option<Crowded>> {
+    fn check_room(&self, name: &str, enqueues: &[Enqueue]) -> Result<Option<QueueFull>> {
         let Some(queue) = self.queue(name)? else { return Ok(None) };
-        let Some(max_length) = queue.record.chosen.max_length() else { return Ok(None) };
+        let Some(max_length) = queue.record.settings.max_length() else { return Ok(None) };
         let (mut keys, mut incoming) = (BTreeSet::new(), 0);
-        let remembers_keys = queue.record.chosen.dedup_window() > 0;
+        let remembers_keys = queue.record.settings.dedup_window() > 0;
         for enqueue in enqueues {
             let is_dropped = match &enqueue.key {
                 Some(key) => {
@@ -98,7 +102,7 @@ impl Engine<'_, '_, '_> {
              {max_length}; {remedy}, or raise the limit with `lq config`"
         );
         let error = Error::new(ErrorKind::Full, message);
-        Ok(Some(Crowded { queue: name.into(), wait: wait.unwrap_or_default(), error }))
+        Ok(Some(QueueFull { queue: name.into(), wait: wait.unwrap_or_default(), error }))
     }
 
     fn enqueue_all(&mut self, name: &str, enqueues: Vec<Enqueue>) -> Result<()> {

@@ -16,7 +16,7 @@ pub fn expiry_key((ends_at, sequence): Window) -> Key {
 
 impl Engine<'_, '_, '_> {
     pub(super) fn is_duplicate(&self, queue: &Queue, key: &[u8]) -> Result<bool> {
-        if queue.record.chosen.dedup_window() == 0 {
+        if queue.record.settings.dedup_window() == 0 {
             return Ok(false);
         }
         let window: Option<Window> = self.read(&keys::dedup(queue.record.id, key))?;
@@ -26,7 +26,7 @@ impl Engine<'_, '_, '_> {
     pub(super) fn remember_key(&mut self, queue: &Queue, key: &[u8], sequence: u64) -> Result<()> {
         // Forgetting faster than we remember keeps up even where nothing ever dequeues.
         self.forget_expired_keys(2)?;
-        let Some(ends_at) = self.after(queue.record.chosen.dedup_window()) else { return Ok(()) };
+        let Some(ends_at) = self.after(queue.record.settings.dedup_window()) else { return Ok(()) };
         self.file_key(queue, key, (ends_at, sequence))
     }
 

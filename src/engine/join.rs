@@ -9,7 +9,7 @@ use super::keys::{self, Compose};
 use super::placement::Rank;
 use super::queue::Queue;
 use super::records::Join;
-use super::{Engine, STEP, Step};
+use super::{Engine, Poll, SLICE};
 use crate::error::Result;
 use crate::storage::Key;
 use crate::types::Tags;
@@ -20,20 +20,20 @@ impl Engine<'_, '_, '_> {
         &mut self,
         queues: &[Queue],
         tag: &str,
-    ) -> Result<Step<Option<Vec<Rank>>>> {
+    ) -> Result<Poll<Option<Vec<Rank>>>> {
         let Some(mut join) = self.find_join(queues, tag)? else {
             self.register_join(queues, tag)?;
-            return Ok(Step::Again);
+            return Ok(Poll::Again);
         };
         if let Some(from) = join.unindexed_from.take() {
             join.unindexed_from = self.index_backlog(&join, from.into())?;
             self.write(keys::join(join.id), &join);
-            return Ok(Step::Again);
+            return Ok(Poll::Again);
         }
         let pairs = keys::pairs(join.id);
-        let Some(first) = self.kv.seek(&pairs, &pairs)? else { return Ok(Step::Done(None)) };
+        let Some(first) = self.kv.seek(&pairs, &pairs)? else { return Ok(Poll::Done(None)) };
         let value: String = self.read_existing(&first)?;
-        Ok(Step::Done(Some(self.heads(&join, &value)?.ok_or_else(super::missing_record)?)))
+        Ok(Poll::Done(Some(self.heads(&join, &value)?.ok_or_else(super::missing_record)?)))
     }
 
     /// Runs `change`, which adds or removes one ready message with `tags`, and keeps the pairs right.
@@ -93,10 +93,10 @@ impl Engine<'_, '_, '_> {
         Ok(())
     }
 
-    /// Indexes one step's worth of the first queue's values, and says where the rest begin.
+    /// Indexes one slice's worth of the first queue's values, and says where the rest begin.
     fn index_backlog(&mut self, join: &Join, mut from: Key) -> Result<Option<Vec<u8>>> {
         let values = keys::tag(join.members[0].0, &join.tag);
-        for _ in 0..STEP {
+        for _ in 0..SLICE {
             let Some(key) = self.kv.seek(&values, &from)? else { return Ok(None) };
             let through_value = Rank::strip(&key);
             let value = &through_value[values.len()..through_value.len() - 1];

@@ -30,7 +30,7 @@ impl Engine<'_, '_, '_> {
         Content { envelope, body }: Content,
         claim: Option<ClaimKey>,
     ) -> Result<Message> {
-        self.kv.rely_on(&keys::content(slot.sequence));
+        self.kv.depend_on(&keys::content(slot.sequence));
         Ok(Message {
             id: MessageId::from_bytes(envelope.id),
             queue: queue.into(),

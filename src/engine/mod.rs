@@ -7,7 +7,7 @@
 //! 3. No timer of a queue is earlier than the bound that the queue's record keeps for it.
 //!
 //! No thread watches the clock: whoever next looks at a queue runs its timers. Work that has no
-//! bound is cut into steps, so that the caller can let go of the lock in between.
+//! bound is cut into slices, so that the caller can let go of the lock in between.
 
 mod address;
 mod browse;
@@ -16,7 +16,7 @@ mod commit;
 mod dedup;
 mod dequeue;
 #[cfg(feature = "cli")]
-mod holdings;
+mod items;
 mod join;
 mod keys;
 mod message;
@@ -31,17 +31,17 @@ mod settings;
 #[cfg(feature = "cli")]
 mod survey;
 mod tables;
-mod upkeep;
+mod timers;
 mod waiting;
 
 use serde::{Serialize, de::DeserializeOwned};
 
 pub use browse::Transfer;
-pub use dequeue::Holder;
-pub use waiting::{Event, LOOK_AT_THE_CALENDAR, LOOK_FOR_DEATHS, Nap};
+pub use dequeue::Claimant;
+pub use waiting::{Event, LOOK_AT_THE_CALENDAR, LOOK_FOR_DEATHS, Sleep};
 #[cfg(feature = "cli")]
 pub use {
-    holdings::{Holding, StoredMessage},
+    items::{Item, StoredMessage},
     receipts::DEFAULT_LEASE,
     records::{Envelope, Slot},
     survey::{Finding, next_number, survey},
@@ -53,8 +53,8 @@ use crate::types::Micros;
 #[cfg(feature = "bridge")]
 pub use crate::types::{REASON_TAG, Release, limits};
 
-/// How many messages one step of long work handles: about a millisecond's worth.
-const STEP: usize = 256;
+/// How many messages one slice of long work handles: about a millisecond's worth.
+const SLICE: usize = 256;
 /// A time that never comes.
 const NEVER: Micros = Micros::MAX;
 
@@ -66,18 +66,18 @@ pub struct Now {
 }
 
 /// How far one transaction got with an operation.
-pub enum Step<T> {
+pub enum Poll<T> {
     Done(T),
     /// Commit what has been done, let others in, and call again.
     Again,
     /// Nothing can be done until something changes.
-    Sleep(Nap),
+    Sleep(Sleep),
 }
 
 pub struct Engine<'t, 'a, 'l> {
     kv: &'t mut Txn<'a, 'l>,
     now: Now,
-    /// Timers later than this are left for another call: a stream of them could outrun the steps.
+    /// Timers later than this are left for another call: a stream of them could outrun the slices.
     due_by: Now,
 }
 
@@ -121,10 +121,10 @@ impl<'t, 'a, 'l> Engine<'t, 'a, 'l> {
         Ok(keys)
     }
 
-    /// One step's worth of the names that follow `prefix` in keys, after the name `after`.
+    /// One slice's worth of the names that follow `prefix` in keys, after the name `after`.
     fn names_after(&mut self, prefix: &[u8], after: &str) -> Result<Vec<String>> {
         let keys =
-            self.keys_from(prefix, &successor(&[prefix, after.as_bytes()].concat()), STEP)?;
+            self.keys_from(prefix, &successor(&[prefix, after.as_bytes()].concat()), SLICE)?;
         Ok(keys.iter().map(|key| String::from_utf8_lossy(&key[prefix.len()..]).into()).collect())
     }
 }

@@ -112,7 +112,12 @@ impl Engine<'_, '_, '_> {
 
     /// Sends a message that is neither placed nor claimed to the dead queue, which no limit can stop.
     /// One that dies in a dead queue goes to the end of the same.
-    pub(super) fn bury(&mut self, from: &mut Queue, slot: &Slot, reason: &str) -> Result<()> {
+    pub(super) fn dead_letter(
+        &mut self,
+        from: &mut Queue,
+        slot: &Slot,
+        reason: &str,
+    ) -> Result<()> {
         let mut content = self.content(slot.sequence)?;
         self.kv.delete(keys::content(slot.sequence));
         content.envelope.tags.insert(REASON_TAG.into(), as_tag_value(reason));

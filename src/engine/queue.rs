@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::keys::{self, Compose, Timer};
 use super::records::{Counts, QueueRecord};
 use super::waiting::Event;
-use super::{Engine, NEVER, Step};
+use super::{Engine, NEVER, Poll};
 use crate::error::{Error, ErrorKind, Result};
 use crate::storage::Key;
 use crate::types::limits::DEAD_SUFFIX;
@@ -33,7 +33,7 @@ impl Queue<'_> {
     }
 
     pub fn is_paused(&self) -> bool {
-        self.record.chosen.paused
+        self.record.settings.paused
     }
 
     pub fn earliest(&self, timer: Timer) -> Micros {
@@ -91,28 +91,28 @@ impl Engine<'_, '_, '_> {
         Ok(self.kv.get(&key_of(name))?.is_some())
     }
 
-    pub fn stats(&mut self, name: &str) -> Result<Step<Stats>> {
-        self.kv.rely_on_all_promises();
+    pub fn stats(&mut self, name: &str) -> Result<Poll<Stats>> {
+        self.kv.depend_on_all_commits();
         self.when_settled(name, |_, queue| {
             let Counts { ready, claimed, delayed, retrying } =
                 queue.map(|queue| queue.record.counts).unwrap_or_default();
-            Ok(Step::Done(Stats { ready, claimed, delayed, retrying }))
+            Ok(Poll::Done(Stats { ready, claimed, delayed, retrying }))
         })
     }
 
     /// Some of the names of queues that come after `after`, in order. None means that there are no more.
     pub fn queue_names(&mut self, after: &str) -> Result<Vec<String>> {
-        self.kv.rely_on_all_promises();
+        self.kv.depend_on_all_commits();
         self.names_after(&keys::queues(), after)
     }
 
     /// Checks that the queue exists and that nobody holds a message of it.
-    pub fn check_removable(&mut self, name: &str) -> Result<Step<()>> {
+    pub fn check_removable(&mut self, name: &str) -> Result<Poll<()>> {
         self.when_settled(name, |_, queue| match queue.map(|queue| queue.record.counts.claimed) {
             None => {
                 Err(Error::new(ErrorKind::NotFound, format_args!("there is no queue {name:?}")))
             }
-            Some(0) => Ok(Step::Done(())),
+            Some(0) => Ok(Poll::Done(())),
             Some(claimed) => Err(Error::new(
                 ErrorKind::Conflict,
                 format_args!(
@@ -135,7 +135,7 @@ impl Engine<'_, '_, '_> {
         queue.record.joins.iter().try_for_each(|&join| self.dissolve_join(join))?;
         self.kv.delete(key_of(name));
         self.announce_everything(name);
-        self.kv.promise();
+        self.kv.make_durable();
         Ok(())
     }
 }

@@ -21,7 +21,7 @@ impl Engine<'_, '_, '_> {
             } else {
                 self.withdraw(&[claim], |engine, queue, _, record| {
                     let length = record.lease.map(|lease| lease.length);
-                    let length = length.or(queue.record.chosen.lease()).unwrap_or(DEFAULT_LEASE);
+                    let length = length.or(queue.record.settings.lease()).unwrap_or(DEFAULT_LEASE);
                     engine.file_claim(
                         queue,
                         ClaimKey { token: receipt.token(), ..claim },

@@ -15,7 +15,7 @@ pub struct QueueRecord {
     pub counts: Counts,
     /// For each `Timer`, a time that none of that kind is earlier than.
     pub earliest: [Option<Micros>; 3],
-    pub chosen: Chosen,
+    pub settings: StoredSettings,
     /// The joins that this queue takes part in.
     pub joins: Vec<u64>,
 }
@@ -31,7 +31,7 @@ pub struct Counts {
 
 /// What has been chosen for a queue, as it is stored.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Chosen {
+pub struct StoredSettings {
     pub max_attempts: Option<u32>,
     pub backoff: Option<Micros>,
     pub max_backoff: Option<Micros>,

@@ -22,13 +22,13 @@ impl Engine<'_, '_, '_> {
         if release.retry != Retry::Uncounted {
             slot.failures = slot.failures.saturating_add(1);
             let settings = match release.retry {
-                Retry::FailedJob => queue.record.chosen.for_failed_job(),
-                _ => queue.record.chosen.clone(),
+                Retry::FailedJob => queue.record.settings.for_failed_job(),
+                _ => queue.record.settings.clone(),
             }
             .in_force(queue.is_dead_queue());
             if (1..=slot.failures).contains(&settings.max_attempts) {
                 let reason = format!("max_attempts ({}): {}", settings.max_attempts, release.cause);
-                return self.bury(queue, &slot, &reason);
+                return self.dead_letter(queue, &slot, &reason);
             }
             let noise = xxh3_64_with_seed(&slot.sequence.to_le_bytes(), self.now.wall);
             backoff = pause_after(slot.failures, settings.backoff, settings.max_backoff, noise);

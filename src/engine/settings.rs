@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Engine;
-use super::records::Chosen;
+use super::records::StoredSettings;
 use crate::error::{Error, Result};
 use crate::types::limits::DEAD_SUFFIX;
 use crate::types::{
@@ -11,7 +11,7 @@ use crate::types::{
     Micros, Setting, Settings, micros,
 };
 
-impl Chosen {
+impl StoredSettings {
     pub fn apply(&mut self, setting: Setting) {
         match setting {
             Setting::MaxAttempts(count) => self.max_attempts = count,
@@ -27,7 +27,7 @@ impl Chosen {
     /// The settings that `apply` makes this of.
     #[cfg(feature = "cli")]
     pub fn settings(&self) -> Vec<Setting> {
-        let time = |chosen: Option<Micros>| chosen.map(Duration::from_micros);
+        let time = |settings: Option<Micros>| settings.map(Duration::from_micros);
         vec![
             Setting::MaxAttempts(self.max_attempts),
             Setting::Backoff(time(self.backoff)),
@@ -52,7 +52,7 @@ impl Chosen {
     }
 
     pub fn in_force(&self, is_dead_queue: bool) -> Settings {
-        let time = |chosen: Option<Micros>| chosen.map(Duration::from_micros);
+        let time = |settings: Option<Micros>| settings.map(Duration::from_micros);
         let max_attempts = self.max_attempts.unwrap_or(DEFAULT_MAX_ATTEMPTS);
         Settings {
             max_attempts: if is_dead_queue { 0 } else { max_attempts },
@@ -77,9 +77,9 @@ impl Chosen {
 
 impl Engine<'_, '_, '_> {
     pub fn settings(&mut self, name: &str) -> Result<Settings> {
-        self.kv.rely_on_all_promises();
-        let chosen = self.queue(name)?.map(|queue| queue.record.chosen).unwrap_or_default();
-        Ok(chosen.in_force(name.ends_with(DEAD_SUFFIX)))
+        self.kv.depend_on_all_commits();
+        let settings = self.queue(name)?.map(|queue| queue.record.settings).unwrap_or_default();
+        Ok(settings.in_force(name.ends_with(DEAD_SUFFIX)))
     }
 
     pub fn configure(&mut self, name: &str, settings: &[Setting]) -> Result<()> {
@@ -90,11 +90,11 @@ impl Engine<'_, '_, '_> {
                     "{name:?} is a dead queue, which has no max_attempts"
                 )));
             }
-            queue.record.chosen.apply(setting);
+            queue.record.settings.apply(setting);
         }
         self.save(queue);
         self.announce_everything(name);
-        self.kv.promise();
+        self.kv.make_durable();
         Ok(())
     }
 }

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 
 use super::decode;
 use super::dedup::{Window, expiry_key};
-use super::holdings::{Holding, StoredMessage};
+use super::items::{Item, StoredMessage};
 use super::keys::{self, Compose, Timer};
 use super::placement::Rank;
 use super::records::{Chunks, ClaimRecord, Counts, Envelope, Join, QueueRecord, Slot, TableRecord};
@@ -23,7 +23,7 @@ const LOST_AND_FOUND: &str = "lost+found";
 const ABOVE_ALL_NUMBERS: u64 = 1 << 52;
 
 pub enum Finding {
-    Holding(Holding),
+    Item(Item),
     Fault(String),
 }
 
@@ -91,8 +91,8 @@ impl<'s> Survey<'s> {
         if holds { Ok(()) } else { self.fault(what) }
     }
 
-    fn hold(&mut self, holding: Holding) -> Result<()> {
-        (self.report)(Finding::Holding(holding))
+    fn emit(&mut self, item: Item) -> Result<()> {
+        (self.report)(Finding::Item(item))
     }
 
     fn each<T: DeserializeOwned>(
@@ -120,7 +120,7 @@ impl<'s> Survey<'s> {
         self.each(keys::queues(), |survey, key, record: QueueRecord| {
             let name = name_in(key);
             survey
-                .hold(Holding::Queue { name: name.clone(), settings: record.chosen.settings() })?;
+                .emit(Item::Queue { name: name.clone(), settings: record.settings.settings() })?;
             survey.queues.insert(record.id, Surveyed { name, record, found: Counts::default() });
             Ok(())
         })
@@ -237,13 +237,7 @@ impl<'s> Survey<'s> {
         let Some(body) = body else {
             return self.fault(format_args!("message {id} of {queue:?} has lost its body"));
         };
-        self.hold(Holding::Message(StoredMessage {
-            queue,
-            slot,
-            is_numbered: true,
-            envelope,
-            body,
-        }))
+        self.emit(Item::Message(StoredMessage { queue, slot, is_numbered: true, envelope, body }))
     }
 
     fn content(&self, key: &[u8]) -> Option<Vec<u8>> {
@@ -332,7 +326,7 @@ impl<'s> Survey<'s> {
             let Some(queue) = survey.queues.get(&id).map(|it| it.name.clone()) else {
                 return Ok(());
             };
-            survey.hold(Holding::DedupKey { queue, key: key.to_vec(), expires_at: window.0 })
+            survey.emit(Item::DedupKey { queue, key: key.to_vec(), expires_at: window.0 })
         })?;
         self.expect_count("expiries of dedup keys", keys::dedup_expiries(), count)
     }
@@ -351,7 +345,7 @@ impl<'s> Survey<'s> {
             *found += 1;
             match self.with_payload::<u64>(&value) {
                 Some((_, Some(value))) => {
-                    self.hold(Holding::Row { table: table.clone(), key: key.to_vec(), value })?
+                    self.emit(Item::Row { table: table.clone(), key: key.to_vec(), value })?
                 }
                 _ => self.fault(format_args!(
                     "row \"{}\" of table {table:?} has lost its value",
@@ -385,7 +379,7 @@ impl<'s> Survey<'s> {
                 let slot = Slot { sequence, ..Slot::default() };
                 let (queue, is_numbered) = (LOST_AND_FOUND.into(), sequence < self.next_number);
                 let message = StoredMessage { queue, slot, is_numbered, envelope, body };
-                self.hold(Holding::Message(message))?;
+                self.emit(Item::Message(message))?;
                 messages += 1;
             } else {
                 others += 1;

@@ -7,13 +7,13 @@
 use super::keys::{self, Compose};
 use super::payload::Body;
 use super::records::{Chunks, TableRecord};
-use super::{Engine, STEP};
+use super::{Engine, SLICE};
 use crate::error::{Error, ErrorKind, Result};
 use crate::storage::{Key, successor};
 use crate::types::{KeyRange, Observation, Payload, Row};
 
-/// A step of a scan ends after this many bytes, to keep the lock's holder brief.
-const STEP_BYTES: usize = 1 << 20;
+/// A slice of a scan ends after this many bytes, to keep the lock's holder brief.
+const SLICE_BYTES: usize = 1 << 20;
 
 fn key_of(table: &str) -> Key {
     keys::tables().bytes(table.as_bytes())
@@ -27,7 +27,7 @@ impl Engine<'_, '_, '_> {
         mut range: KeyRange,
         limit: usize,
     ) -> Result<(Vec<Row>, Observation)> {
-        self.kv.rely_on_all_promises();
+        self.kv.depend_on_all_commits();
         let (mut rows, mut newest_version, mut bytes) = (Vec::new(), 0, 0);
         let mut end = range.end.clone();
         self.visit_rows(table, &range, |engine, stored_key, key| {
@@ -36,7 +36,7 @@ impl Engine<'_, '_, '_> {
             let value = engine.load(payload)?;
             (newest_version, bytes) = (newest_version.max(version), bytes + value.len());
             rows.push((key.to_vec(), value));
-            let wants_more = rows.len() < limit.min(STEP) && bytes < STEP_BYTES;
+            let wants_more = rows.len() < limit.min(SLICE) && bytes < SLICE_BYTES;
             if !wants_more {
                 end = Some(successor(key).into_vec());
             }
@@ -105,7 +105,7 @@ impl Engine<'_, '_, '_> {
 
     /// Some of the names of tables that come after `after`, in order. None means that there are no more.
     pub fn table_names(&mut self, after: &str) -> Result<Vec<String>> {
-        self.kv.rely_on_all_promises();
+        self.kv.depend_on_all_commits();
         self.names_after(&keys::tables(), after)
     }
 

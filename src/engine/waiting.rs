@@ -3,7 +3,8 @@
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::keys::Timer;
-use super::{Engine, NEVER, Step};
+use super::timers::Settled;
+use super::{Engine, NEVER, Poll};
 use crate::error::Result;
 use crate::storage::{Subscription, Topic};
 use crate::types::limits::DEAD_SUFFIX;
@@ -26,7 +27,7 @@ pub enum Event {
 }
 
 /// A sleep that must end at one of `subscriptions`, or after `at_most`.
-pub struct Nap {
+pub struct Sleep {
     pub subscriptions: Vec<Subscription>,
     pub at_most: Micros,
 }
@@ -45,9 +46,13 @@ impl Engine<'_, '_, '_> {
     }
 
     /// Prepares to sleep until the one row that was `seen` changes, unless it already has.
-    pub fn nap_on_row(&mut self, seen: &Observation, at_most: Micros) -> Result<Option<Nap>> {
+    pub fn plan_sleep_on_row(
+        &mut self,
+        seen: &Observation,
+        at_most: Micros,
+    ) -> Result<Option<Sleep>> {
         let subscriptions = vec![self.kv.subscribe(row_topic(&seen.table, &seen.range.start))];
-        Ok(self.is_unchanged(seen)?.then_some(Nap { subscriptions, at_most }))
+        Ok(self.is_unchanged(seen)?.then_some(Sleep { subscriptions, at_most }))
     }
 
     pub(super) fn announce(&mut self, queue: &str, event: Event) {
@@ -61,50 +66,55 @@ impl Engine<'_, '_, '_> {
     }
 
     /// Prepares to sleep until `event` may have happened to one of `queues`.
-    pub fn nap(&mut self, queues: &[&str], event: Event) -> Result<Nap> {
-        let mut nap = Nap { subscriptions: Vec::new(), at_most: NEVER };
+    pub fn plan_sleep(&mut self, queues: &[&str], event: Event) -> Result<Sleep> {
+        let mut sleep = Sleep { subscriptions: Vec::new(), at_most: NEVER };
         for name in queues {
-            nap.subscriptions.push(self.kv.subscribe(topic(name, event)));
+            sleep.subscriptions.push(self.kv.subscribe(topic(name, event)));
             let queue = self.queue(name)?;
             // A claim on another queue can end in a dead queue, and a claim can die its way to room.
             if name.ends_with(DEAD_SUFFIX)
                 || matches!(event, Event::Shrunk)
                 || queue.as_ref().is_some_and(|queue| queue.record.counts.claimed > 0)
             {
-                nap.at_most = nap.at_most.min(LOOK_FOR_DEATHS);
+                sleep.at_most = sleep.at_most.min(LOOK_FOR_DEATHS);
             }
             let Some(queue) = queue else { continue };
             if queue.record.counts.claimed > 0 {
                 let left = queue.earliest(Timer::Lease).saturating_sub(self.now.boot);
-                nap.at_most = nap.at_most.min(left);
+                sleep.at_most = sleep.at_most.min(left);
             }
             let next = queue.earliest(Timer::Due).min(queue.earliest(Timer::Expiry));
             if next != NEVER {
                 let left = next.saturating_sub(self.now.wall);
-                nap.at_most = nap.at_most.min(left).min(LOOK_AT_THE_CALENDAR);
+                sleep.at_most = sleep.at_most.min(left).min(LOOK_AT_THE_CALENDAR);
             }
         }
-        Ok(nap)
+        Ok(sleep)
     }
 
     /// Whether a dequeue with `filter` would find a message.
-    pub fn has_match(&mut self, name: &str, filter: &Filter) -> Result<Step<bool>> {
+    pub fn has_match(&mut self, name: &str, filter: &Filter) -> Result<Poll<bool>> {
         self.when_settled(name, |engine, queue| {
             let Some(queue) = queue.filter(|queue| !queue.is_paused()) else {
-                return Ok(Step::Done(false));
+                return Ok(Poll::Done(false));
             };
-            Ok(Step::Done(engine.first_match(&queue, filter)?.is_some()))
+            Ok(Poll::Done(engine.first_match(&queue, filter)?.is_some()))
         })
     }
 
     /// Whether a plain dequeue would find a message on one of `queues`.
-    pub fn has_ready(&mut self, queues: &[&str]) -> Result<Step<bool>> {
+    pub fn has_ready(&mut self, queues: &[&str]) -> Result<Poll<bool>> {
         let mut found = false;
-        // Every queue is settled, since a timer that is left due would end each nap at once.
+        // Every queue is settled, since a timer that is left due would end each sleep at once.
         for name in queues {
-            let Some(queue) = self.settled(name)? else { return Ok(Step::Again) };
-            found |= queue.is_some_and(|queue| queue.record.counts.ready > 0 && !queue.is_paused());
+            match self.settle(name)? {
+                Settled::Found(queue) => {
+                    found |= queue.record.counts.ready > 0 && !queue.is_paused()
+                }
+                Settled::NoSuchQueue => {}
+                Settled::CallAgain => return Ok(Poll::Again),
+            }
         }
-        Ok(Step::Done(found))
+        Ok(Poll::Done(found))
     }
 }

@@ -22,8 +22,8 @@ mod enqueue;
 
 mod dequeue;
 
-mod holding;
 mod receipt;
+mod release;
 mod table;
 mod watch;
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{assert_sound, scratch, small_store};
-use crate::backend::remote::protocol::{Call, Sought, VERSION, encode, sample_enqueue};
+use crate::backend::remote::protocol::{Call, OwnedSelector, VERSION, encode, sample_enqueue};
 use crate::serve::Caller;
 use crate::types::{Commit, Disposal, Micros, Payload, Stop};
 use crate::{Cursor, Error, ErrorKind, Filter, Setting};
@@ -19,11 +19,11 @@ pub fn samples() -> Vec<Vec<u8>> {
     };
     let settings = vec![Setting::MaxAttempts(Some(1)), Setting::Backoff(Some(wait))];
     let sessions = [
-        vec![claim(vec!["q", "r"], Sought::Join { tag: "a".into() }), Call::Commit(commit)],
+        vec![claim(vec!["q", "r"], OwnedSelector::Join { tag: "a".into() }), Call::Commit(commit)],
         vec![
             Call::Configure { queue, settings },
-            claim(vec![queue], Sought::Batch { filter: filter(), at_least: 1, limit: 2 }),
-            claim(vec!["r"], Sought::AnyOf { tag: "a".into(), values: vec!["b".into()] }),
+            claim(vec![queue], OwnedSelector::Batch { filter: filter(), at_least: 1, limit: 2 }),
+            claim(vec!["r"], OwnedSelector::AnyOf { tag: "a".into(), values: vec!["b".into()] }),
         ],
         vec![
             Call::Peek { queue, filter: filter(), from: Cursor::default(), limit: 5 },

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use super::atomically;
-use super::layout::{self, JOURNAL, Journal, PRUNED, Phase, Progress, RUNS, Record, Step, Verb};
+use super::layout::{
+    self, JOURNAL, Journal, PRUNED, Phase, RUNS, RunRecord, StepKind, StepRecord, StepState,
+};
 use super::lifecycle::{Start, conclude, id_or_new};
 use super::message::{self, DEAD_QUEUE, QUEUE};
 use super::replay::Replay;
@@ -19,7 +21,7 @@ impl Store {
     /// Cancelling it again does nothing. One that is done or has failed is `Invalid`.
     pub fn cancel(&self, id: &str) -> Result<()> {
         check_journal_name("run", id)?;
-        if let Phase::Done | Phase::Failed = Record::peek(self, id)?.0.phase {
+        if let Phase::Done | Phase::Failed = RunRecord::peek(self, id)?.0.phase {
             return Err(Error::invalid(format_args!("run {id:?} has finished already")));
         }
         let mut family = vec![id.to_owned()];
@@ -36,7 +38,7 @@ impl Store {
     pub fn retry(&self, id: &str) -> Result<()> {
         check_journal_name("run", id)?;
         atomically(self, |txn| {
-            let mut record = Record::read(txn, id)?;
+            let mut record = RunRecord::read(txn, id)?;
             let can_retry = match record.phase {
                 Phase::Done => false,
                 Phase::Failed | Phase::Cancelled => message::withdraw(txn, id, &mut record)?,
@@ -61,9 +63,9 @@ impl Store {
         check_journal_name("run", id)?;
         let new_id = id_or_new(self, new_id)?;
         atomically(self, |txn| {
-            let Record { workflow, journal, input_digest, .. } = Record::peek(self, id)?.0;
+            let RunRecord { workflow, journal, input_digest, .. } = RunRecord::peek(self, id)?.0;
             let input =
-                layout::peek_kept(self, &journal.input())?.load_value(self, &journal.input())?;
+                layout::peek_stored(self, &journal.input())?.load_value(self, &journal.input())?;
             let start = Start { input_digest, ..Start::new(&workflow, &new_id, &input)? };
             let Some(copy) = start.add_to(txn)? else {
                 let message = format_args!("run {new_id:?} exists already; choose another id");
@@ -89,7 +91,7 @@ impl Store {
     /// ids are then free. A child stays for as long as its parent is unfinished.
     pub fn prune(&self, older_than: Duration) -> Result<u64> {
         let horizon = self.backend().now().saturating_sub(micros(older_than));
-        let is_old = |record: &Record| record.finished_at.is_some_and(|at| at <= horizon);
+        let is_old = |record: &RunRecord| record.finished_at.is_some_and(|at| at <= horizon);
         let (mut unread, mut count) = (KeyRange::under(&[], None), 0);
         loop {
             self.delete_pruned_journals()?;
@@ -133,7 +135,7 @@ impl Store {
 pub fn revive(
     txn: &mut Transaction,
     id: &str,
-    record: &mut Record,
+    record: &mut RunRecord,
     due_at: Option<Micros>,
 ) -> Result<()> {
     (record.phase, record.finished_at, record.wait) = (Phase::Active, None, None);
@@ -142,7 +144,7 @@ pub fn revive(
 
 /// Returns its children, also if it was cancelled before: that may have been cut short.
 fn cancel_one(txn: &mut Transaction, id: &str) -> Result<Vec<String>> {
-    let mut record = match Record::find(txn, id)? {
+    let mut record = match RunRecord::find(txn, id)? {
         Some(record) if !matches!(record.phase, Phase::Done | Phase::Failed) => record,
         _ => return Ok(Vec::new()),
     };
@@ -160,8 +162,8 @@ fn cancel_one(txn: &mut Transaction, id: &str) -> Result<Vec<String>> {
     let mut children = Vec::new();
     for child in layout::ids_under(txn, &record.journal.children())? {
         let found = layout::peek(txn.store(), RUNS, child.as_bytes())?.0;
-        let found: Option<Record> = found.as_deref().map(layout::decode).transpose()?;
-        let is_ours = |child: &Record| {
+        let found: Option<RunRecord> = found.as_deref().map(layout::decode).transpose()?;
+        let is_ours = |child: &RunRecord| {
             child.parent.as_deref() == Some(id)
                 && child.journal.0 != record.journal.0
                 && child.created_at >= record.created_at
@@ -171,16 +173,16 @@ fn cancel_one(txn: &mut Transaction, id: &str) -> Result<Vec<String>> {
     Ok(children)
 }
 
-fn forget_the_end(txn: &mut Transaction, record: &Record) -> Result<()> {
+fn forget_the_end(txn: &mut Transaction, record: &RunRecord) -> Result<()> {
     let (store, journal) = (txn.store().clone(), record.journal);
     let failure =
-        (record.phase == Phase::Failed).then(|| layout::peek_kept(&store, &journal.outcome()));
+        (record.phase == Phase::Failed).then(|| layout::peek_stored(&store, &journal.outcome()));
     let failure = failure.transpose()?;
-    let summary = |kept: &layout::Kept| kept.preview.lines().next().map(str::to_owned);
-    let stopped_it = |step: &Step| match (&step.kept, &failure) {
-        _ if matches!(step.progress, Progress::Unrecorded { .. }) => true,
-        (Some(kept), Some(failure)) => kept.is_failure && summary(kept) == summary(failure),
-        _ => record.phase == Phase::Cancelled && step.call.verb == Verb::Cancellation,
+    let summary = |stored: &layout::StoredValue| stored.preview.lines().next().map(str::to_owned);
+    let stopped_it = |step: &StepRecord| match (&step.stored, &failure) {
+        _ if matches!(step.state, StepState::Unrecorded { .. }) => true,
+        (Some(stored), Some(failure)) => stored.is_failure && summary(stored) == summary(failure),
+        _ => record.phase == Phase::Cancelled && step.call.kind == StepKind::Cancellation,
     };
     let (mut replay, mut number, mut from) = (Replay::from(journal, 1), 1, None);
     while let Some(step) = replay.take(&store)? {
@@ -190,8 +192,8 @@ fn forget_the_end(txn: &mut Transaction, record: &Record) -> Result<()> {
     if let Some(from) = from {
         let mut replay = Replay::from(journal, from);
         for key in (from..number).map(|number| journal.step(number)) {
-            let kept = replay.take(&store)?.and_then(|step| step.kept);
-            kept.map_or(Ok(()), |kept| kept.delete(txn, &key))?;
+            let stored = replay.take(&store)?.and_then(|step| step.stored);
+            stored.map_or(Ok(()), |stored| stored.delete(txn, &key))?;
             layout::table(txn, JOURNAL)?.delete(key)?;
         }
     }
@@ -203,26 +205,30 @@ fn copy_steps(txn: &mut Transaction, from: Journal, to: Journal, limit: u64) -> 
     let (store, mut replay, mut copied) = (txn.store().clone(), Replay::from(from, 1), 0);
     while copied < limit
         && let Some(mut step) = replay.take(&store)?
-        && let Progress::Finished { .. } = step.progress
+        && let StepState::Finished { .. } = step.state
     {
         copied += 1;
-        if let Some(kept) = step.kept.take() {
-            let outcome = kept.load(&store, &from.step(copied))?;
-            let kept =
-                layout::Kept::write(txn, &to.step(copied), outcome.value(), outcome.is_failure());
-            step.kept = Some(kept?);
+        if let Some(stored) = step.stored.take() {
+            let outcome = stored.load(&store, &from.step(copied))?;
+            let stored = layout::StoredValue::write(
+                txn,
+                &to.step(copied),
+                outcome.value(),
+                outcome.is_failure(),
+            );
+            step.stored = Some(stored?);
         }
         layout::put(txn, &to.step(copied), &step)?;
     }
     Ok(copied)
 }
 
-fn prune_one(txn: &mut Transaction, id: &str, is_old: impl Fn(&Record) -> bool) -> Result<bool> {
-    let Some(mut record) = Record::find(txn, id)?.filter(is_old) else { return Ok(false) };
+fn prune_one(txn: &mut Transaction, id: &str, is_old: impl Fn(&RunRecord) -> bool) -> Result<bool> {
+    let Some(mut record) = RunRecord::find(txn, id)?.filter(is_old) else { return Ok(false) };
     let mut dependents = layout::ids_under(txn, &record.journal.waiters())?;
     dependents.extend(record.parent.clone());
     for dependent in dependents {
-        if Record::find(txn, &dependent)?.is_some_and(|dependent| !dependent.is_finished()) {
+        if RunRecord::find(txn, &dependent)?.is_some_and(|dependent| !dependent.is_finished()) {
             return Ok(false);
         }
     }

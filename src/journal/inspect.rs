@@ -3,7 +3,7 @@
 use std::str::FromStr;
 use std::time::{Duration, Instant, SystemTime};
 
-use super::layout::{self, Cause, Phase, Progress, RUNS, Record, Step, Verb};
+use super::layout::{self, Cause, Phase, RUNS, RunRecord, StepKind, StepRecord, StepState};
 use super::message::{self, DEAD_QUEUE, QUEUE, RUN_TAG};
 use super::replay::Replay;
 use super::run::cancelled;
@@ -136,7 +136,7 @@ impl Store {
     /// Describes the run `id`.
     pub fn run_info(&self, id: &str) -> Result<RunInfo> {
         check_journal_name("run", id)?;
-        self.describe(id, Record::peek(self, id)?.0)
+        self.describe(id, RunRecord::peek(self, id)?.0)
     }
 
     /// The first `limit` runs that pass `filter`, in the order of their ids. For the next page, pass
@@ -152,7 +152,7 @@ impl Store {
         let (mut unread, mut found) = (KeyRange::under(&[], after), Vec::new());
         while let page @ [_, ..] = &layout::next_page(self, RUNS, &mut unread)?[..] {
             for (id, row) in page {
-                let record: Record = layout::decode(row)?;
+                let record: RunRecord = layout::decode(row)?;
                 if found.len() == limit {
                     return Ok(found);
                 } else if !filter.may_accept(&record) {
@@ -171,7 +171,7 @@ impl Store {
     pub fn steps(&self, id: &str, after: u64, limit: usize) -> Result<Vec<StepInfo>> {
         check_journal_name("run", id)?;
         let first = after.saturating_add(1);
-        let record = Record::peek(self, id)?.0;
+        let record = RunRecord::peek(self, id)?.0;
         let cancelled_at = record.finished_at.filter(|_| record.phase == Phase::Cancelled);
         let mut replay = Replay::from(record.journal, first);
         let mut steps = Vec::new();
@@ -189,11 +189,11 @@ impl Store {
         check_journal_name("run", id)?;
         let (waiting, began) = (self.begin(), Instant::now());
         loop {
-            let (record, seen) = Record::peek(self, id)?;
+            let (record, seen) = RunRecord::peek(self, id)?;
             let key = record.journal.outcome();
             let info = match record.phase {
                 Phase::Done | Phase::Failed => {
-                    return layout::peek_kept(self, &key)?.load(self, &key);
+                    return layout::peek_stored(self, &key)?.load(self, &key);
                 }
                 Phase::Cancelled => return Err(cancelled(id)),
                 Phase::Diverged(reason) => return Err(Error::new(ErrorKind::Diverged, reason)),
@@ -207,13 +207,13 @@ impl Store {
                     format_args!("run {id:?} has not finished: it is {}", info.state.name());
                 return Err(Error::new(ErrorKind::Timeout, message));
             };
-            let nap = left.min(LOOK_AT_THE_DEAD);
-            waiting.interruptibly(|stop| self.backend().await_row(&seen, nap, stop))?;
+            let pause = left.min(LOOK_AT_THE_DEAD);
+            waiting.interruptibly(|stop| self.backend().await_row(&seen, pause, stop))?;
         }
     }
 
-    fn describe(&self, id: &str, record: Record) -> Result<RunInfo> {
-        let preview = |key: Vec<u8>| layout::peek_kept(self, &key).map(|kept| kept.preview);
+    fn describe(&self, id: &str, record: RunRecord) -> Result<RunInfo> {
+        let preview = |key: Vec<u8>| layout::peek_stored(self, &key).map(|stored| stored.preview);
         let (state, outcome) = match &record.phase {
             Phase::Active => self.state_of_message(id, &record)?,
             Phase::Diverged(reason) | Phase::Blocked(reason) => {
@@ -240,7 +240,7 @@ impl Store {
         })
     }
 
-    fn state_of_message(&self, id: &str, record: &Record) -> Result<(RunState, Option<String>)> {
+    fn state_of_message(&self, id: &str, record: &RunRecord) -> Result<(RunState, Option<String>)> {
         let place = self.backend().locate(&message::address(QUEUE, id, record))?;
         if place.is_none()
             && let Some(dead) =
@@ -265,7 +265,7 @@ impl Store {
 
 impl RunFilter {
     /// What the record alone can tell, which saves describing most of the others.
-    fn may_accept(&self, record: &Record) -> bool {
+    fn may_accept(&self, record: &RunRecord) -> bool {
         use RunState::{Cancelled, Done, Failed};
         self.workflow.as_ref().is_none_or(|workflow| *workflow == record.workflow)
             && self.state.is_none_or(|state| {
@@ -280,29 +280,29 @@ impl RunFilter {
     }
 }
 
-fn describe_step(number: u64, step: Step, cancelled_at: Option<Micros>) -> StepInfo {
+fn describe_step(number: u64, step: StepRecord, cancelled_at: Option<Micros>) -> StepInfo {
     // A wait that times out has not failed.
-    let has_failed =
-        step.call.verb != Verb::Receive && step.kept.as_ref().is_some_and(|kept| kept.is_failure);
-    let (state, due_at, finished_at) = match step.progress {
+    let has_failed = step.call.kind != StepKind::Receive
+        && step.stored.as_ref().is_some_and(|stored| stored.is_failure);
+    let (state, due_at, finished_at) = match step.state {
         // The journal learns of it only when an owner unwinds the run. Later waits are its cleanup.
-        Progress::Pending { .. } if cancelled_at.is_some_and(|at| step.started_at <= at) => {
+        StepState::Pending { .. } if cancelled_at.is_some_and(|at| step.started_at <= at) => {
             (RunState::Cancelled, None, cancelled_at)
         }
-        Progress::Pending { until } => (RunState::Waiting, until, None),
-        Progress::Unrecorded { at } => (RunState::Blocked, None, Some(at)),
-        Progress::Finished { at } if step.call.verb == Verb::Cancellation => {
+        StepState::Pending { until } => (RunState::Waiting, until, None),
+        StepState::Unrecorded { at } => (RunState::Blocked, None, Some(at)),
+        StepState::Finished { at } if step.call.kind == StepKind::Cancellation => {
             (RunState::Cancelled, None, Some(at))
         }
-        Progress::Finished { at } if has_failed => (RunState::Failed, None, Some(at)),
-        Progress::Finished { at } => (RunState::Done, None, Some(at)),
+        StepState::Finished { at } if has_failed => (RunState::Failed, None, Some(at)),
+        StepState::Finished { at } => (RunState::Done, None, Some(at)),
     };
     StepInfo {
         number,
         name: step.call.to_string(),
         state,
         attempts: step.attempts,
-        outcome: step.kept.map(|kept| kept.preview),
+        outcome: step.stored.map(|stored| stored.preview),
         due_at: due_at.map(message::calendar_time),
         started_at: system_time(step.started_at),
         finished_at: finished_at.map(system_time),

@@ -1,6 +1,6 @@
 //! The journal's rows, and what each holds. Part of the format.
 //!
-//! `lq.runs` maps a run's id to its `Record`. All else of a run is in `lq.journal`, under a prefix
+//! `lq.runs` maps a run's id to its `RunRecord`. All else of a run is in `lq.journal`, under a prefix
 //! that is its own for ever: one write takes a run away, and its rows can then go a few at a time.
 
 use serde::de::DeserializeOwned;
@@ -19,7 +19,7 @@ pub const PRUNED: &str = "lq.pruned";
 const INLINE_BYTES: usize = 2000;
 
 #[derive(Serialize, Deserialize)]
-pub struct Record {
+pub struct RunRecord {
     pub workflow: String,
     pub journal: Journal,
     pub input_digest: u128,
@@ -62,25 +62,25 @@ pub enum Cause {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Step {
-    pub call: Call,
+pub struct StepRecord {
+    pub call: StepCall,
     pub attempts: u32,
     pub started_at: Micros,
-    pub progress: Progress,
+    pub state: StepState,
     /// Its outcome, or while it is pending, its latest failure.
-    pub kept: Option<Kept>,
+    pub stored: Option<StoredValue>,
 }
 
 /// What must be the same when a step is replayed.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Call {
-    pub verb: Verb,
+pub struct StepCall {
+    pub kind: StepKind,
     pub name: String,
     pub digest: u128,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum Verb {
+pub enum StepKind {
     Activity,
     Sleep,
     Receive,
@@ -92,7 +92,7 @@ pub enum Verb {
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum Progress {
+pub enum StepState {
     /// A wait, or the pause before another attempt.
     Pending {
         until: Option<Micros>,
@@ -108,7 +108,7 @@ pub enum Progress {
 
 /// A value as it stands in a row.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Kept {
+pub struct StoredValue {
     pub is_failure: bool,
     pub encoding: Encoding,
     pub preview: String,
@@ -118,7 +118,7 @@ pub struct Kept {
 #[derive(Serialize, Deserialize)]
 pub struct Signal {
     pub sent_at: Micros,
-    pub kept: Kept,
+    pub stored: StoredValue,
 }
 
 /// The prefix of one run's rows.
@@ -130,12 +130,12 @@ impl Journal {
         [&self.0[..], &[kind], &rest.concat()].concat()
     }
 
-    /// A `Kept`.
+    /// A `StoredValue`.
     pub fn input(self) -> Vec<u8> {
         self.key(b'i', &[])
     }
 
-    /// A `Kept`.
+    /// A `StoredValue`.
     pub fn outcome(self) -> Vec<u8> {
         self.key(b'o', &[])
     }
@@ -145,7 +145,7 @@ impl Journal {
         self.key(b'p', &[])
     }
 
-    /// A `Step`.
+    /// A `StepRecord`.
     pub fn step(self, number: u64) -> Vec<u8> {
         self.key(b's', &[&number.to_be_bytes()])
     }
@@ -175,13 +175,13 @@ impl Journal {
     }
 }
 
-/// The key for the bytes of the `Kept` in the row `key`.
+/// The key for the bytes of the `StoredValue` in the row `key`.
 fn long_value(key: &[u8]) -> Vec<u8> {
     let (journal, rest) = key.split_at(size_of::<Journal>());
     [journal, b"v", rest].concat()
 }
 
-impl Kept {
+impl StoredValue {
     /// Writes what does not fit in the row `key`.
     pub fn write(
         txn: &mut Transaction,
@@ -193,7 +193,7 @@ impl Kept {
         if inline.is_none() {
             table(txn, JOURNAL)?.put(long_value(key), &value.bytes)?;
         }
-        let preview = value.kept_preview(is_failure);
+        let preview = value.stored_preview(is_failure);
         Ok(Self { is_failure, encoding: value.encoding, preview, inline })
     }
 
@@ -218,7 +218,7 @@ impl Kept {
     }
 }
 
-impl Record {
+impl RunRecord {
     pub fn is_finished(&self) -> bool {
         self.finished_at.is_some()
     }
@@ -251,14 +251,14 @@ pub fn put(txn: &mut Transaction, key: &[u8], row: &impl Serialize) -> Result<()
     table(txn, JOURNAL)?.put(key, encode(row))
 }
 
-/// Writes a row that is a `Kept`.
+/// Writes a row that is a `StoredValue`.
 pub fn put_value(txn: &mut Transaction, key: &[u8], value: &Value, is_failure: bool) -> Result<()> {
-    let kept = Kept::write(txn, key, value, is_failure)?;
-    put(txn, key, &kept)
+    let stored = StoredValue::write(txn, key, value, is_failure)?;
+    put(txn, key, &stored)
 }
 
-/// Reads a row that is a `Kept`.
-pub fn peek_kept(store: &Store, key: &[u8]) -> Result<Kept> {
+/// Reads a row that is a `StoredValue`.
+pub fn peek_stored(store: &Store, key: &[u8]) -> Result<StoredValue> {
     decode(&peek(store, JOURNAL, key)?.0.ok_or_else(pruned_meanwhile)?)
 }
 

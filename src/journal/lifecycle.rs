@@ -3,7 +3,7 @@
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::atomically;
-use super::layout::{self, Cause, Journal, Kept, Phase, RUNS, Record, Signal};
+use super::layout::{self, Cause, Journal, Phase, RUNS, RunRecord, Signal, StoredValue};
 use super::message;
 use super::value::Value;
 use crate::error::{Error, ErrorKind, Result};
@@ -30,18 +30,18 @@ impl<'s> Start<'s> {
     }
 
     /// Adds the run to `txn`, and returns its record. None if this very run exists already.
-    pub fn add_to(&self, txn: &mut Transaction) -> Result<Option<Record>> {
+    pub fn add_to(&self, txn: &mut Transaction) -> Result<Option<RunRecord>> {
         let Self { workflow, id, input_digest, .. } = *self;
         // Outside the transaction first, which would otherwise conflict with the run's progress.
         let existing = match layout::peek(txn.store(), RUNS, id.as_bytes())?.0 {
             Some(row) => Some(layout::decode(&row)?),
-            None => Record::find(txn, id)?,
+            None => RunRecord::find(txn, id)?,
         };
         if let Some(existing) = existing {
             return self.check_is_same(&existing).map(|()| None);
         }
         let backend = txn.store().backend();
-        let mut record = Record {
+        let mut record = RunRecord {
             workflow: workflow.into(),
             journal: Journal(*backend.new_id()?.as_bytes()),
             input_digest,
@@ -59,7 +59,7 @@ impl<'s> Start<'s> {
         Ok(Some(record))
     }
 
-    fn check_is_same(&self, existing: &Record) -> Result<()> {
+    fn check_is_same(&self, existing: &RunRecord) -> Result<()> {
         let difference = if existing.workflow != self.workflow {
             format!("of the workflow {:?}, not {:?}", existing.workflow, self.workflow)
         } else if existing.input_digest != self.input_digest {
@@ -79,10 +79,15 @@ pub fn id_or_new(store: &Store, id: Option<&str>) -> Result<String> {
 }
 
 /// Makes the run finished, and tells the runs that wait for it. Its message is the caller's affair.
-pub fn conclude(txn: &mut Transaction, id: &str, record: &mut Record, phase: Phase) -> Result<()> {
+pub fn conclude(
+    txn: &mut Transaction,
+    id: &str,
+    record: &mut RunRecord,
+    phase: Phase,
+) -> Result<()> {
     (record.phase, record.finished_at) = (phase, Some(txn.store().backend().now()));
     for waiter in layout::ids_under(txn, &record.journal.waiters())? {
-        if let Some(waiting) = Record::find(txn, &waiter)? {
+        if let Some(waiting) = RunRecord::find(txn, &waiter)? {
             message::notify(txn, &waiter, &waiting, &Cause::Run(id.into()))?;
         }
     }
@@ -113,7 +118,7 @@ impl Transaction {
         check_journal_name("signal", name)?;
         key.map_or(Ok(()), check_dedup_key)?;
         value.check("the signal")?;
-        let mut record = Record::read(self, id)?;
+        let mut record = RunRecord::read(self, id)?;
         let seen = key.map(|key| xxh3_128(&[name.as_bytes(), &[0], key].concat()));
         let seen = seen.map(|digest| record.journal.signal_key(digest));
         if let Some(seen) = &seen
@@ -127,9 +132,9 @@ impl Transaction {
             )));
         }
         let row = [&record.journal.signals(name)[..], &record.signals_sent.to_be_bytes()].concat();
-        let kept = Kept::write(self, &row, value, false)?;
+        let stored = StoredValue::write(self, &row, value, false)?;
         let sent_at = self.store().backend().now();
-        layout::put(self, &row, &Signal { sent_at, kept })?;
+        layout::put(self, &row, &Signal { sent_at, stored })?;
         seen.map_or(Ok(()), |seen| layout::put(self, &seen, &()))?;
         record.signals_sent += 1;
         message::notify(self, id, &record, &Cause::Signal(name.into()))

@@ -4,10 +4,10 @@ use std::time::{Duration, SystemTime};
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::layout::{Cause, Record};
+use super::layout::{Cause, RunRecord};
 use crate::error::Result;
 use crate::types::{
-    Address, ClaimRequest, Due, Enqueue, Micros, Payload, Tags, Wanted, system_time,
+    Address, ClaimRequest, Due, Enqueue, Micros, Payload, Selector, Tags, system_time,
 };
 use crate::{Message, Transaction};
 
@@ -19,7 +19,7 @@ pub const WORKFLOW_TAG: &str = "workflow";
 const NEVER: Micros = 221_845_392_000 * 1_000_000;
 const YEAR: Micros = 365 * 86_400 * 1_000_000;
 
-pub fn address(queue: &str, id: &str, record: &Record) -> Address {
+pub fn address(queue: &str, id: &str, record: &RunRecord) -> Address {
     Address { queue: queue.into(), tag: RUN_TAG.into(), value: id.into(), due_at: record.due_at }
 }
 
@@ -32,7 +32,7 @@ pub fn due_time(id: &str, until: Option<Micros>) -> Micros {
 pub fn send(
     txn: &mut Transaction,
     id: &str,
-    record: &mut Record,
+    record: &mut RunRecord,
     due_at: Option<Micros>,
 ) -> Result<()> {
     (record.has_message, record.due_at) = (true, due_at.unwrap_or(0));
@@ -54,7 +54,7 @@ pub fn send(
 
 /// Saves the record, which tells an owner that waits in place, and wakes the run if it is parked
 /// on `cause`.
-pub fn notify(txn: &mut Transaction, id: &str, record: &Record, cause: &Cause) -> Result<()> {
+pub fn notify(txn: &mut Transaction, id: &str, record: &RunRecord, cause: &Cause) -> Result<()> {
     if record.wait.as_ref().is_some_and(|wait| wait.cause == *cause) {
         txn.expedite(address(QUEUE, id, record));
     }
@@ -66,16 +66,16 @@ pub fn claim(
     txn: &mut Transaction,
     queue: &str,
     id: &str,
-    record: &Record,
+    record: &RunRecord,
 ) -> Result<Option<Message>> {
-    let wanted = Wanted::Exactly(&address(queue, id, record));
+    let wanted = Selector::Exactly(&address(queue, id, record));
     Ok(txn
         .claim_unchecked(&ClaimRequest { queues: &[queue], wanted, lease: None }, Duration::ZERO)?
         .pop())
 }
 
 /// Makes the commit take the run's message away, wherever it is. False if the run has an owner.
-pub fn withdraw(txn: &mut Transaction, id: &str, record: &mut Record) -> Result<bool> {
+pub fn withdraw(txn: &mut Transaction, id: &str, record: &mut RunRecord) -> Result<bool> {
     record.has_message = record.has_message
         && claim(txn, QUEUE, id, record)?.is_none()
         && claim(txn, DEAD_QUEUE, id, record)?.is_none();

@@ -2,7 +2,7 @@
 
 use std::vec;
 
-use super::layout::{self, JOURNAL, Journal, Step};
+use super::layout::{self, JOURNAL, Journal, StepRecord};
 use crate::Store;
 use crate::error::Result;
 use crate::types::{KeyRange, Row};
@@ -10,7 +10,7 @@ use crate::types::{KeyRange, Row};
 pub struct Replay {
     unread: KeyRange,
     page: vec::IntoIter<Row>,
-    next: Option<Step>,
+    next: Option<StepRecord>,
 }
 
 impl Replay {
@@ -18,7 +18,7 @@ impl Replay {
         Self { unread: journal.steps_from(number), page: Vec::new().into_iter(), next: None }
     }
 
-    pub fn peek(&mut self, store: &Store) -> Result<Option<&Step>> {
+    pub fn peek(&mut self, store: &Store) -> Result<Option<&StepRecord>> {
         if self.next.is_none() {
             if self.page.len() == 0 {
                 self.page = layout::next_page(store, JOURNAL, &mut self.unread)?.into_iter();
@@ -28,13 +28,13 @@ impl Replay {
         Ok(self.next.as_ref())
     }
 
-    pub fn take(&mut self, store: &Store) -> Result<Option<Step>> {
+    pub fn take(&mut self, store: &Store) -> Result<Option<StepRecord>> {
         self.peek(store)?;
         Ok(self.next.take())
     }
 
     /// Makes `step` the next one again.
-    pub fn put_back(&mut self, step: Step) {
+    pub fn put_back(&mut self, step: StepRecord) {
         self.next = Some(step);
     }
 }

@@ -6,13 +6,15 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use super::layout::{self, Call, JOURNAL, Journal, Phase, Progress, Record, Step, Verb};
+use super::layout::{
+    self, JOURNAL, Journal, Phase, RunRecord, StepCall, StepKind, StepRecord, StepState,
+};
 use super::lifecycle::conclude;
 use super::replay::Replay;
 use super::steps::Attempt;
 use super::value::{Outcome, Value};
 use crate::error::{Error, ErrorKind, Result};
-use crate::types::{ClaimKey, Fate, Release};
+use crate::types::{ClaimKey, FenceAction, Release};
 use crate::{Store, Transaction};
 
 /// A run that this process owns, from [`Store::take_run`] or [`Worker::next`](crate::Worker::next).
@@ -23,7 +25,7 @@ use crate::{Store, Transaction};
 /// Dropped unfinished, the run is ready again with an attempt counted, as if its owner had died.
 pub struct Run {
     /// Holds the claim, and nothing else.
-    pub(super) holding: Transaction,
+    pub(super) ownership: Transaction,
     pub(super) id: String,
     pub(super) journal: Journal,
     workflow: String,
@@ -46,17 +48,17 @@ pub struct Run {
 /// What the journal says about the call that the workflow is making.
 pub(super) enum Entry {
     Finished(Outcome),
-    Pending(Step),
+    Pending(StepRecord),
     New,
 }
 
 impl Run {
-    pub(super) fn new(holding: Transaction, id: &str, waits_in_place: bool) -> Result<Self> {
-        let Record { workflow, journal, .. } = Record::peek(holding.store(), id)?.0;
-        let input = layout::peek_kept(holding.store(), &journal.input())?;
+    pub(super) fn new(ownership: Transaction, id: &str, waits_in_place: bool) -> Result<Self> {
+        let RunRecord { workflow, journal, .. } = RunRecord::peek(ownership.store(), id)?.0;
+        let input = layout::peek_stored(ownership.store(), &journal.input())?;
         Ok(Self {
-            input: input.load_value(holding.store(), &journal.input())?,
-            holding,
+            input: input.load_value(ownership.store(), &journal.input())?,
+            ownership,
             id: id.into(),
             journal,
             workflow,
@@ -103,7 +105,7 @@ impl Run {
     /// Whether the next step has been recorded, so that the code before it has run before.
     #[doc(hidden)]
     pub fn is_replaying(&mut self) -> Result<bool> {
-        self.guarded(|run| Ok(run.replay.peek(run.holding.store())?.is_some()))
+        self.guarded(|run| Ok(run.replay.peek(run.ownership.store())?.is_some()))
     }
 
     /// The error that has ended this ownership, if any. Other errors are the workflow's to handle.
@@ -132,7 +134,7 @@ impl Run {
             if let Some(row) = layout::peek(run.store(), JOURNAL, &key)?.0 {
                 return layout::decode(&row);
             }
-            let unsaved = run.unsaved.get_or_insert_with(|| run.holding.sibling());
+            let unsaved = run.unsaved.get_or_insert_with(|| run.ownership.sibling());
             match layout::table(unsaved, JOURNAL)?.get(&key)? {
                 Some(row) => layout::decode(&row),
                 None => layout::put(unsaved, &key, &text).map(|()| text.into()),
@@ -144,11 +146,11 @@ impl Run {
     /// `Cancelled` if the run was cancelled, which it then stays.
     pub fn finish(mut self, outcome: &Outcome) -> Result<()> {
         let was_cancelled = self.guarded(|run| {
-            if let Some(step) = run.replay.take(run.holding.store())? {
+            if let Some(step) = run.replay.take(run.ownership.store())? {
                 let ending = match outcome {
                     Outcome::Done(_) => "ends before it".into(),
                     Outcome::Failed(failure) => {
-                        format!("fails before it, with {}", failure.kept_preview(true))
+                        format!("fails before it, with {}", failure.stored_preview(true))
                     }
                 };
                 return Err(run.diverge(&step.call, ending));
@@ -156,7 +158,7 @@ impl Run {
             if let Err(error) = outcome.value().check("the result") {
                 return Err(run.block_with(error, Phase::Blocked));
             }
-            run.leave(Fate::Consumed, |run, txn, record| {
+            run.leave(FenceAction::Consume, |run, txn, record| {
                 record.has_message = false;
                 if record.is_finished() {
                     return record.write(txn, &run.id).map(|()| true);
@@ -182,15 +184,15 @@ impl Run {
     /// Gives the run up without counting an attempt, as on Ctrl-C. It is ready to be resumed.
     #[doc(hidden)]
     pub fn release(mut self) -> Result<()> {
-        self.holding.give_all_back(Release::UNCOUNTED)
+        self.ownership.give_all_back(Release::UNCOUNTED)
     }
 
     pub(crate) fn claims(&self) -> Vec<ClaimKey> {
-        self.holding.claims()
+        self.ownership.claims()
     }
 
     pub(super) fn store(&self) -> &Store {
-        self.holding.store()
+        self.ownership.store()
     }
 
     /// Runs `call` unless the run has halted, and halts it if `call` fails.
@@ -204,19 +206,19 @@ impl Run {
                 self.halted = Some(error.clone());
                 let is_blameless = error.kind() == ErrorKind::Interrupted;
                 let release = if is_blameless { Release::UNCOUNTED } else { Release::ROLLED_BACK };
-                let _ = self.holding.give_all_back(release);
+                let _ = self.ownership.give_all_back(release);
             }
         })
     }
 
     /// Looks up the next step, which must be `call`.
-    pub(super) fn look_up(&mut self, call: &Call) -> Result<Entry> {
-        let Some(step) = self.replay.take(self.holding.store())? else { return Ok(Entry::New) };
-        if step.call.verb == Verb::Cancellation {
+    pub(super) fn look_up(&mut self, call: &StepCall) -> Result<Entry> {
+        let Some(step) = self.replay.take(self.ownership.store())? else { return Ok(Entry::New) };
+        if step.call.kind == StepKind::Cancellation {
             return Err(self.acknowledge_cancellation());
         }
         if step.call != *call {
-            let is_same_name = (step.call.verb, &step.call.name) == (call.verb, &call.name);
+            let is_same_name = (step.call.kind, &step.call.name) == (call.kind, &call.name);
             let now = match is_same_name {
                 true => "calls it with other arguments".into(),
                 false => format!("calls {call}"),
@@ -224,29 +226,30 @@ impl Run {
             return Err(self.diverge(&step.call, now));
         }
         let key = self.journal.step(self.number);
-        match step.progress {
-            Progress::Pending { .. } => Ok(Entry::Pending(step)),
-            Progress::Finished { .. } => {
+        match step.state {
+            StepState::Pending { .. } => Ok(Entry::Pending(step)),
+            StepState::Finished { .. } => {
                 self.number += 1;
-                let outcome = step.kept.map(|kept| kept.load(self.store(), &key)).transpose()?;
+                let outcome =
+                    step.stored.map(|stored| stored.load(self.store(), &key)).transpose()?;
                 Ok(Entry::Finished(outcome.unwrap_or(Outcome::Done(Value::default()))))
             }
-            Progress::Unrecorded { .. } => {
-                let reason = step.kept.map(|kept| kept.preview).unwrap_or_default();
+            StepState::Unrecorded { .. } => {
+                let reason = step.stored.map(|stored| stored.preview).unwrap_or_default();
                 Err(self.block_with(Error::new(ErrorKind::Blocked, reason), Phase::Blocked))
             }
         }
     }
 
     /// If the run has been cancelled and has yet to hear of it, makes that its next step.
-    pub(super) fn deliver_cancellation(&mut self, record: &Record) -> Result<()> {
+    pub(super) fn deliver_cancellation(&mut self, record: &RunRecord) -> Result<()> {
         if record.phase != Phase::Cancelled || self.knows_of_cancellation {
             return Ok(());
         }
-        let call = Call { verb: Verb::Cancellation, name: String::new(), digest: 0 };
-        let (step, mut txn) = (self.new_step(call), self.holding.sibling());
+        let call = StepCall { kind: StepKind::Cancellation, name: String::new(), digest: 0 };
+        let (step, mut txn) = (self.new_step(call), self.ownership.sibling());
         self.write_finished(&mut txn, step, None)?;
-        self.commit(txn, Fate::Kept)?;
+        self.commit(txn, FenceAction::Keep)?;
         Err(self.acknowledge_cancellation())
     }
 
@@ -256,26 +259,26 @@ impl Run {
     }
 
     /// Commits `txn` if the run is still ours. A refusal leaves it ours.
-    pub(super) fn commit(&mut self, mut txn: Transaction, fate: Fate) -> Result<()> {
+    pub(super) fn commit(&mut self, mut txn: Transaction, action: FenceAction) -> Result<()> {
         self.save_deferred()?;
         if let Some(claim) = self.claims().pop() {
-            txn.fence(claim, fate);
+            txn.fence(claim, action);
         }
         txn.commit()?;
-        if fate != Fate::Kept {
-            self.holding.forget_claims();
+        if action != FenceAction::Keep {
+            self.ownership.forget_claims();
         }
         Ok(())
     }
 
     pub(super) fn save_deferred(&mut self) -> Result<()> {
         self.unsaved_bytes = 0;
-        self.unsaved.take().map_or(Ok(()), |unsaved| self.commit(unsaved, Fate::Kept))
+        self.unsaved.take().map_or(Ok(()), |unsaved| self.commit(unsaved, FenceAction::Keep))
     }
 
     /// Like `commit`, and says false if another transaction was quicker.
-    pub(super) fn try_commit(&mut self, txn: Transaction, fate: Fate) -> Result<bool> {
-        match self.commit(txn, fate) {
+    pub(super) fn try_commit(&mut self, txn: Transaction, action: FenceAction) -> Result<bool> {
+        match self.commit(txn, action) {
             Err(error) if error.kind() == ErrorKind::Conflict => Ok(false),
             committed => committed.map(|()| true),
         }
@@ -284,20 +287,20 @@ impl Run {
     /// Ends the ownership with a `change` to the run's record.
     fn leave<T>(
         &mut self,
-        fate: Fate,
-        change: impl Fn(&Self, &mut Transaction, &mut Record) -> Result<T>,
+        action: FenceAction,
+        change: impl Fn(&Self, &mut Transaction, &mut RunRecord) -> Result<T>,
     ) -> Result<T> {
         loop {
-            let mut txn = self.holding.sibling();
-            let mut record = Record::read(&mut txn, &self.id)?;
+            let mut txn = self.ownership.sibling();
+            let mut record = RunRecord::read(&mut txn, &self.id)?;
             let answer = change(self, &mut txn, &mut record)?;
-            if self.try_commit(txn, fate)? {
+            if self.try_commit(txn, action)? {
                 return Ok(answer);
             }
         }
     }
 
-    fn diverge(&mut self, recorded: &Call, now: String) -> Error {
+    fn diverge(&mut self, recorded: &StepCall, now: String) -> Error {
         let site = self.site().unwrap_or_else(|| "the workflow".into());
         let (id, number) = (&self.id, self.number);
         let message = format!(
@@ -310,15 +313,10 @@ impl Run {
     /// Blocks the run because of `cause`, and returns that, or what kept it from being blocked.
     pub(super) fn block_with(&mut self, cause: Error, phase: fn(String) -> Phase) -> Error {
         let (reason, attempt) = (cause.to_string(), self.attempt.take());
-        let blocked = self.leave(Fate::Rejected, |run, txn, record| {
+        let blocked = self.leave(FenceAction::Reject, |run, txn, record| {
             if let Some(attempt) = &attempt {
-                let progress = Progress::Unrecorded { at: run.store().backend().now() };
-                run.write_step(
-                    txn,
-                    attempt.step.clone(),
-                    progress,
-                    Some(&Outcome::failure(&reason)),
-                )?;
+                let state = StepState::Unrecorded { at: run.store().backend().now() };
+                run.write_step(txn, attempt.step.clone(), state, Some(&Outcome::failure(&reason)))?;
             }
             if !record.is_finished() {
                 record.phase = phase(reason.clone());
@@ -338,17 +336,17 @@ pub(super) fn cancelled(id: &str) -> Error {
     Error::new(ErrorKind::Cancelled, format_args!("run {id:?} was cancelled"))
 }
 
-impl fmt::Display for Call {
+impl fmt::Display for StepCall {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         let name = &self.name;
-        match self.verb {
-            Verb::Activity => write!(formatter, "{name}()"),
-            Verb::Sleep => write!(formatter, "sleep"),
-            Verb::Receive => write!(formatter, "receive {name}"),
-            Verb::StartChild => write!(formatter, "start {name}"),
-            Verb::ChildResult => write!(formatter, "result of {name}"),
-            Verb::Patch => write!(formatter, "patched {name}"),
-            Verb::Cancellation => write!(formatter, "cancelled"),
+        match self.kind {
+            StepKind::Activity => write!(formatter, "{name}()"),
+            StepKind::Sleep => write!(formatter, "sleep"),
+            StepKind::Receive => write!(formatter, "receive {name}"),
+            StepKind::StartChild => write!(formatter, "start {name}"),
+            StepKind::ChildResult => write!(formatter, "result of {name}"),
+            StepKind::Patch => write!(formatter, "patched {name}"),
+            StepKind::Cancellation => write!(formatter, "cancelled"),
         }
     }
 }

@@ -4,13 +4,15 @@ use std::time::Duration;
 
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::layout::{self, Call, Cause, Kept, Phase, Progress, Record, Step, Verb};
+use super::layout::{
+    self, Cause, Phase, RunRecord, StepCall, StepKind, StepRecord, StepState, StoredValue,
+};
 use super::run::{Entry, Run};
 use super::value::{Outcome, shortened};
 use crate::Transaction;
 use crate::error::{Error, ErrorKind, Result};
 use crate::sys::random;
-use crate::types::{DEFAULT_MAX_BACKOFF, Fate, JOB_BACKOFF, pause_after};
+use crate::types::{DEFAULT_MAX_BACKOFF, FenceAction, JOB_BACKOFF, pause_after};
 
 const NAME_BYTES: usize = 200;
 /// Deferred steps are saved once they come to this much, which bounds their memory.
@@ -68,7 +70,7 @@ impl StepOptions {
 
 /// A step that the workflow has been told to run.
 pub struct Attempt {
-    pub step: Step,
+    pub step: StepRecord,
     options: StepOptions,
 }
 
@@ -79,7 +81,7 @@ impl Run {
     ///
     /// [`record`]: Self::record
     pub fn step(&mut self, name: &str, options: &StepOptions) -> Result<Option<Outcome>> {
-        let call = self.call(Verb::Activity, name, options.digest)?;
+        let call = self.call(StepKind::Activity, name, options.digest)?;
         self.guarded(|run| {
             let mut step = match run.look_up(&call)? {
                 Entry::Finished(outcome) => return Ok(Some(outcome)),
@@ -90,7 +92,7 @@ impl Run {
                 Entry::New if options.is_deferred => run.new_step(call),
                 Entry::New => {
                     run.save_deferred()?;
-                    run.deliver_cancellation(&Record::peek(run.store(), &run.id)?.0)?;
+                    run.deliver_cancellation(&RunRecord::peek(run.store(), &run.id)?.0)?;
                     run.new_step(call)
                 }
             };
@@ -109,7 +111,7 @@ impl Run {
             if outcome.is_failure() && step.attempts <= options.retries {
                 return run.record_retry(step, options.backoff, outcome).map(|()| false);
             }
-            let mut txn = run.unsaved.take().unwrap_or_else(|| run.holding.sibling());
+            let mut txn = run.unsaved.take().unwrap_or_else(|| run.ownership.sibling());
             run.write_finished(&mut txn, step, Some(outcome))?;
             run.unsaved = Some(txn);
             run.unsaved_bytes += STEP_BYTES + outcome.value().bytes.len();
@@ -134,13 +136,13 @@ impl Run {
             let step = run.attempt.as_ref().expect("checked above").step.clone();
             run.save_deferred()?;
             let written = run.write_finished(&mut txn, step, Some(outcome));
-            let Err(error) = written.and_then(|()| run.commit(txn, Fate::Kept)) else {
+            let Err(error) = written.and_then(|()| run.commit(txn, FenceAction::Keep)) else {
                 (run.attempt, run.number) = (None, run.number + 1);
                 return Ok(None);
             };
             match error.kind() {
                 ErrorKind::Conflict | ErrorKind::Full | ErrorKind::TooLarge => Ok(Some(error)),
-                ErrorKind::Lost => run.holding.extend(None).map(|()| Some(error)),
+                ErrorKind::Lost => run.ownership.extend(None).map(|()| Some(error)),
                 _ => Err(error),
             }
         })?;
@@ -150,15 +152,17 @@ impl Run {
     /// Whether the run takes the new branch of the change `name`: true unless it has already gone
     /// past this point without asking. So old and new runs can share code.
     pub fn patched(&mut self, name: &str) -> Result<bool> {
-        let call = self.call(Verb::Patch, name, 0)?;
+        let call = self.call(StepKind::Patch, name, 0)?;
         self.guarded(|run| {
             if let Some(&answer) = run.patches.get(name) {
                 return Ok(answer);
             }
-            let answer = match run.replay.peek(run.holding.store())? {
-                Some(step) => step.call == call && run.replay.take(run.holding.store())?.is_some(),
+            let answer = match run.replay.peek(run.ownership.store())? {
+                Some(step) => {
+                    step.call == call && run.replay.take(run.ownership.store())?.is_some()
+                }
                 None => {
-                    let mut txn = run.unsaved.take().unwrap_or_else(|| run.holding.sibling());
+                    let mut txn = run.unsaved.take().unwrap_or_else(|| run.ownership.sibling());
                     run.write_finished(&mut txn, run.new_step(call), None)?;
                     run.unsaved = Some(txn);
                     true
@@ -171,57 +175,63 @@ impl Run {
     }
 
     /// Names the next step, which cannot begin inside another.
-    pub(super) fn call(&self, verb: Verb, name: &str, digest: u128) -> Result<Call> {
-        let call = Call { verb, name: shortened(name, NAME_BYTES), digest };
+    pub(super) fn call(&self, kind: StepKind, name: &str, digest: u128) -> Result<StepCall> {
+        let call = StepCall { kind, name: shortened(name, NAME_BYTES), digest };
         match &self.attempt {
             Some(Attempt { step, .. }) => Err(Error::invalid(format_args!(
                 "{call} cannot begin inside {}, whose outcome has not been recorded",
                 step.call
             ))),
-            None if name.is_empty() && verb != Verb::Sleep => {
+            None if name.is_empty() && kind != StepKind::Sleep => {
                 Err(Error::invalid("a step's name cannot be empty"))
             }
             None => Ok(call),
         }
     }
 
-    pub(super) fn new_step(&self, call: Call) -> Step {
-        let (started_at, progress) =
-            (self.store().backend().now(), Progress::Pending { until: None });
-        Step { call, attempts: 0, started_at, progress, kept: None }
+    pub(super) fn new_step(&self, call: StepCall) -> StepRecord {
+        let (started_at, state) =
+            (self.store().backend().now(), StepState::Pending { until: None });
+        StepRecord { call, attempts: 0, started_at, state, stored: None }
     }
 
     pub(super) fn write_finished(
         &self,
         txn: &mut Transaction,
-        step: Step,
+        step: StepRecord,
         outcome: Option<&Outcome>,
     ) -> Result<()> {
-        let progress = Progress::Finished { at: self.store().backend().now() };
-        self.write_step(txn, step, progress, outcome).map(drop)
+        let state = StepState::Finished { at: self.store().backend().now() };
+        self.write_step(txn, step, state, outcome).map(drop)
     }
 
     pub(super) fn write_step(
         &self,
         txn: &mut Transaction,
-        mut step: Step,
-        progress: Progress,
+        mut step: StepRecord,
+        state: StepState,
         outcome: Option<&Outcome>,
-    ) -> Result<Step> {
+    ) -> Result<StepRecord> {
         let key = self.journal.step(self.number);
-        step.kept.take().map_or(Ok(()), |earlier| earlier.delete(txn, &key))?;
-        let keep =
-            |outcome: &Outcome| Kept::write(txn, &key, outcome.value(), outcome.is_failure());
-        (step.progress, step.kept) = (progress, outcome.map(keep).transpose()?);
+        step.stored.take().map_or(Ok(()), |earlier| earlier.delete(txn, &key))?;
+        let keep = |outcome: &Outcome| {
+            StoredValue::write(txn, &key, outcome.value(), outcome.is_failure())
+        };
+        (step.state, step.stored) = (state, outcome.map(keep).transpose()?);
         layout::put(txn, &key, &step).map(|()| step)
     }
 
-    fn record_retry(&mut self, step: Step, backoff: Duration, failure: &Outcome) -> Result<()> {
+    fn record_retry(
+        &mut self,
+        step: StepRecord,
+        backoff: Duration,
+        failure: &Outcome,
+    ) -> Result<()> {
         let pause = pause_after(step.attempts, backoff, DEFAULT_MAX_BACKOFF, random()?);
         let until = Some(self.store().backend().now().saturating_add(pause));
-        let mut txn = self.holding.sibling();
-        let step = self.write_step(&mut txn, step, Progress::Pending { until }, Some(failure))?;
-        self.commit(txn, Fate::Kept)?;
+        let mut txn = self.ownership.sibling();
+        let step = self.write_step(&mut txn, step, StepState::Pending { until }, Some(failure))?;
+        self.commit(txn, FenceAction::Keep)?;
         self.replay.put_back(step);
         Ok(())
     }

@@ -99,7 +99,7 @@ impl Value {
         xxh3_128_with_seed(bytes, self.encoding as u64)
     }
 
-    pub(super) fn kept_preview(&self, is_failure: bool) -> String {
+    pub(super) fn stored_preview(&self, is_failure: bool) -> String {
         let limit = if is_failure { FAILURE_PREVIEW_BYTES } else { PREVIEW_BYTES };
         if self.preview.is_empty() && self.encoding != Encoding::Pickle {
             let start = &self.bytes[..self.bytes.len().min(limit + 4)];
@@ -130,7 +130,9 @@ impl Outcome {
     pub fn into_result(self) -> Result<Value> {
         match self {
             Self::Done(value) => Ok(value),
-            Self::Failed(failure) => Err(Error::new(ErrorKind::Failed, failure.kept_preview(true))),
+            Self::Failed(failure) => {
+                Err(Error::new(ErrorKind::Failed, failure.stored_preview(true)))
+            }
         }
     }
 

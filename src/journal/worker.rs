@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::atomically;
 use super::control::revive;
-use super::layout::{Phase, Record};
+use super::layout::{Phase, RunRecord};
 use super::lifecycle::{Start, id_or_new};
 use super::message::{self, DEAD_QUEUE, QUEUE, RUN_TAG, WORKFLOW_TAG};
 use super::run::Run;
@@ -12,7 +12,7 @@ use super::value::{Outcome, Value};
 use crate::engine::LOOK_FOR_DEATHS;
 use crate::error::{Error, ErrorKind, Result};
 use crate::types::limits::check_journal_name;
-use crate::types::{ClaimRequest, Micros, Wanted};
+use crate::types::{ClaimRequest, Micros, Selector};
 use crate::{Filter, Store, Transaction};
 
 /// How long workers leave alone a run that its caller is about to claim.
@@ -71,14 +71,14 @@ impl Store {
     #[doc(hidden)]
     pub fn take_existing_run(&self, id: &str, timeout: Duration) -> Result<Taken> {
         check_journal_name("run", id)?;
-        let (mut holding, began) = (self.begin(), Instant::now());
+        let (mut ownership, began) = (self.begin(), Instant::now());
         loop {
-            let (record, seen) = Record::peek(self, id)?;
+            let (record, seen) = RunRecord::peek(self, id)?;
             if !record.has_message {
                 return self.result(id, Duration::ZERO).map(Taken::Finished);
             }
-            if message::claim(&mut holding, QUEUE, id, &record)?.is_some() {
-                return Run::new(holding, id, true).map(Taken::Owned);
+            if message::claim(&mut ownership, QUEUE, id, &record)?.is_some() {
+                return Run::new(ownership, id, true).map(Taken::Owned);
             }
             if self.unblock(id, Some(self.head_start()), |_| true)? {
                 continue;
@@ -87,8 +87,8 @@ impl Store {
                 let message = format_args!("run {id:?} is being executed by somebody else");
                 return Err(Error::new(ErrorKind::Timeout, message));
             };
-            let nap = left.min(Duration::from_micros(LOOK_FOR_DEATHS));
-            holding.interruptibly(|stop| self.backend().await_row(&seen, nap, stop))?;
+            let pause = left.min(Duration::from_micros(LOOK_FOR_DEATHS));
+            ownership.interruptibly(|stop| self.backend().await_row(&seen, pause, stop))?;
         }
     }
 
@@ -130,7 +130,7 @@ impl Store {
         qualifies: fn(&Phase) -> bool,
     ) -> Result<bool> {
         atomically(self, |txn| {
-            let Some(mut record) = Record::find(txn, id)? else { return Ok(false) };
+            let Some(mut record) = RunRecord::find(txn, id)? else { return Ok(false) };
             if !qualifies(&record.phase) || message::claim(txn, DEAD_QUEUE, id, &record)?.is_none()
             {
                 return Ok(false);
@@ -165,10 +165,13 @@ impl Worker {
         if self.idle.is_interrupted() {
             return Err(Error::new(ErrorKind::Interrupted, "the worker was interrupted"));
         }
-        let wanted = Wanted::AnyOf { tag: WORKFLOW_TAG, values: &self.workflows };
-        let mut holding = self.idle.sibling();
-        let claimed = holding
+        let wanted = Selector::AnyOf { tag: WORKFLOW_TAG, values: &self.workflows };
+        let mut ownership = self.idle.sibling();
+        let claimed = ownership
             .claim_unchecked(&ClaimRequest { queues: &[QUEUE], wanted, lease: None }, wait)?;
-        claimed.first().map(|message| Run::new(holding, &message.tags[RUN_TAG], false)).transpose()
+        claimed
+            .first()
+            .map(|message| Run::new(ownership, &message.tags[RUN_TAG], false))
+            .transpose()
     }
 }

@@ -1,8 +1,8 @@
-//! One 9P connection: its threads, its flushes and its patience.
+//! One 9P connection: its threads, its flushes and its timeouts.
 //!
 //! The threads take turns at reading. One that reads a request makes sure that another is free to
-//! read the next, and then answers its own. A thread counts as free while it sends, so a client
-//! that does not read soon finds that nobody reads from it either.
+//! read the next, and then answers its own. A thread counts as free while it sends. That is
+//! backpressure: we stop reading from a client that does not read its replies.
 
 use std::collections::HashMap;
 use std::io::{self, BufReader, ErrorKind as Os, Read, Write};
@@ -154,7 +154,7 @@ impl Connection<'_> {
         if !flushes.contains(&tag) {
             flushes.push(tag);
         }
-        self.session.rouse();
+        self.session.wake_waiters();
         None
     }
 
@@ -169,7 +169,7 @@ impl Connection<'_> {
         }
         self.session.close();
         if !lock(&self.in_progress).is_empty() {
-            self.session.rouse();
+            self.session.wake_waiters();
         }
         None
     }

@@ -202,7 +202,7 @@ impl Filesystem for Fuse {
 
     fn interrupt(&self, _: &Request, id: RequestId) -> std::result::Result<(), fuser::Errno> {
         if lock(&self.0.sleepers).remove(&id) {
-            self.0.tree.store.backend().rouse();
+            self.0.tree.store.backend().wake_waiters();
         }
         Ok(())
     }

@@ -90,8 +90,8 @@ impl<'s> Session<'s> {
     }
 
     /// Makes the requests that sleep ask whether they are still wanted.
-    pub fn rouse(&self) {
-        self.server.tree.store.backend().rouse();
+    pub fn wake_waiters(&self) {
+        self.server.tree.store.backend().wake_waiters();
     }
 
     pub fn message_limit(&self) -> u32 {

@@ -54,7 +54,7 @@ pub type Update<'a> = (Cow<'a, [u8]>, Option<Cow<'a, [u8]>>);
 
 /// An upper bound on the size of a write.
 #[derive(Clone, Copy, Default)]
-pub struct Extent {
+pub struct WriteSize {
     pub keys: usize,
     pub bytes: usize,
 }
@@ -78,7 +78,7 @@ impl Base {
         let (path, file) = (directory.join(name), directory.create(name)?);
         let mut base =
             Self { lmdb: Some(Lmdb::open(&path, &file)?), path, file, is_named_on_disk: true };
-        base.write(host, std::iter::empty(), Extent::default(), Some(first)).map(|()| base)
+        base.write(host, std::iter::empty(), WriteSize::default(), Some(first)).map(|()| base)
     }
 
     pub fn open(directory: &Directory) -> Result<Self> {
@@ -100,7 +100,7 @@ impl Base {
         &mut self,
         host: &dyn Host,
         updates: impl Iterator<Item = Result<Update<'a>>>,
-        extent: Extent,
+        size_bound: WriteSize,
         generation: Option<Generation>,
     ) -> Result<()> {
         if !self.is_named_on_disk {
@@ -110,8 +110,8 @@ impl Base {
         let lmdb = self.mapped_with_room_for(0)?;
         let used = lmdb.map.used_bytes()?;
         // At worst each key copies a path of pages, and each new page is a third full.
-        let copied = used.min(extent.keys as u64 * 8 * lmdb.page_bytes);
-        let growth = copied + 4 * (extent.bytes + 32 * extent.keys) as u64 + (1 << 20);
+        let copied = used.min(size_bound.keys as u64 * 8 * lmdb.page_bytes);
+        let growth = copied + 4 * (size_bound.bytes + 32 * size_bound.keys) as u64 + (1 << 20);
         // LMDB may count last pages that it never wrote, which would look like truncation.
         if self.length()? < used + growth {
             self.file.set_len(used + growth).cannot("extend data.mdb")?;

@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 
-use super::base::{Extent, Generation, Update};
+use super::base::{Generation, Update, WriteSize};
 use super::index::Index;
 use super::layout::admits;
 use super::locked::Locked;
@@ -24,7 +24,7 @@ impl Locked<'_> {
         let next = self.generation()?.next()?;
         self.storage.note_changes(lengths(&self.index).map(|(key, _)| key));
         self.mark_dirty();
-        let first_try = if self.is_scattered()? && !self.state.is_doubted(self.state.written()) {
+        let first_try = if self.is_scattered()? && !self.state.is_poisoned(self.state.written()) {
             self.fold_in_slices(PAGES_IN_MEMORY, next)
         } else {
             self.fold(usize::MAX, next)
@@ -46,14 +46,18 @@ impl Locked<'_> {
     }
 
     /// Commits `changes` straight to LMDB. The log must be empty.
-    pub(super) fn write_as_checkpoint(&mut self, changes: Changes, extent: Extent) -> Result<()> {
+    pub(super) fn write_as_checkpoint(
+        &mut self,
+        changes: Changes,
+        size_bound: WriteSize,
+    ) -> Result<()> {
         let next = self.generation()?.next()?;
         self.storage.note_changes(changes.iter().map(|(key, _)| key));
         self.mark_dirty();
         let deletes = changes.deletes.into_keys().map(|key| (key, None));
         let puts = changes.puts.into_iter().map(|(key, value)| (key, Some(Cow::Owned(value))));
         let updates = deletes.chain(puts).map(|(key, value)| Ok((key.into_vec().into(), value)));
-        self.private.base.write(&*self.storage.host, updates, extent, Some(next))?;
+        self.private.base.write(&*self.storage.host, updates, size_bound, Some(next))?;
         self.start(next);
         Ok(())
     }
@@ -83,11 +87,11 @@ impl Locked<'_> {
             .fold((0, 0), |(keys, bytes), (key, length)| (keys + 1, bytes + key.len() + length));
         let mut updates = updates(&self.index, &self.log);
         loop {
-            let extent = Extent { keys: keys_left.min(keys_per_slice), bytes };
-            keys_left -= extent.keys;
-            let slice = updates.by_ref().take(extent.keys);
+            let size_bound = WriteSize { keys: keys_left.min(keys_per_slice), bytes };
+            keys_left -= size_bound.keys;
+            let slice = updates.by_ref().take(size_bound.keys);
             let generation = (keys_left == 0).then_some(next);
-            self.private.base.write(&*self.storage.host, slice, extent, generation)?;
+            self.private.base.write(&*self.storage.host, slice, size_bound, generation)?;
             if keys_left == 0 {
                 return Ok(());
             }
@@ -103,7 +107,7 @@ impl Locked<'_> {
     fn start(&mut self, generation: Generation) {
         self.top_up_reserve();
         if self.log.label(&*self.storage.host, generation).is_err() {
-            self.state.doubted.raise_to(generation.number);
+            self.state.poisoned.raise_to(generation.number);
         }
         self.index.clear();
         self.state.synced.raise_to(Position::new(generation.number, FIRST_RECORD).0);

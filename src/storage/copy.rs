@@ -1,7 +1,7 @@
 //! Copying the store while writers go on, for a backup or to replace `data.mdb` with a smaller file.
 //!
 //! LMDB runs without its table of readers, so no snapshot outlives the lock. The copy is therefore
-//! made in steps, each of which sees another state. Meanwhile every checkpoint notes the keys that
+//! made in slices, each of which sees another state. Meanwhile every checkpoint notes the keys that
 //! it changes (`notes`), and those are copied again, the last of them without letting go of the lock.
 
 use std::borrow::Cow;
@@ -11,7 +11,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::base::{Base, Extent, Generation};
+use super::base::{Base, Generation, WriteSize};
 use super::checkpoint::updates;
 use super::directory::{DATA, Directory, IMPORT, NEW_DATA, NOTES};
 use super::locked::Locked;
@@ -22,7 +22,7 @@ use super::{Key, Storage, Txn, successor};
 use crate::error::{Error, ErrorKind, IoContext, Result};
 
 /// What one hold of the lock reads, and what one LMDB transaction writes.
-const STEP_BYTES: usize = 256 << 10;
+const SLICE_BYTES: usize = 256 << 10;
 const BATCH_BYTES: usize = 8 << 20;
 /// Roughly what an entry costs beside its key and value.
 const ENTRY_BYTES: usize = 64;
@@ -41,13 +41,13 @@ struct Copier<'s> {
 impl<'s> Copier<'s> {
     fn begin(storage: &'s Storage) -> Result<Self> {
         let (_locked, header) = (storage.lock()?, &storage.shared.header().copy);
-        if storage.presence.alive_until(header.copier.get())?.is_some() {
+        if storage.liveness.alive_until(header.copier.get())?.is_some() {
             let message = "a backup, a compaction or an import is under way; try again later";
             return Err(Error::new(ErrorKind::Busy, message));
         }
         storage.directory.remove_scratch();
-        let (token, notes) = (storage.presence.new_token()?, storage.directory.create(NOTES)?);
-        storage.directory.adopt(&notes)?;
+        let (token, notes) = (storage.liveness.new_token()?, storage.directory.create(NOTES)?);
+        storage.directory.copy_ownership(&notes)?;
         header.noted.set(0);
         header.copier.set(token);
         Ok(Self { storage, token, notes, followed: 0 })
@@ -59,7 +59,7 @@ impl<'s> Copier<'s> {
         let last = self.storage.lock()?.private.base.snapshot()?.last_key()?.to_vec();
         let mut from = Some(Key::from_slice(&[1]));
         while let Some(start) = from.take() {
-            from = self.step(target, |_, base, target| target.take_range(base, start, &last))?;
+            from = self.slice(target, |_, base, target| target.take_range(base, start, &last))?;
         }
         let mut behind_before = u64::MAX;
         loop {
@@ -70,7 +70,7 @@ impl<'s> Copier<'s> {
                 break;
             }
             while self.followed < end {
-                self.step(target, Self::follow_notes)?;
+                self.slice(target, Self::follow_notes)?;
             }
             behind_before = behind;
         }
@@ -83,7 +83,7 @@ impl<'s> Copier<'s> {
         locked.generation().map(|_| locked)
     }
 
-    fn step<T>(
+    fn slice<T>(
         &mut self,
         target: &mut Target,
         read: impl FnOnce(&mut Self, &Snapshot, &mut Target) -> Result<T>,
@@ -111,7 +111,7 @@ impl<'s> Copier<'s> {
     fn follow_notes(&mut self, base: &Snapshot, target: &mut Target) -> Result<()> {
         let mut notes = vec![0; (self.noted()? - self.followed).min(FEW_NOTES_BYTES) as usize];
         self.notes.read_exact_at(&mut notes, self.followed).cannot("read the notes of changes")?;
-        let enough = target.bytes + STEP_BYTES;
+        let enough = target.bytes + SLICE_BYTES;
         for (key, length) in noted_keys(&notes) {
             target.take(key, base.get(key)?);
             self.followed += length as u64;
@@ -127,7 +127,7 @@ impl Drop for Copier<'_> {
     fn drop(&mut self) {
         // Nobody else makes these files until the token has ended.
         self.storage.directory.remove_scratch();
-        self.storage.presence.disown(self.token);
+        self.storage.liveness.disown(self.token);
     }
 }
 
@@ -155,9 +155,9 @@ impl<'s> Target<'s> {
         self.batch.insert(key.into(), value.map(<[u8]>::to_vec));
     }
 
-    /// Takes one step's worth of the entries from `from` through `last`, and says where to go on.
+    /// Takes one slice's worth of the entries from `from` through `last`, and says where to go on.
     fn take_range(&mut self, base: &Snapshot, mut from: Key, last: &[u8]) -> Result<Option<Key>> {
-        let enough = self.bytes + STEP_BYTES;
+        let enough = self.bytes + SLICE_BYTES;
         while self.bytes < enough {
             let Some((key, value)) = base.seek(&from)?.filter(|(key, _)| *key <= last) else {
                 return Ok(None);
@@ -173,12 +173,13 @@ impl<'s> Target<'s> {
     }
 
     fn write(&mut self, generation: Option<Generation>) -> Result<()> {
-        let extent = Extent { keys: self.batch.len(), bytes: std::mem::take(&mut self.bytes) };
+        let size_bound =
+            WriteSize { keys: self.batch.len(), bytes: std::mem::take(&mut self.bytes) };
         let (puts, deletes): (Vec<_>, Vec<_>) =
             std::mem::take(&mut self.batch).into_iter().partition(|(_, value)| value.is_some());
         let updates = (deletes.into_iter().chain(puts))
             .map(|(key, value)| Ok((key.into_vec().into(), value.map(Cow::Owned))));
-        self.base.write(&*self.storage.host, updates, extent, generation)
+        self.base.write(&*self.storage.host, updates, size_bound, generation)
     }
 
     /// An old copy of a page can pass for the page, and then only the count shows what is missing.
@@ -254,7 +255,7 @@ impl Storage {
         filled.private.base.write(
             &*self.host,
             std::iter::empty(),
-            Extent::default(),
+            WriteSize::default(),
             Some(next),
         )?;
         locked.mark_dirty();
@@ -267,7 +268,7 @@ impl Locked<'_> {
     fn replace_base(&mut self, with: &Path) -> Result<()> {
         let Storage { directory, host, shared, .. } = self.storage;
         let old = directory.open(DATA)?;
-        directory.adopt(&File::open(with).cannot("open the new data.mdb")?)?;
+        directory.copy_ownership(&File::open(with).cannot("open the new data.mdb")?)?;
         let replacements = &shared.header().copy.replacements;
         replacements.set(replacements.get().wrapping_add(1));
         fs::rename(with, directory.join(DATA)).cannot("replace data.mdb")?;

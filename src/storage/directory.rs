@@ -172,7 +172,7 @@ impl Directory {
     }
 
     /// Gives a new file the owner and mode of `data.mdb`, since root may be the one who made it.
-    pub fn adopt(&self, file: &File) -> Result<()> {
+    pub fn copy_ownership(&self, file: &File) -> Result<()> {
         use std::os::unix::fs::{MetadataExt, fchown};
         let model = fs::metadata(self.join(DATA)).cannot("read data.mdb")?;
         // Only root can give a file away, and the mode serves a group either way.

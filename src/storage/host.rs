@@ -24,7 +24,7 @@ pub trait Host: Send + Sync {
     }
 
     /// How long to wait for a lock whose holder is alive.
-    fn lock_patience(&self) -> Duration {
+    fn lock_timeout(&self) -> Duration {
         Duration::from_secs(30)
     }
 

@@ -12,7 +12,7 @@ use super::key::precedes;
 
 /// An offset into the arena. Zero is no node.
 ///
-/// A node is its three `Spot` fields, its shape (its key's length, and above that its height) and
+/// A node is its three `ValueRef` fields, its shape (its key's length, and above that its height) and
 /// its key, all `u32` but the last. Its links lie just before it, the lowest level nearest.
 type Node = usize;
 
@@ -35,7 +35,7 @@ const FIRST_FREE: usize = SPARES + SPARE_LISTS * WORD;
 
 /// Where a value lies in the log, and what its checksum must be.
 #[derive(Clone, Copy)]
-pub struct Spot {
+pub struct ValueRef {
     pub offset: usize,
     pub length: usize,
     pub checksum: u32,
@@ -81,17 +81,17 @@ impl<'a> Index<'a> {
         self.word(CHARGED) + charge <= self.arena.len()
     }
 
-    pub fn get(&self, key: &[u8]) -> Option<Spot> {
+    pub fn get(&self, key: &[u8]) -> Option<ValueRef> {
         self.find(PUTS, key).map(|node| self.spot(node))
     }
 
     /// The first put at or after `from`.
-    pub fn seek(&self, from: &[u8]) -> Option<(&[u8], Spot)> {
+    pub fn seek(&self, from: &[u8]) -> Option<(&[u8], ValueRef)> {
         let node = self.next(self.path_to(PUTS, from)[0], 0)?;
         Some((self.key(node), self.spot(node)))
     }
 
-    pub fn put(&mut self, key: &[u8], spot: Spot) {
+    pub fn put(&mut self, key: &[u8], spot: ValueRef) {
         self.charge(key);
         let node = self.find_or_insert(PUTS, key);
         self.set(node, spot.offset);
@@ -114,7 +114,7 @@ impl<'a> Index<'a> {
         true
     }
 
-    pub fn bury(&mut self, key: &[u8]) {
+    pub fn add_tombstone(&mut self, key: &[u8]) {
         let node = self.find_or_insert(TOMBSTONES, key);
         self.set(node, node);
     }
@@ -134,7 +134,7 @@ impl<'a> Index<'a> {
         self.set(first.0, last.0);
     }
 
-    pub fn puts(&self) -> impl Iterator<Item = (&[u8], Spot)> {
+    pub fn puts(&self) -> impl Iterator<Item = (&[u8], ValueRef)> {
         self.nodes(PUTS).map(|node| (self.key(node), self.spot(node)))
     }
 
@@ -222,9 +222,9 @@ impl<'a> Index<'a> {
         self.word(node + SHAPE) >> HEIGHT_SHIFT
     }
 
-    fn spot(&self, node: Node) -> Spot {
+    fn spot(&self, node: Node) -> ValueRef {
         let checksum = self.word(node + 2 * WORD) as u32;
-        Spot { offset: self.word(node), length: self.word(node + WORD), checksum }
+        ValueRef { offset: self.word(node), length: self.word(node + WORD), checksum }
     }
 
     fn word(&self, at: usize) -> usize {

@@ -6,7 +6,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::*};
 use std::time::{Duration, Instant};
 
-use super::presence::Presence;
+use super::liveness::Liveness;
 use crate::error::{Error, ErrorKind, Result};
 use crate::sys::futex::{ANYONE, Futex};
 
@@ -19,8 +19,8 @@ const YIELDS: u32 = 30;
 /// After this long a waiter asks newcomers to let it go first. Strict turns would make every
 /// handover a context switch, and no turns at all would starve the sleepers.
 const STARVING_AFTER: Duration = Duration::from_millis(2);
-const SHORTEST_NAP: Duration = Duration::from_millis(4);
-const LONGEST_NAP: Duration = Duration::from_millis(25);
+const SHORTEST_SLEEP: Duration = Duration::from_millis(4);
+const LONGEST_SLEEP: Duration = Duration::from_millis(25);
 
 #[repr(C, align(64))]
 pub struct SharedLock {
@@ -29,11 +29,11 @@ pub struct SharedLock {
 }
 
 impl SharedLock {
-    pub fn try_acquire(&self, me: &Presence) -> bool {
+    pub fn try_acquire(&self, me: &Liveness) -> bool {
         self.is_free() && self.replace(FREE, me.identity() << 1)
     }
 
-    pub fn acquire(&self, me: &Presence, patience: Duration) -> Result<()> {
+    pub fn acquire(&self, me: &Liveness, timeout: Duration) -> Result<()> {
         let may_go_first = || self.starving.load(Relaxed) == 0;
         if may_go_first() && self.spin(me) {
             return Ok(());
@@ -60,19 +60,19 @@ impl SharedLock {
                 if self.take_from_the_dead(me)? {
                     break;
                 }
-                if waited > patience {
-                    return Err(busy(patience));
+                if waited > timeout {
+                    return Err(busy(timeout));
                 }
                 self.starving.store(1, Relaxed);
             }
-            self.sleep_while_held((waited / 4).clamp(SHORTEST_NAP, LONGEST_NAP));
+            self.sleep_while_held((waited / 4).clamp(SHORTEST_SLEEP, LONGEST_SLEEP));
         }
         self.starving.store(0, Relaxed);
         Ok(())
     }
 
     /// Takes the lock if its holder has died.
-    pub fn take_from_the_dead(&self, me: &Presence) -> Result<bool> {
+    pub fn take_from_the_dead(&self, me: &Liveness) -> Result<bool> {
         let seen = self.word.load(Relaxed);
         Ok(seen != FREE
             && me.alive_until(seen >> 1)?.is_none()
@@ -83,7 +83,7 @@ impl SharedLock {
         self.word.load(SeqCst) == FREE
     }
 
-    fn spin(&self, me: &Presence) -> bool {
+    fn spin(&self, me: &Liveness) -> bool {
         (0..SPINS).any(|_| {
             self.try_acquire(me) || {
                 std::hint::spin_loop();

@@ -8,8 +8,8 @@ use std::sync::atomic::{Ordering::SeqCst, fence};
 use std::time::Duration;
 
 use super::Storage;
-use super::base::{Base, Extent};
-use super::index::{Index, Spot};
+use super::base::{Base, WriteSize};
+use super::index::{Index, ValueRef};
 use super::log::{FIRST_RECORD, LOG_BYTES, Log, Position};
 use super::record::{self, Tail};
 use super::shared::LogState;
@@ -56,9 +56,9 @@ impl Drop for Unlock<'_> {
 
 impl<'a> Locked<'a> {
     /// Takes the lock, and leaves the shared file as it finds it.
-    pub fn acquire(storage: &'a Storage, patience: Duration) -> Result<Self> {
+    pub fn acquire(storage: &'a Storage, timeout: Duration) -> Result<Self> {
         let header = storage.shared.header();
-        header.lock.acquire(&storage.presence, patience)?;
+        header.lock.acquire(&storage.liveness, timeout)?;
         // SAFETY: the lock is ours until `_unlock` is dropped, after these, and is not reentrant.
         let (log, arena) = unsafe { (storage.log.contents(), storage.shared.arena()) };
         let mut locked = Self {
@@ -81,43 +81,47 @@ impl<'a> Locked<'a> {
             index: &mut self.index,
             base: self.private.base.snapshot()?,
             changes: Changes::default(),
-            relied_on: Position::default(),
+            depends_on: Position::default(),
         })
     }
 
     /// Makes `changes` visible to everyone. They are durable once `state.written` is confirmed.
     pub fn commit(&mut self, changes: Changes) -> Result<()> {
-        let (mut extent, mut charge) = (Extent { keys: 0, bytes: record::HEADER_BYTES }, 0);
+        let (mut size_bound, mut charge) = (WriteSize { keys: 0, bytes: record::HEADER_BYTES }, 0);
         for change in changes.iter() {
-            extent.keys += 1;
-            extent.bytes += record::change_bytes(change);
+            size_bound.keys += 1;
+            size_bound.bytes += record::change_bytes(change);
             charge += Index::charge_for(change.0);
         }
         let fits = |locked: &Self| {
-            locked.tail().offset + extent.bytes <= LOG_BYTES && locked.index.can_afford(charge)
+            locked.tail().offset + size_bound.bytes <= LOG_BYTES && locked.index.can_afford(charge)
         };
-        let is_doubted = self.state.is_doubted(self.state.written());
-        if is_doubted || (!fits(self) && self.tail().offset > FIRST_RECORD) {
+        let is_poisoned = self.state.is_poisoned(self.state.written());
+        if is_poisoned || (!fits(self) && self.tail().offset > FIRST_RECORD) {
             self.checkpoint()?;
         }
         let is_oversized = !fits(self);
         if changes.needs_room && (is_oversized || self.state.short_of_space.get() != 0) {
-            self.require_room(if is_oversized { extent.bytes + extent.bytes / 2 } else { 0 })?;
+            self.require_room(if is_oversized {
+                size_bound.bytes + size_bound.bytes / 2
+            } else {
+                0
+            })?;
         }
 
         self.mark_dirty();
         // Before the write: should we die after it, the listeners are already at the lock.
-        self.storage.shared.header().signals.notify(&changes.topics);
+        self.storage.shared.header().notifier.notify(&changes.topics);
         if is_oversized {
-            return self.write_as_checkpoint(changes, extent);
+            return self.write_as_checkpoint(changes, size_bound);
         }
         let in_doubt = |cause| Error::new(ErrorKind::UnknownOutcome, cause);
         match self.append(&changes) {
-            Ok(after) => self.enter(after, changes.is_promised).map_err(in_doubt),
+            Ok(after) => self.enter(after, changes.is_durable).map_err(in_doubt),
             // The record may or may not be in the log. A new generation makes that moot.
             Err(cause) => {
                 self.checkpoint().map_err(|_| in_doubt(cause))?;
-                self.write_as_checkpoint(changes, extent)
+                self.write_as_checkpoint(changes, size_bound)
             }
         }
     }
@@ -130,11 +134,11 @@ impl<'a> Locked<'a> {
         self.log.write(host, record, before.offset).map(|()| after)
     }
 
-    fn enter(&mut self, after: Tail, is_promised: bool) -> Result<()> {
+    fn enter(&mut self, after: Tail, is_durable: bool) -> Result<()> {
         let before = self.tail();
         let base = self.private.base.snapshot()?;
         index_record(&mut self.index, &base, self.log.bytes(), before, after)?;
-        self.publish(self.state.written().generation(), after, is_promised);
+        self.publish(self.state.written().generation(), after, is_durable);
         Ok(())
     }
 
@@ -160,13 +164,13 @@ impl<'a> Locked<'a> {
     }
 
     /// Declares that the index covers the log up to `tail`.
-    pub(super) fn publish(&self, generation: u64, tail: Tail, is_promised: bool) {
+    pub(super) fn publish(&self, generation: u64, tail: Tail, is_durable: bool) {
         let position = Position::new(generation, tail.offset);
         self.state.salt.set(tail.salt);
         self.state.chain.set(tail.chain);
         self.state.written.set(position.0);
-        if is_promised {
-            self.state.promised.set(position.0);
+        if is_durable {
+            self.state.last_durable.set(position.0);
         }
         self.state.dirty.set(0);
     }
@@ -183,9 +187,9 @@ pub fn index_record(
     for ((key, value), offset) in record::changes(log, before.offset, after.offset) {
         if let Some(value) = value {
             let checksum = record::entry_checksum(key, value);
-            index.put(key, Spot { offset, length: value.len(), checksum });
+            index.put(key, ValueRef { offset, length: value.len(), checksum });
         } else if !index.remove(key) || base.contains(key)? {
-            index.bury(key);
+            index.add_tombstone(key);
         }
     }
     Ok(())

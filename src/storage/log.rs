@@ -14,7 +14,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::base::Generation;
 use super::directory::{Directory, LOG};
 use super::host::Host;
-use super::index::Spot;
+use super::index::ValueRef;
 use super::record::{Tail, entry_checksum};
 use crate::error::{Error, IoContext, Result};
 
@@ -114,7 +114,7 @@ impl Log<'_> {
     }
 
     /// The value of `key`, checked: the kernel may have dropped the page and read it again.
-    pub fn value(&self, key: &[u8], spot: Spot) -> Result<&[u8]> {
+    pub fn value(&self, key: &[u8], spot: ValueRef) -> Result<&[u8]> {
         (self.bytes().get(spot.offset..spot.offset + spot.length))
             .filter(|value| entry_checksum(key, value) == spot.checksum)
             .ok_or_else(|| damaged_at(spot.offset))

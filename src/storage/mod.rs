@@ -21,17 +21,17 @@ mod image;
 mod index;
 mod key;
 mod layout;
+mod liveness;
 mod lock;
 mod locked;
 mod log;
 mod notes;
+mod notifier;
 #[cfg(feature = "cli")]
 mod pages;
-mod presence;
 pub mod record;
 mod recovery;
 mod shared;
-mod signals;
 mod snapshot;
 mod sync;
 mod txn;
@@ -42,9 +42,9 @@ use std::time::Duration;
 
 pub use host::{Host, RealHost};
 pub use key::{Key, successor};
+pub use liveness::{Liveness, TOKENS};
 pub use log::Position;
-pub use presence::{Presence, TOKENS};
-pub use signals::{Signals, Subscription, Topic};
+pub use notifier::{Notifier, Subscription, Topic};
 pub use txn::Txn;
 #[cfg(feature = "cli")]
 pub use {
@@ -57,16 +57,16 @@ use crate::sys;
 use crate::types::micros;
 use base::{Base, Generation};
 use directory::Directory;
+use liveness::Company;
 use locked::{Locked, Private};
 use log::LogFile;
-use presence::Company;
 use shared::SharedFile;
 
 /// One handle on a store, for any number of threads of the process that opened it.
 pub struct Storage {
     pub host: Arc<dyn Host>,
     pub boot_id: u64,
-    pub presence: Presence,
+    pub liveness: Liveness,
     directory: Directory,
     syncs: bool,
     log: LogFile,
@@ -78,7 +78,7 @@ pub struct Storage {
 pub struct Finished<T> {
     pub answer: T,
     /// To be confirmed before the answer is given to anyone.
-    pub relies_on: Position,
+    pub depends_on: Position,
     /// Whether somebody had to sleep waiting for the lock.
     pub held_others_up: bool,
 }
@@ -88,8 +88,8 @@ impl Storage {
     pub fn open(path: &Path, syncs: bool, host: Arc<dyn Host>) -> Result<Self> {
         let _plugs = sys::fs::plug_closed_streams();
         let directory = Directory::prepare(path)?;
-        let patience = host.lock_patience();
-        let (presence, company) = Presence::enter(&directory.join(directory::LOCK), patience)?;
+        let timeout = host.lock_timeout();
+        let (liveness, company) = Liveness::enter(&directory.join(directory::LOCK), timeout)?;
         directory.create_once(&*host, || {
             let first = Generation::first()?;
             LogFile::create(&directory, &*host, first)?;
@@ -106,14 +106,14 @@ impl Storage {
             }),
             shared: SharedFile::open(&directory, &*host, company)?,
             directory,
-            presence,
+            liveness,
             syncs,
             host,
         };
         if company == Company::Alone {
-            Locked::acquire(&storage, patience)?.adopt()?;
+            Locked::acquire(&storage, timeout)?.take_over()?;
         }
-        storage.presence.open_gate()?;
+        storage.liveness.open_gate()?;
         // Opens LMDB, so that the first operation neither pays for that nor finds it damaged.
         storage.lock()?.begin()?;
         Ok(storage)
@@ -124,25 +124,25 @@ impl Storage {
         let mut locked = self.lock()?;
         let mut txn = locked.begin()?;
         let answer = body(&mut txn)?;
-        let (changes, mut relies_on) = txn.finish();
+        let (changes, mut depends_on) = txn.finish();
         if !changes.is_empty() {
-            let is_promised = changes.is_promised;
+            let is_durable = changes.is_durable;
             locked.commit(changes)?;
-            if is_promised {
-                relies_on = locked.state.written();
+            if is_durable {
+                depends_on = locked.state.written();
             }
         }
         let held_others_up = self.shared.header().lock.is_awaited();
-        Ok(Finished { answer, relies_on, held_others_up })
+        Ok(Finished { answer, depends_on, held_others_up })
     }
 
-    pub fn signals(&self) -> &Signals {
-        &self.shared.header().signals
+    pub fn notifier(&self) -> &Notifier {
+        &self.shared.header().notifier
     }
 
-    /// Says yes about once each `interval`, to whichever process asks first.
-    pub fn take_chore(&self, interval: Duration) -> bool {
-        let (now, last) = (self.host.boot_clock(), &self.shared.header().chore_at);
+    /// Whether it is time to sweep. Says yes about once each `interval`, to whichever process asks first.
+    pub fn take_sweep_turn(&self, interval: Duration) -> bool {
+        let (now, last) = (self.host.boot_clock(), &self.shared.header().swept_at);
         let is_due = now.abs_diff(last.get()) >= micros(interval);
         if is_due {
             last.set(now);
@@ -151,7 +151,7 @@ impl Storage {
     }
 
     fn lock(&self) -> Result<Locked<'_>> {
-        let mut locked = Locked::acquire(self, self.host.lock_patience())?;
+        let mut locked = Locked::acquire(self, self.host.lock_timeout())?;
         locked.repair()?;
         Ok(locked)
     }

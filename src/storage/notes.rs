@@ -28,7 +28,7 @@ impl Storage {
         if state.copier.get() == 0 {
             return;
         }
-        if let Ok(None) = self.presence.alive_until(state.copier.get()) {
+        if let Ok(None) = self.liveness.alive_until(state.copier.get()) {
             state.copier.set(0);
             return self.directory.remove_scratch();
         }

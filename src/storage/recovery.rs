@@ -39,7 +39,7 @@ impl Locked<'_> {
     }
 
     /// For the first handle: takes over a shared file that nobody has been looking after.
-    pub fn adopt(&mut self) -> Result<()> {
+    pub fn take_over(&mut self) -> Result<()> {
         if !self.is_as_sealed().unwrap_or(false) {
             self.state.words().iter().for_each(|word| word.set(0));
             self.mark_dirty();
@@ -70,13 +70,13 @@ impl Locked<'_> {
     }
 
     fn rebuild(&mut self) -> Result<()> {
-        self.storage.shared.header().signals.notify_everyone();
+        self.storage.shared.header().notifier.notify_everyone();
         let base = self.private.base.snapshot()?;
         let generation = base.generation()?;
         self.log.check_belongs_to(generation)?;
         // We cannot know how much of either file is on disk, or what lies beyond the log's tail.
         // A checkpoint settles both, and the next writer has to begin with one.
-        self.state.doubted.raise_to(generation.number);
+        self.state.poisoned.raise_to(generation.number);
 
         self.index.clear();
         let (log, mut tail) = (self.log.bytes(), first_tail(generation.salt));

@@ -1,4 +1,4 @@
-//! The shared file: the locks, the state of the log, the signals, and room for the index.
+//! The shared file: the locks, the state of the log, the notifier, and room for the index.
 //!
 //! It is only a cache, and is never synced. Its layout is part of the store's format.
 
@@ -8,11 +8,11 @@ use memmap2::MmapRaw;
 
 use super::directory::{Directory, INDEX};
 use super::host::Host;
+use super::liveness::Company;
 use super::lock::SharedLock;
 use super::log::Position;
 use super::notes::CopyState;
-use super::presence::Company;
-use super::signals::Signals;
+use super::notifier::Notifier;
 use super::sync::Rounds;
 use crate::error::{Error, ErrorKind, IoContext, Result};
 
@@ -49,10 +49,10 @@ pub struct Header {
     pub rounds: Rounds,
     /// A digest of `log` and the index, left by a handle that closes for the next that opens.
     pub seal: Word,
-    /// When the periodic chore last ran, on the boot clock.
-    pub chore_at: Word,
+    /// When dead holders' claims were last swept up, on the boot clock.
+    pub swept_at: Word,
     pub copy: CopyState,
-    pub signals: Signals,
+    pub notifier: Notifier,
 }
 
 #[repr(C, align(64))]
@@ -64,33 +64,34 @@ pub struct LogState {
     pub chain: Word,
     /// The `Position` after the last record.
     pub written: Word,
-    /// The `Position` after the last record that was promised to last.
-    pub promised: Word,
+    /// The `Position` after the last record that must survive a power cut.
+    pub last_durable: Word,
     /// The `Position` up to which everything is on disk.
     pub synced: Word,
     /// The newest generation whose log must not be written or synced again.
-    pub doubted: Word,
+    pub poisoned: Word,
     /// Set while the disk cannot supply the reserve that draining needs.
     pub short_of_space: Word,
 }
 
 impl LogState {
     pub fn words(&self) -> [&Word; 8] {
-        let Self { dirty, salt, chain, written, promised, synced, doubted, short_of_space } = self;
-        [dirty, salt, chain, written, promised, synced, doubted, short_of_space]
+        let Self { dirty, salt, chain, written, last_durable, synced, poisoned, short_of_space } =
+            self;
+        [dirty, salt, chain, written, last_durable, synced, poisoned, short_of_space]
     }
 
     pub fn written(&self) -> Position {
         Position(self.written.get())
     }
 
-    pub fn is_doubted(&self, position: Position) -> bool {
-        self.doubted.get() >= position.generation()
+    pub fn is_poisoned(&self, position: Position) -> bool {
+        self.poisoned.get() >= position.generation()
     }
 
-    /// Rules that only a checkpoint can make the present log durable.
-    pub fn doubt(&self) {
-        self.doubted.raise_to(self.written().generation());
+    /// After a failed sync, only a checkpoint can make this log durable.
+    pub fn poison_log(&self) {
+        self.poisoned.raise_to(self.written().generation());
     }
 }
 

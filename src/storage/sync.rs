@@ -1,7 +1,7 @@
 //! Getting the log onto the disk: one waiter syncs for all, whatever process they are in.
 //!
 //! A sync that fails, or whose process dies, is never tried again. Linux may have dropped the pages
-//! and would then report success. The generation is doubted instead, and only a checkpoint, made
+//! and would then report success. The log is poisoned instead, and only a checkpoint, made
 //! from values that pass their checksums, can confirm what it holds.
 
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
@@ -14,9 +14,9 @@ use crate::error::Result;
 use crate::sys::futex::Futex;
 
 /// How often a waiter checks that the syncer is alive.
-const NAP: Duration = Duration::from_millis(20);
+const CHECK_INTERVAL: Duration = Duration::from_millis(20);
 /// How long a waiter gives a syncer that is alive, and perhaps stopped, before going around it.
-const PATIENCE: Duration = Duration::from_secs(1);
+const STALL_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Lets the end of a sync wake only those that it has served, and one other to run the next.
 ///
@@ -40,7 +40,7 @@ impl Rounds {
     /// Returns at once if the word is no longer `seen`.
     fn sleep(&self, seen: u32, mask: u32) {
         if self.word.compare_exchange(seen, seen | mask, SeqCst, SeqCst).is_ok() {
-            self.word.sleep(seen | mask, mask, NAP);
+            self.word.sleep(seen | mask, mask, CHECK_INTERVAL);
         }
     }
 
@@ -70,15 +70,15 @@ impl Storage {
             let waited = first_sleep.map_or(Duration::ZERO, |start| start.elapsed());
             if is_synced() {
                 return Ok(());
-            } else if state.is_doubted(position) || waited > PATIENCE {
+            } else if state.is_poisoned(position) || waited > STALL_TIMEOUT {
                 let mut locked = self.lock()?;
                 return if is_synced() { Ok(()) } else { locked.checkpoint() };
-            } else if sync_lock.try_acquire(&self.presence) {
+            } else if sync_lock.try_acquire(&self.liveness) {
                 if !is_synced() {
                     self.sync_log();
                 }
-            } else if waited > NAP && sync_lock.take_from_the_dead(&self.presence)? {
-                state.doubt();
+            } else if waited > CHECK_INTERVAL && sync_lock.take_from_the_dead(&self.liveness)? {
+                state.poison_log();
             } else {
                 first_sleep.get_or_insert_with(Instant::now);
                 let is_covered = rounds.covering.load(SeqCst) >= position.0;
@@ -100,10 +100,10 @@ impl Storage {
         // Read first: only what was written before the sync began is covered by it.
         let written = state.written();
         rounds.covering.store(written.0, SeqCst);
-        if !state.is_doubted(written) && self.log.sync(&*self.host).is_ok() {
+        if !state.is_poisoned(written) && self.log.sync(&*self.host).is_ok() {
             state.synced.raise_to(written.0);
         } else {
-            state.doubt();
+            state.poison_log();
         }
     }
 }

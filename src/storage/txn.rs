@@ -9,9 +9,9 @@ use std::ops::Bound::{Included, Unbounded};
 use super::index::Index;
 use super::key::{Key, successor};
 use super::log::{FIRST_RECORD, Log, Position};
+use super::notifier::{Subscription, Topic};
 use super::record::Change;
 use super::shared::Header;
-use super::signals::{Subscription, Topic};
 use super::snapshot::Snapshot;
 use crate::error::Result;
 use crate::types::Micros;
@@ -23,7 +23,7 @@ pub struct Changes {
     /// Applied before the puts. Each leads to the end of a known run of deleted keys, or is empty.
     pub deletes: BTreeMap<Key, Vec<u8>>,
     pub topics: Vec<Topic>,
-    pub is_promised: bool,
+    pub is_durable: bool,
     pub needs_room: bool,
 }
 
@@ -47,7 +47,7 @@ pub struct Txn<'a, 'l> {
     pub(super) base: Snapshot<'a>,
     pub(super) changes: Changes,
     /// What has to be on disk before the transaction's answer may be given.
-    pub(super) relied_on: Position,
+    pub(super) depends_on: Position,
 }
 
 impl Txn<'_, '_> {
@@ -91,9 +91,9 @@ impl Txn<'_, '_> {
     }
 
     /// Makes the transaction one that must survive a power cut, with all that came before it.
-    pub fn promise(&mut self) {
-        self.changes.is_promised = true;
-        self.rely_on_all_promises();
+    pub fn make_durable(&mut self) {
+        self.changes.is_durable = true;
+        self.depend_on_all_commits();
     }
 
     /// Makes the transaction one to refuse when the disk is full.
@@ -102,35 +102,35 @@ impl Txn<'_, '_> {
     }
 
     /// Holds the answer back until the present value of `key` is on disk.
-    pub fn rely_on(&mut self, key: &[u8]) {
+    pub fn depend_on(&mut self, key: &[u8]) {
         let written = self.header.log.written();
         if self.changes.puts.contains_key(key) {
-            return self.promise();
+            return self.make_durable();
         } else if self.header.log.synced.get() >= written.0 {
             return;
         }
         let end = self.index.get(key).map_or(FIRST_RECORD, |spot| spot.offset + spot.length);
-        self.relied_on = self.relied_on.max(Position::new(written.generation(), end));
+        self.depends_on = self.depends_on.max(Position::new(written.generation(), end));
     }
 
-    /// Holds the answer back until every promise made so far is on disk.
-    pub fn rely_on_all_promises(&mut self) {
-        self.relied_on = self.relied_on.max(Position(self.header.log.promised.get()));
+    /// Holds the answer back until every durable commit so far is on disk.
+    pub fn depend_on_all_commits(&mut self) {
+        self.depends_on = self.depends_on.max(Position(self.header.log.last_durable.get()));
     }
 
     /// Wakes the listeners of `topic` if the transaction succeeds.
     pub fn notify(&mut self, topic: Topic) {
-        if self.header.signals.has_listeners(topic) && !self.changes.topics.contains(&topic) {
+        if self.header.notifier.has_listeners(topic) && !self.changes.topics.contains(&topic) {
             self.changes.topics.push(topic);
         }
     }
 
     pub fn subscribe(&self, topic: Topic) -> Subscription {
-        self.header.signals.subscribe(topic)
+        self.header.notifier.subscribe(topic)
     }
 
     pub(super) fn finish(self) -> (Changes, Position) {
-        (self.changes, self.relied_on)
+        (self.changes, self.depends_on)
     }
 
     /// Seeks in the log and LMDB, past the keys that this transaction has deleted.

@@ -38,14 +38,14 @@ extern "C" fn after_fork_in_child() {
 
 /// Tells the process that made a value from the children that inherit it, with no system call.
 #[derive(Clone, Copy, Debug)]
-pub struct Birthplace(u32);
+pub struct ForkEpoch(u32);
 
-impl Birthplace {
-    pub fn here() -> Self {
+impl ForkEpoch {
+    pub fn current() -> Self {
         Self(FORK_DEPTH.load(Relaxed))
     }
 
-    pub fn is_here(self) -> bool {
+    pub fn is_current(self) -> bool {
         self.0 == FORK_DEPTH.load(Relaxed)
     }
 }
@@ -54,7 +54,7 @@ impl Birthplace {
 /// what the descriptor stands for.
 pub struct Uninherited<T: AsRawFd> {
     owner: ManuallyDrop<T>,
-    birthplace: Birthplace,
+    epoch: ForkEpoch,
 }
 
 impl<T: AsRawFd> Uninherited<T> {
@@ -72,11 +72,11 @@ impl<T: AsRawFd> Uninherited<T> {
         let mut descriptors = lock(&UNINHERITED);
         let owner = ManuallyDrop::new(open()?);
         descriptors.push(owner.as_raw_fd());
-        Ok(Self { owner, birthplace: Birthplace::here() })
+        Ok(Self { owner, epoch: ForkEpoch::current() })
     }
 
     pub fn get(&self) -> io::Result<&T> {
-        match self.birthplace.is_here() {
+        match self.epoch.is_current() {
             true => Ok(&self.owner),
             false => Err(io::Error::from_raw_os_error(libc::EBADF)),
         }
@@ -85,7 +85,7 @@ impl<T: AsRawFd> Uninherited<T> {
 
 impl<T: AsRawFd> Drop for Uninherited<T> {
     fn drop(&mut self) {
-        if self.birthplace.is_here() {
+        if self.epoch.is_current() {
             let mut descriptors = lock(&UNINHERITED);
             descriptors.retain(|&other| other != self.owner.as_raw_fd());
             // SAFETY: nothing uses it afterwards, and it is off the list that a child closes.

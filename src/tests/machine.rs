@@ -56,7 +56,7 @@ impl Machine {
             faults: Faults::default(),
             syncs: AtomicU64::new(0),
             checkpoints: AtomicU64::new(0),
-            patience: Mutex::new(RealHost.lock_patience()),
+            patience: Mutex::new(RealHost.lock_timeout()),
             log_on_disk: Mutex::new(None),
         })
     }
@@ -149,7 +149,7 @@ impl Host for Machine {
         Ok(self.boots.load(SeqCst))
     }
 
-    fn lock_patience(&self) -> Duration {
+    fn lock_timeout(&self) -> Duration {
         *self.patience.lock().unwrap()
     }
 

@@ -82,10 +82,10 @@ impl Node {
                 scope.edit(&selection.key(&name), |operation| operation.draft.take()).map(drop)
             }
             (Kind::Folder(selection, Verb::Dequeue), _) => {
-                scope.edit(&selection.key(&name), |operation| operation.holding.take()).map(drop)
+                scope.edit(&selection.key(&name), |operation| operation.dequeued.take()).map(drop)
             }
             (Kind::Batch(key, Verb::Dequeue), _) => {
-                scope.edit(key, |operation| operation.holding.get()?.release(&name))
+                scope.edit(key, |operation| operation.dequeued.get()?.release(&name))
             }
             (Kind::Queues, _) if !scope.is_transaction => self.remove_queue(&name),
             (_, Kind::Transaction) => self.view.end(&name, false),

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, Weak};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::blob::Blob;
-use super::operation::{Held, Key, Operation};
+use super::operation::{ClaimedMessage, Key, Operation};
 use super::report::Report;
 use super::scope::Scope;
 use super::tables::Row;
@@ -236,7 +236,7 @@ impl Node {
             }
             Kind::Batch(key, verb) => {
                 return self.scope.with(key, |operation| {
-                    let held = operation.holding.get()?.messages.get(name).ok_or(MISSING)?;
+                    let held = operation.dequeued.get()?.messages.get(name).ok_or(MISSING)?;
                     self.show_held(name, held, *verb, Kind::Claimed)
                 });
             }
@@ -288,12 +288,12 @@ impl Node {
         verb: Verb,
     ) -> Result<Self> {
         let meta = |blob| Kind::Meta(key.clone(), blob);
-        match (verb, operation.holding.get()) {
-            (Verb::Dequeue | Verb::Meta, Ok(holding)) if holding.is_folder => {
+        match (verb, operation.dequeued.get()) {
+            (Verb::Dequeue | Verb::Meta, Ok(dequeued)) if dequeued.is_folder => {
                 Ok(self.child(name, Kind::Batch(key.clone(), verb), operation.serial))
             }
-            (Verb::Dequeue | Verb::Meta, Ok(holding)) => {
-                let held = holding.messages.values().next().ok_or(MISSING)?;
+            (Verb::Dequeue | Verb::Meta, Ok(dequeued)) => {
+                let held = dequeued.messages.values().next().ok_or(MISSING)?;
                 let kind = |blob| if verb == Verb::Meta { meta(blob) } else { Kind::Claimed(blob) };
                 self.show_held(name, held, verb, kind)
             }
@@ -308,7 +308,7 @@ impl Node {
     fn show_held(
         self: &Arc<Self>,
         name: &str,
-        held: &Held,
+        held: &ClaimedMessage,
         verb: Verb,
         kind: impl FnOnce(Weak<Blob>) -> Kind,
     ) -> Result<Self> {
@@ -339,7 +339,7 @@ impl Node {
                 Ok(keys.map(|key| key.name.clone()).collect())
             })?,
             Kind::Batch(key, _) => scope.with(key, |operation| {
-                Ok(operation.holding.get()?.messages.keys().cloned().collect())
+                Ok(operation.dequeued.get()?.messages.keys().cloned().collect())
             })?,
             Kind::Transactions => self.view.transactions(),
             Kind::Tables => users_own(Vec::from_iter(scope.read_tables(|tables| tables.names())?)),

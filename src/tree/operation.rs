@@ -23,7 +23,7 @@ pub struct Key {
 pub struct Operation {
     pub serial: u64,
     pub draft: Part<Draft>,
-    pub holding: Part<Holding>,
+    pub dequeued: Part<Dequeued>,
     pub touched_at: Instant,
     pub lease: Duration,
     _share: Share,
@@ -58,12 +58,12 @@ impl<T> Part<T> {
 
 impl Operation {
     pub fn new(lease: Duration, quota: &Arc<Quota>) -> Result<Self> {
-        let (draft, holding, touched_at) = (Part::Absent, Part::Absent, Instant::now());
-        Ok(Self { serial: serial(), draft, holding, touched_at, lease, _share: quota.take(0)? })
+        let (draft, dequeued, touched_at) = (Part::Absent, Part::Absent, Instant::now());
+        Ok(Self { serial: serial(), draft, dequeued, touched_at, lease, _share: quota.take(0)? })
     }
 
     pub fn is_blank(&self) -> bool {
-        matches!((&self.draft, &self.holding), (Part::Absent, Part::Absent))
+        matches!((&self.draft, &self.dequeued), (Part::Absent, Part::Absent))
     }
 
     pub fn idle_time(&self) -> Duration {
@@ -73,7 +73,7 @@ impl Operation {
 
     pub fn expire(&mut self) {
         self.draft.expire();
-        self.holding.expire();
+        self.dequeued.expire();
     }
 
     /// Keeps all of it pending, and makes its files stale.
@@ -82,19 +82,19 @@ impl Operation {
             self.draft =
                 Part::Present(Draft { body: Blob::seal(body), meta: Blob::seal(meta), tags });
         }
-        if let Ok(holding) = self.holding.get() {
-            holding.messages.values_mut().for_each(|held| held.files = None);
+        if let Ok(dequeued) = self.dequeued.get() {
+            dequeued.messages.values_mut().for_each(|held| held.files = None);
         }
     }
 
     /// Moves all of it into `txn`.
     pub fn add_to(&mut self, key: &Key, txn: &mut Transaction) -> Result<()> {
         let has_expired =
-            matches!(self.draft, Part::Expired) || matches!(self.holding, Part::Expired);
+            matches!(self.draft, Part::Expired) || matches!(self.dequeued, Part::Expired);
         if has_expired || self.is_blank() {
             return Err(STALE);
         }
-        if let Ok(Holding { txn: holder, messages, .. }) = self.holding.get() {
+        if let Ok(Dequeued { txn: holder, messages, .. }) = self.dequeued.get() {
             messages.values().try_for_each(|held| holder.hand_over(&held.message, txn))?;
         }
         if let Ok(draft) = self.draft.take() {
@@ -106,7 +106,7 @@ impl Operation {
 
     /// Ends it after a refusal that was not its messages' fault.
     pub fn abandon(mut self) {
-        let _ = self.holding.take().map(|holding| holding.txn.abandon());
+        let _ = self.dequeued.take().map(|dequeued| dequeued.txn.abandon());
     }
 }
 
@@ -147,15 +147,15 @@ impl Draft {
 }
 
 /// The claims of one dequeue. Dropping it rolls them back.
-pub struct Holding {
+pub struct Dequeued {
     pub txn: Transaction,
     /// By id.
-    pub messages: BTreeMap<String, Held>,
+    pub messages: BTreeMap<String, ClaimedMessage>,
     /// Whether it shows as a folder, and not as its one message.
     pub is_folder: bool,
 }
 
-pub struct Held {
+pub struct ClaimedMessage {
     /// Without its body.
     pub message: Message,
     /// Its files in `dequeue/` and `meta/`, until it is sealed.
@@ -163,7 +163,7 @@ pub struct Held {
     _share: Share,
 }
 
-impl Holding {
+impl Dequeued {
     /// Takes `messages` over from `claimant`, which keeps them if there is no room.
     pub fn new(
         claimant: &mut Transaction,
@@ -175,7 +175,7 @@ impl Holding {
             let (body, meta) = (mem::take(&mut message.body), text::meta(&message).into_bytes());
             let _share = quota.take(meta.len())?;
             let files = Some([Blob::new(body, quota)?, Blob::new(meta, quota)?]);
-            Ok((message.id.to_string(), Held { message, files, _share }))
+            Ok((message.id.to_string(), ClaimedMessage { message, files, _share }))
         };
         let messages: BTreeMap<_, _> = messages.into_iter().map(hold).collect::<Result<_>>()?;
         let mut txn = claimant.sibling();

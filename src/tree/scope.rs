@@ -7,7 +7,7 @@ use std::collections::btree_map::Entry;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use super::operation::{Draft, Holding, Key, Operation, Part};
+use super::operation::{Dequeued, Draft, Key, Operation, Part};
 use super::tables::{self, Tables};
 use super::{Errno, MISSING, Quota, Result, STALE, Share, serial, text};
 use crate::engine::DEFAULT_LEASE;
@@ -161,11 +161,11 @@ impl Scope {
                 }
                 pending.open(&key, lease, &self.quota)?;
                 pending.edit(&key, |operation| {
-                    if operation.holding.get().is_ok() {
+                    if operation.dequeued.get().is_ok() {
                         return Err(Errno(libc::EEXIST));
                     }
-                    let holding = Holding::new(&mut txn, messages, is_folder, &self.quota)?;
-                    operation.holding = Part::Present(holding);
+                    let dequeued = Dequeued::new(&mut txn, messages, is_folder, &self.quota)?;
+                    operation.dequeued = Part::Present(dequeued);
                     Ok(())
                 })?;
                 filed.push(key);
@@ -173,20 +173,20 @@ impl Scope {
             })
         });
         held.inspect_err(|_| {
-            let unfile = |key| self.edit(key, |operation| operation.holding.take()).ok();
+            let unfile = |key| self.edit(key, |operation| operation.dequeued.take()).ok();
             filed
                 .iter()
                 .filter_map(unfile)
-                .map(|holding| holding.txn)
+                .map(|dequeued| dequeued.txn)
                 .chain([txn])
                 .for_each(Transaction::abandon);
         })
     }
 
     pub fn extend(&self, key: &Key) -> Result<()> {
-        self.edit(key, |operation| match &mut operation.holding {
+        self.edit(key, |operation| match &mut operation.dequeued {
             Part::Expired => Err(STALE),
-            holding => Ok(holding.get()?.txn.extend(None)?),
+            dequeued => Ok(dequeued.get()?.txn.extend(None)?),
         })
     }
 

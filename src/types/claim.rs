@@ -17,7 +17,7 @@ pub struct ClaimKey {
 
 pub struct ClaimRequest<'r> {
     pub queues: &'r [&'r str],
-    pub wanted: Wanted<'r>,
+    pub wanted: Selector<'r>,
     pub lease: Option<Micros>,
 }
 
@@ -27,7 +27,7 @@ impl ClaimRequest<'_> {
         queues.iter().try_for_each(|queue| limits::check_queue_name(queue))?;
         limits::check_positive("lease", self.lease)?;
         match self.wanted {
-            Wanted::Join { tag } => {
+            Selector::Join { tag } => {
                 limits::check_size("the join", queues.len(), MAX_JOINED_QUEUES, "queues")?;
                 let has_twins = (1..queues.len()).any(|at| queues[..at].contains(&queues[at]));
                 if queues.len() < 2 || has_twins {
@@ -36,23 +36,23 @@ impl ClaimRequest<'_> {
                 limits::check_tag(tag, "")
             }
             _ if queues.len() != 1 => Err(Error::invalid("only a join takes several queues")),
-            Wanted::Batch { at_least, limit, .. } if !(1..=limit).contains(&at_least) => {
+            Selector::Batch { at_least, limit, .. } if !(1..=limit).contains(&at_least) => {
                 Err(Error::invalid(format_args!(
                     "at_least is {at_least}, and must be from 1 to the limit of {limit}"
                 )))
             }
-            Wanted::Batch { filter, limit, .. } => {
+            Selector::Batch { filter, limit, .. } => {
                 filter.check().and(limits::check_transaction(limit, 0))
             }
-            Wanted::AnyOf { tag, values } => {
+            Selector::AnyOf { tag, values } => {
                 values.iter().try_for_each(|value| limits::check_tag(tag, value))
             }
-            Wanted::Exactly(address) => address.check(),
+            Selector::Exactly(address) => address.check(),
         }
     }
 }
 
-pub enum Wanted<'r> {
+pub enum Selector<'r> {
     /// From `at_least` to `limit` messages of the one queue. Neither is zero.
     Batch { filter: &'r Filter, at_least: usize, limit: usize },
     /// One message of each queue.

@@ -18,18 +18,18 @@ pub struct Commit {
     /// By table and key. None deletes.
     pub writes: BTreeMap<String, BTreeMap<Vec<u8>, Option<Payload>>>,
     /// A claim that must still stand, and that a refused commit leaves alone.
-    pub fence: Option<(ClaimKey, Fate)>,
+    pub fence: Option<(ClaimKey, FenceAction)>,
     /// Messages whose delay the commit ends.
     pub wakes: Vec<Address>,
 }
 
 /// What a commit does with its fence.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum Fate {
-    Kept,
-    Consumed,
-    /// Sent to the dead queue.
-    Rejected,
+pub enum FenceAction {
+    Keep,
+    Consume,
+    /// Send it to the dead queue.
+    Reject,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]

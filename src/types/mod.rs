@@ -19,8 +19,8 @@ mod stop;
 mod time;
 
 pub use browse::{Cursor, Disposal, Page, Stats};
-pub use claim::{Address, Claim, ClaimKey, ClaimRequest, Place, Wanted};
-pub use commit::{Commit, Due, Enqueue, Fate};
+pub use claim::{Address, Claim, ClaimKey, ClaimRequest, Place, Selector};
+pub use commit::{Commit, Due, Enqueue, FenceAction};
 pub use filter::Filter;
 pub use message::{Message, MessageId, REASON_TAG, Tags};
 pub use payload::{CHUNK_BYTES, Payload};

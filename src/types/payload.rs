@@ -27,6 +27,7 @@ impl Payload {
     }
 
     /// How many bytes it stands for.
+    #[cfg(feature = "cli")]
     pub fn size(&self) -> usize {
         self.pieces().iter().map(Vec::len).sum()
     }

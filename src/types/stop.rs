@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-/// A reason to give up sleeping, asked about beforehand, after a signal and after a `rouse`.
+/// A reason to give up sleeping, asked about beforehand, after a signal and after a `wake_waiters`.
 #[derive(Clone, Copy)]
 pub struct Stop<'s> {
     pub is_wanted: &'s dyn Fn() -> bool,
-    /// For a reason that can arise without a `rouse`.
+    /// For a reason that can arise without a `wake_waiters`.
     pub ask_every: Duration,
 }
 

@@ -69,12 +69,12 @@ fn owner_of(receiver: &Object) -> usize {
 /// The callees that are known to run inline.
 #[pyclass(frozen, module = "libqueue._native")]
 pub struct Verdicts {
-    known: Mutex<HashMap<Key, Verdict, foldhash::fast::FixedState>>,
+    known: Mutex<HashMap<Key, CacheEntry, foldhash::fast::FixedState>>,
     function_type: Py<PyAny>,
     method_type: Py<PyAny>,
 }
 
-struct Verdict {
+struct CacheEntry {
     is_watched: bool,
     /// What to call instead, if that is the same every time.
     stand_in: Option<Py<Watched>>,
@@ -103,8 +103,8 @@ impl Verdicts {
         let key = exact_key(callee, method.as_ref())?;
         match self.known.lock().ok().as_ref().and_then(|known| known.get(&key)) {
             None => return Ok(None),
-            Some(Verdict { is_watched: false, .. }) => return Ok(Some(callee.clone())),
-            Some(Verdict { stand_in: Some(it), .. }) if it.get().0.is(callee) => {
+            Some(CacheEntry { is_watched: false, .. }) => return Ok(Some(callee.clone())),
+            Some(CacheEntry { stand_in: Some(it), .. }) if it.get().0.is(callee) => {
                 return Ok(Some(it.bind(py).clone().into_any()));
             }
             Some(_) => {}
@@ -137,7 +137,7 @@ impl Verdicts {
         // Dropped outside the lock, since that can run Python code.
         let _displaced = self.known.lock().map(|mut known| {
             let overflow = (known.len() >= MAX_VERDICTS).then(|| std::mem::take(&mut *known));
-            (overflow, known.insert(key, Verdict { is_watched, stand_in, _anchor: anchor }))
+            (overflow, known.insert(key, CacheEntry { is_watched, stand_in, _anchor: anchor }))
         });
         Ok(())
     }

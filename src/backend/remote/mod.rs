@@ -25,7 +25,7 @@ use serde_bytes::ByteBuf;
 use self::link::{Link, not_ours};
 use self::protocol::{Call, VERSION, encode};
 use super::ids::Ids;
-use super::lineage::Lineage;
+use super::per_process::PerProcess;
 use super::{Backend, in_doubt, interrupted};
 use crate::error::{Error, ErrorKind, Result};
 use crate::mutex::lock;
@@ -51,7 +51,7 @@ pub struct Remote {
     bell: Arc<AtomicU32>,
     /// The server's wall clock less our boot clock, as of its latest answer.
     clock_offset: AtomicU64,
-    lines: Lineage<Line>,
+    lines: PerProcess<Line>,
 }
 
 /// What a forked child cannot share.
@@ -80,7 +80,7 @@ impl Remote {
         let token = clean_token(&env::var("LQ_TOKEN").unwrap_or_default()).to_owned();
         check_size("$LQ_TOKEN", token.len(), MAX_TOKEN_BYTES, "bytes")?;
         let (bell, clock_offset) = Default::default();
-        let lines = Lineage::new(Line::new()?);
+        let lines = PerProcess::new(Line::new()?);
         let remote = Self { location, endpoint, token, sync, host, bell, clock_offset, lines };
         remote.link()?;
         Ok(remote)
@@ -259,7 +259,7 @@ impl Backend for Remote {
         self.wait(Call::AwaitMatch { queue, filter: filter.clone(), wait }, stop, drop)
     }
 
-    fn rouse(&self) {
+    fn wake_waiters(&self) {
         ring(&self.bell, ANYONE);
     }
 

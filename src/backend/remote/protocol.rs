@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::types::{
     Address, ClaimKey, Commit, Cursor, Disposal, Filter, KeyRange, Micros, Observation, Receipt,
-    Release, Setting, Wanted,
+    Release, Selector, Setting,
 };
 
 pub const FILE: &str = "rpc";
@@ -24,7 +24,7 @@ pub enum Call<'c> {
     Hello,
     Claim {
         queues: Vec<&'c str>,
-        wanted: Sought,
+        wanted: OwnedSelector,
         lease: Option<Micros>,
         wait: Duration,
     },
@@ -91,37 +91,39 @@ pub enum Call<'c> {
     },
 }
 
-/// A `Wanted` that owns its parts.
+/// A `Selector` that owns its parts.
 #[derive(Serialize, Deserialize)]
-pub enum Sought {
+pub enum OwnedSelector {
     Batch { filter: Filter, at_least: usize, limit: usize },
     Join { tag: String },
     AnyOf { tag: String, values: Vec<String> },
     Exactly(Address),
 }
 
-impl From<&Wanted<'_>> for Sought {
-    fn from(wanted: &Wanted) -> Self {
+impl From<&Selector<'_>> for OwnedSelector {
+    fn from(wanted: &Selector) -> Self {
         match *wanted {
-            Wanted::Batch { filter, at_least, limit } => {
+            Selector::Batch { filter, at_least, limit } => {
                 Self::Batch { filter: filter.clone(), at_least, limit }
             }
-            Wanted::Join { tag } => Self::Join { tag: tag.into() },
-            Wanted::AnyOf { tag, values } => Self::AnyOf { tag: tag.into(), values: values.into() },
-            Wanted::Exactly(address) => Self::Exactly(address.clone()),
+            Selector::Join { tag } => Self::Join { tag: tag.into() },
+            Selector::AnyOf { tag, values } => {
+                Self::AnyOf { tag: tag.into(), values: values.into() }
+            }
+            Selector::Exactly(address) => Self::Exactly(address.clone()),
         }
     }
 }
 
-impl<'s> From<&'s Sought> for Wanted<'s> {
-    fn from(sought: &'s Sought) -> Self {
-        match sought {
-            &Sought::Batch { ref filter, at_least, limit } => {
+impl<'s> From<&'s OwnedSelector> for Selector<'s> {
+    fn from(owned: &'s OwnedSelector) -> Self {
+        match owned {
+            &OwnedSelector::Batch { ref filter, at_least, limit } => {
                 Self::Batch { filter, at_least, limit }
             }
-            Sought::Join { tag } => Self::Join { tag },
-            Sought::AnyOf { tag, values } => Self::AnyOf { tag, values },
-            Sought::Exactly(address) => Self::Exactly(address),
+            OwnedSelector::Join { tag } => Self::Join { tag },
+            OwnedSelector::AnyOf { tag, values } => Self::AnyOf { tag, values },
+            OwnedSelector::Exactly(address) => Self::Exactly(address),
         }
     }
 }

@@ -62,7 +62,7 @@ pub fn examine(image: &Image) -> Result<(Tally, Vec<String>, usize)> {
     survey(image, &mut |finding| {
         progress.advance(1);
         match finding {
-            Finding::Holding(holding) => tally.count(&holding),
+            Finding::Item(item) => tally.count(&item),
             Finding::Fault(fault) => {
                 count += 1;
                 faults.extend((count <= MAX_FAULTS_SHOWN).then_some(fault));
@@ -103,9 +103,9 @@ impl Export {
         output::print_json_lines(|write| {
             write(Line::Libqueue { format: FORMAT, next_sequence: next_number(&image) })?;
             survey(&image, &mut |finding| match finding {
-                Finding::Holding(holding) => {
-                    tally.count(&holding);
-                    write(holding.into())
+                Finding::Item(item) => {
+                    tally.count(&item);
+                    write(item.into())
                 }
                 Finding::Fault(fault) => {
                     image.check_fresh()?;

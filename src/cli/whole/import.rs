@@ -113,18 +113,18 @@ fn restore_all(
         let (mut engine, now) = (engine(storage, txn), storage.host.wall_clock());
         let enough = lines.bytes_read + BATCH_BYTES;
         while lines.bytes_read < enough {
-            let holding = match lines.next()? {
+            let item = match lines.next()? {
                 Some(Line::End {}) => return Ok(false),
-                Some(line) => line.into_holding(ids.next(now), now)?,
+                Some(line) => line.into_item(ids.next(now), now)?,
                 None => {
                     return Err(Error::invalid(
                         r#"the export is cut short: its last line is not {"end": {}}"#,
                     ));
                 }
             };
-            tally.count(&holding);
+            tally.count(&item);
             progress.advance(1);
-            engine.restore(holding, reserved)?;
+            engine.restore(item, reserved)?;
         }
         Ok(true)
     };

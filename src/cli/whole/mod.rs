@@ -17,7 +17,7 @@ pub use {export::examine, import::fill};
 
 use super::text;
 use crate::Result;
-use crate::engine::Holding;
+use crate::engine::Item;
 use crate::storage::{RealHost, Storage};
 
 fn open(path: &Path) -> Result<Storage> {
@@ -33,12 +33,12 @@ pub struct Tally {
 }
 
 impl Tally {
-    fn count(&mut self, holding: &Holding) {
-        match holding {
-            Holding::Queue { .. } => self.queues += 1,
-            Holding::Message(_) => self.messages += 1,
-            Holding::Row { .. } => self.rows += 1,
-            Holding::DedupKey { .. } => {}
+    fn count(&mut self, item: &Item) {
+        match item {
+            Item::Queue { .. } => self.queues += 1,
+            Item::Message(_) => self.messages += 1,
+            Item::Row { .. } => self.rows += 1,
+            Item::DedupKey { .. } => {}
         }
     }
 }

@@ -24,7 +24,7 @@ const BAD_INPUT: i32 = 65;
 const TAIL_BYTES: usize = 190;
 const BACKPRESSURE_INTERVAL: Duration = Duration::from_millis(10);
 
-pub enum Verdict {
+pub enum JobOutcome {
     /// With the output, if that was captured.
     Done(Vec<u8>),
     Rejected(Failure),
@@ -82,7 +82,7 @@ impl Job {
     /// Serves the job's pipes for at most `time`, and gives the verdict if the job ended.
     ///
     /// As with the shell's `$(...)`, it ends when the command has exited and its output has closed.
-    pub fn attend(&mut self, time: Duration, abandon: &Latch) -> Result<Option<Verdict>> {
+    pub fn attend(&mut self, time: Duration, abandon: &Latch) -> Result<Option<JobOutcome>> {
         let deadline = Instant::now() + time;
         let mut is_held_up = false;
         while self.exit.is_some() || self.stdout.is_some() {
@@ -105,7 +105,10 @@ impl Job {
                 read_waiting(&mut self.stdout, &mut self.output, usize::MAX)?;
                 if self.output.len() > MAX_BODY_BYTES {
                     let cause = input::too_long("the output").to_string();
-                    return Ok(Some(Verdict::Failed(Failure { cause, stderr_tail: Vec::new() })));
+                    return Ok(Some(JobOutcome::Failed(Failure {
+                        cause,
+                        stderr_tail: Vec::new(),
+                    })));
                 }
             }
             // A stalled reader of our stderr should hold up the command, and not its lease.
@@ -129,16 +132,16 @@ impl Job {
         Ok(())
     }
 
-    fn finish(&mut self) -> Result<Verdict> {
+    fn finish(&mut self) -> Result<JobOutcome> {
         self.relay_stderr(usize::MAX)?;
         self.tether.take().map_or(Ok(()), Tether::cut).cannot("let go of the command")?;
         let status = self.child.wait().cannot("wait for the command")?;
         let mut failure =
             || Failure { cause: describe(status), stderr_tail: self.stderr_tail.split_off(0) };
         Ok(match status.code() {
-            Some(0) => Verdict::Done(std::mem::take(&mut self.output)),
-            Some(BAD_INPUT) => Verdict::Rejected(failure()),
-            _ => Verdict::Failed(failure()),
+            Some(0) => JobOutcome::Done(std::mem::take(&mut self.output)),
+            Some(BAD_INPUT) => JobOutcome::Rejected(failure()),
+            _ => JobOutcome::Failed(failure()),
         })
     }
 }

@@ -15,11 +15,11 @@ use std::{mem, thread};
 
 use clap::Args;
 
-use self::job::{Job, Verdict};
+use self::job::{Job, JobOutcome};
 use self::program::Program;
 use super::Location;
 use super::args::parse_positive;
-use super::outage::{Hold, commit_or_keep, is_outage, lease_for, persist};
+use super::outage::{DurableClaims, commit_or_keep, is_outage, lease_for, persist};
 use super::signals::{Latch, await_readable, on_signals};
 use super::terminal::{Progress, note};
 use crate::backend::Backoff;
@@ -177,10 +177,10 @@ impl Crew<'_> {
 
     /// Sees one job through. An error is lq's own, and costs the job no attempt.
     fn attempt(&self, txn: Transaction, mut message: Message) -> Result<()> {
-        let settled = Hold::new(txn, &self.abandoning).and_then(|mut hold| {
-            message.claim = hold.txn.claims().pop();
-            let verdict = self.execute(&mut hold.txn, &mut message)?;
-            self.settle(hold, &message, verdict)
+        let settled = DurableClaims::new(txn, &self.abandoning).and_then(|mut claims| {
+            message.claim = claims.txn.claims().pop();
+            let outcome = self.execute(&mut claims.txn, &mut message)?;
+            self.settle(claims, &message, outcome)
         });
         settled.or_else(|error| match error.kind() {
             ErrorKind::Lost => {
@@ -193,15 +193,15 @@ impl Crew<'_> {
     }
 
     /// Runs the command to its end. Leaving early drops the job, which kills it.
-    fn execute(&self, txn: &mut Transaction, message: &mut Message) -> Result<Verdict> {
+    fn execute(&self, txn: &mut Transaction, message: &mut Message) -> Result<JobOutcome> {
         let command = self.program.command_for(message);
         let mut job = Job::start(command, mem::take(&mut message.body), self.flags.to.is_some())
             .cannot(format_args!("run {:?}", self.flags.command[0]))?;
         let mut interval = FIRST_RENEWAL.min(self.flags.lease.unwrap_or(FOREVER) / 3);
         let mut backoff = Backoff::default();
         loop {
-            if let Some(verdict) = job.attend(interval, &self.abandoning)? {
-                return Ok(verdict);
+            if let Some(outcome) = job.attend(interval, &self.abandoning)? {
+                return Ok(outcome);
             }
             interval = match self.renew(txn) {
                 // Another process is holding the store up, which is no reason to kill the job.
@@ -219,13 +219,13 @@ impl Crew<'_> {
         Ok(LONGEST_RENEWAL_INTERVAL.min(lease.unwrap_or(FOREVER) / 3))
     }
 
-    fn settle(&self, hold: Hold, message: &Message, verdict: Verdict) -> Result<()> {
+    fn settle(&self, claims: DurableClaims, message: &Message, outcome: JobOutcome) -> Result<()> {
         let Message { id, attempt, .. } = message;
-        match verdict {
-            Verdict::Done(output) => {
+        match outcome {
+            JobOutcome::Done(output) => {
                 let mut options = EnqueueOptions::new();
                 options.inherit_tags(&message.tags).wait(FOREVER);
-                hold.settle(|mut txn| {
+                claims.settle(|mut txn| {
                     if let Some(results) = &self.flags.to {
                         txn.enqueue(results, &output, &options)?;
                     }
@@ -233,15 +233,15 @@ impl Crew<'_> {
                 })?;
                 self.progress.advance(1);
             }
-            Verdict::Rejected(failure) if !self.has_no_way_out() => {
-                hold.settle(|mut txn| {
+            JobOutcome::Rejected(failure) if !self.has_no_way_out() => {
+                claims.settle(|mut txn| {
                     txn.reject(message, &failure.reason()).and_then(|()| txn.commit())
                 })?;
                 note(format_args!("job {id} was rejected: {}", failure.cause));
             }
-            Verdict::Rejected(failure) | Verdict::Failed(failure) => {
+            JobOutcome::Rejected(failure) | JobOutcome::Failed(failure) => {
                 note(format_args!("job {id} failed on attempt {attempt}: {}", failure.cause));
-                hold.settle(|mut txn| txn.fail(message, &failure.reason()))?;
+                claims.settle(|mut txn| txn.fail(message, &failure.reason()))?;
             }
         }
         Ok(())

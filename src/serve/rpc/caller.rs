@@ -16,7 +16,7 @@ use super::checks::{check_commit, check_rows};
 use crate::backend::remote::protocol::{Call, VERSION, encode};
 use crate::mutex::lock;
 use crate::types::limits::{self, check_queue_name, check_size};
-use crate::types::{ClaimKey, ClaimRequest, Commit, Disposal, Fate, Receipt, Release, Stop};
+use crate::types::{ClaimKey, ClaimRequest, Commit, Disposal, FenceAction, Receipt, Release, Stop};
 use crate::{Error, ErrorKind, Message, Result, Store};
 
 const MAX_CLAIMS: usize = 16 * limits::MAX_OPERATIONS;
@@ -152,7 +152,7 @@ impl<'s> Caller<'s> {
         self.forget(&held);
         checked.inspect_err(|_| drop(backend.release(&held, Release::UNCOUNTED)))?;
         backend.commit(commit, stop)?;
-        if fence.is_some_and(|(_, fate)| fate != Fate::Kept) {
+        if fence.is_some_and(|(_, action)| action != FenceAction::Keep) {
             self.forget(&fenced);
         }
         Ok(())

@@ -6,7 +6,7 @@ use std::thread;
 use super::machine::Machine;
 use super::support::eventually;
 use super::*;
-use crate::types::{ClaimRequest, Commit, Disposal, Due, KeyRange, Payload, Stop, Wanted};
+use crate::types::{ClaimRequest, Commit, Disposal, Due, KeyRange, Payload, Selector, Stop};
 use crate::{FOREVER, Outcome, StepOptions, Value};
 
 #[test]
@@ -143,10 +143,10 @@ fn the_server_checks_every_limit_itself() {
         backend.claim(&request, Duration::ZERO, Stop::NEVER).map(drop)
     };
     let filter = &Filter::new();
-    invalid(claim(&[], Wanted::Batch { filter, at_least: 1, limit: 1 }), "queues");
-    invalid(claim(&["q"], Wanted::Batch { filter, at_least: 0, limit: 1 }), "at_least");
-    too_large(claim(&["q"], Wanted::Batch { filter, at_least: 1, limit: 1 << 30 }), "operations");
-    invalid(claim(&["q", "q"], Wanted::Join { tag: "k" }), "different");
+    invalid(claim(&[], Selector::Batch { filter, at_least: 1, limit: 1 }), "queues");
+    invalid(claim(&["q"], Selector::Batch { filter, at_least: 0, limit: 1 }), "at_least");
+    too_large(claim(&["q"], Selector::Batch { filter, at_least: 1, limit: 1 << 30 }), "operations");
+    invalid(claim(&["q", "q"], Selector::Join { tag: "k" }), "different");
     let range = KeyRange { start: long.clone().into(), end: None };
     too_large(backend.read_rows("t", &range, 1).map(drop), "key");
     invalid(backend.transfer("q", filter, Disposal::MoveTo(".."), 1).map(drop), "..");

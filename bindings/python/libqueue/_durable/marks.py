@@ -17,7 +17,7 @@ WORKFLOWS: dict[str, Callable[..., Any]] = {}
 """Those that a worker takes unless it is told which."""
 
 PURE: dict[int, object] = {}
-"""By id, which holding them keeps taken."""
+"""Keyed by `id()`. Keeping the reference stops the id from being reused."""
 
 _NAME = "_libqueue_workflow"
 

@@ -1,4 +1,4 @@
-//! All that a store holds, free of how it is kept, and putting that into another store.
+//! The items of an export, which are independent of the format, and restoring them to a store.
 
 use super::Engine;
 use super::keys;
@@ -11,7 +11,7 @@ use crate::types::{Micros, Payload, REASON_TAG, Setting};
 /// Leaves the counter far from overflowing.
 const MAX_NUMBER: u64 = 1 << 62;
 
-pub enum Holding {
+pub enum Item {
     Queue { name: String, settings: Vec<Setting> },
     Message(StoredMessage),
     DedupKey { queue: String, key: Vec<u8>, expires_at: Micros },
@@ -49,22 +49,22 @@ impl Engine<'_, '_, '_> {
     }
 
     /// `reserved` is what `reserve_sequences` was given. No `max_length` applies.
-    pub fn restore(&mut self, holding: Holding, reserved: u64) -> Result<()> {
+    pub fn restore(&mut self, item: Item, reserved: u64) -> Result<()> {
         self.kv.needs_room();
-        match holding {
-            Holding::Queue { name, settings } => {
+        match item {
+            Item::Queue { name, settings } => {
                 limits::check_queue_name(&name)?;
                 self.configure(&name, &settings)
             }
-            Holding::Message(message) => self.restore_message(message, reserved),
-            Holding::DedupKey { queue, key, expires_at } => {
+            Item::Message(message) => self.restore_message(message, reserved),
+            Item::DedupKey { queue, key, expires_at } => {
                 limits::check_queue_name(&queue).and(limits::check_dedup_key(&key))?;
                 let (queue, sequence) = (self.queue_or_new(&queue)?, self.take_numbers(1)?);
                 self.file_key(&queue, &key, (expires_at, sequence))?;
                 self.save(queue);
                 Ok(())
             }
-            Holding::Row { table, key, value } => {
+            Item::Row { table, key, value } => {
                 limits::check_table_name(&table).and(limits::check_row(&key, value.len()))?;
                 self.write_row(&table, &key, Some(Payload::copy_of(&value)))
             }

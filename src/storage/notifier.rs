@@ -32,12 +32,12 @@ impl Topic {
 pub struct Subscription(Topic, u32);
 
 #[repr(C, align(64))]
-pub struct Signals {
+pub struct Notifier {
     bell: AtomicU32,
     topics: [AtomicU32; TOPICS],
 }
 
-impl Signals {
+impl Notifier {
     pub fn subscribe(&self, topic: Topic) -> Subscription {
         Subscription(topic, self.topics[topic.0].fetch_or(LISTENED_TO, SeqCst) | LISTENED_TO)
     }
@@ -60,11 +60,11 @@ impl Signals {
         for word in &self.topics {
             word.store((word.load(SeqCst) | LISTENED_TO).wrapping_add(1), SeqCst);
         }
-        self.rouse();
+        self.wake_waiters();
     }
 
     /// Makes every sleeper ask its `stop` again. Needs no lock, and is safe in a signal handler.
-    pub fn rouse(&self) {
+    pub fn wake_waiters(&self) {
         ring(&self.bell, ANYONE);
     }
 

@@ -3,41 +3,54 @@
 use super::keys::{self, Compose, Timer};
 use super::queue::Queue;
 use super::records::Slot;
-use super::{Engine, STEP, Step};
+use super::{Engine, Poll, SLICE};
 use crate::error::Result;
 use crate::storage::Key;
 use crate::types::limits::DEAD_SUFFIX;
 use crate::types::{Micros, Receipt, Release};
 
+/// What came of asking for a queue with no timer due.
+#[expect(clippy::large_enum_variant, reason = "a box would cost every dequeue an allocation")]
+pub enum Settled<'n> {
+    Found(Queue<'n>),
+    NoSuchQueue,
+    /// This slice went into running timers.
+    CallAgain,
+}
+
 impl Engine<'_, '_, '_> {
-    /// The queue, if there is one, with no timer due. `None` if a step went into running timers.
-    pub(super) fn settled<'n>(&mut self, name: &'n str) -> Result<Option<Option<Queue<'n>>>> {
+    pub(super) fn settle<'n>(&mut self, name: &'n str) -> Result<Settled<'n>> {
         // Somebody who watches a dead queue may be the only one left to notice a death.
         if let Some(origin) = name.strip_suffix(DEAD_SUFFIX)
             && !origin.ends_with(DEAD_SUFFIX)
-            && self.settled(origin)?.is_none()
+            && let Settled::CallAgain = self.settle(origin)?
         {
-            return Ok(None);
+            return Ok(Settled::CallAgain);
         }
-        let Some(mut queue) = self.queue(name)? else { return Ok(Some(None)) };
+        let Some(mut queue) = self.queue(name)? else { return Ok(Settled::NoSuchQueue) };
         let is_due = |&timer: &Timer| queue.earliest(timer) <= self.clock_of(timer);
         match [Timer::Lease, Timer::Expiry, Timer::Due].into_iter().find(is_due) {
-            None => return Ok(Some(Some(queue))),
+            None => return Ok(Settled::Found(queue)),
             Some(Timer::Lease) => self.end_overdue_claims(queue)?,
             Some(timer) => {
-                self.run_message_timers(&mut queue, timer, STEP)?;
+                self.run_message_timers(&mut queue, timer, SLICE)?;
                 self.save(queue);
             }
         }
-        Ok(None)
+        Ok(Settled::CallAgain)
     }
 
+    /// Calls `then` with the queue, if there is one, once none of its timers is due.
     pub(super) fn when_settled<T>(
         &mut self,
         name: &str,
-        then: impl FnOnce(&mut Self, Option<Queue>) -> Result<Step<T>>,
-    ) -> Result<Step<T>> {
-        self.settled(name)?.map_or(Ok(Step::Again), |queue| then(self, queue))
+        then: impl FnOnce(&mut Self, Option<Queue>) -> Result<Poll<T>>,
+    ) -> Result<Poll<T>> {
+        match self.settle(name)? {
+            Settled::Found(queue) => then(self, Some(queue)),
+            Settled::NoSuchQueue => then(self, None),
+            Settled::CallAgain => Ok(Poll::Again),
+        }
     }
 
     fn clock_of(&self, timer: Timer) -> Micros {
@@ -76,7 +89,9 @@ impl Engine<'_, '_, '_> {
             let tags = self.envelope(slot.sequence)?.tags;
             self.unplace(queue, &slot, &tags)?;
             match timer {
-                Timer::Expiry => self.bury(queue, &slot, "ttl: expired before it was consumed")?,
+                Timer::Expiry => {
+                    self.dead_letter(queue, &slot, "ttl: expired before it was consumed")?
+                }
                 _ => self.place(queue, &Slot { due_at: None, ..slot }, &tags)?,
             }
         }
@@ -87,7 +102,7 @@ impl Engine<'_, '_, '_> {
         let overdue = self.first_due(&mut queue, Timer::Lease)?;
         self.save(queue);
         let Some(key) = overdue else { return Ok(()) };
-        // Not in steps: half a receipt could be resumed, and committed.
+        // Not in slices: half a receipt could be resumed, and committed.
         let claims = self.claims_under(self.read_existing(&key)?, usize::MAX)?;
         if claims.is_empty() {
             return Err(super::missing_record());
@@ -102,9 +117,9 @@ impl Engine<'_, '_, '_> {
         &mut self,
         boot_id: u64,
         alive_until: impl Fn(u64) -> Result<Option<u64>>,
-    ) -> Result<Step<()>> {
+    ) -> Result<Poll<()>> {
         let has_rebooted = self.read(&keys::boot())? != Some(boot_id);
-        let (all, mut from, mut budget) = (keys::claims(), 0, STEP);
+        let (all, mut from, mut budget) = (keys::claims(), 0, SLICE);
         while let Some(key) = self.kv.seek(&all, &all.clone().number(from))? {
             let (token, _) = keys::last_two_numbers(&key);
             if Receipt::from_token(token).is_some() && !has_rebooted {
@@ -116,14 +131,14 @@ impl Engine<'_, '_, '_> {
                 self.release(&claims, Release::revoked("its holder died"))?;
                 budget -= claims.len();
                 if budget == 0 {
-                    return Ok(Step::Again);
+                    return Ok(Poll::Again);
                 }
             }
         }
         if has_rebooted {
             self.write(keys::boot(), &boot_id);
         }
-        self.forget_expired_keys(STEP)?;
-        Ok(Step::Done(()))
+        self.forget_expired_keys(SLICE)?;
+        Ok(Poll::Done(()))
     }
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde_bytes::ByteBuf;
 
-use super::protocol::{Call, Sought, VERSION, encode, sample_enqueue};
+use super::protocol::{Call, OwnedSelector, VERSION, encode, sample_enqueue};
 use crate::error::{ErrorKind, Result};
 use crate::types::*;
 
@@ -55,10 +55,16 @@ fn observation() -> Observation {
 fn the_calls_on_claims_keep_their_bytes() {
     let claim = |wanted| Call::Claim { queues: vec!["q"], wanted, lease: Some(5), wait: WAIT };
     for (wanted, hex) in [
-        (Sought::Batch { filter: filter(), at_least: 1, limit: 2 }, format!("00 {FILTER} 01 02")),
-        (Sought::Join { tag: "a".into() }, "01 0161".into()),
-        (Sought::AnyOf { tag: "a".into(), values: vec!["b".into()] }, "02 0161 01 0162".into()),
-        (Sought::Exactly(address()), format!("03 {ADDRESS}")),
+        (
+            OwnedSelector::Batch { filter: filter(), at_least: 1, limit: 2 },
+            format!("00 {FILTER} 01 02"),
+        ),
+        (OwnedSelector::Join { tag: "a".into() }, "01 0161".into()),
+        (
+            OwnedSelector::AnyOf { tag: "a".into(), values: vec!["b".into()] },
+            "02 0161 01 0162".into(),
+        ),
+        (OwnedSelector::Exactly(address()), format!("03 {ADDRESS}")),
     ] {
         assert_call(claim(wanted), &format!("01 01 0171 {hex} 0105 0304"));
     }
@@ -85,7 +91,7 @@ fn a_commit_keeps_its_bytes() {
         enqueues: [("q".into(), vec![sample_enqueue(WAIT)])].into(),
         observations: [observation()].into(),
         writes: [("t".into(), rows.into())].into(),
-        fence: Some((CLAIM, Fate::Kept)),
+        fence: Some((CLAIM, FenceAction::Keep)),
         wakes: vec![address()],
     };
     let hex = format!(
@@ -94,7 +100,10 @@ fn a_commit_keeps_its_bytes() {
          01 {OBSERVATION} 01 0174 02 0161 01 0176 0162 00 01 0102 00 01 {ADDRESS}"
     );
     assert_call(Call::Commit(commit), &hex);
-    assert_eq!(encode(&(Fate::Consumed, Fate::Rejected, Due::At(5))), bytes("01 02 0105"));
+    assert_eq!(
+        encode(&(FenceAction::Consume, FenceAction::Reject, Due::At(5))),
+        bytes("01 02 0105")
+    );
 }
 
 #[test]

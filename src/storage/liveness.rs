@@ -22,7 +22,7 @@ const TOKENS_AT_A_TIME: u64 = 1 << 28;
 const GATE: Range<u64> = 0..1;
 const ACTION: &str = "use the lock file";
 
-pub struct Presence {
+pub struct Liveness {
     held: LockFile,
     /// A description does not see its own locks, so questions go through a second one.
     probe: LockFile,
@@ -37,15 +37,15 @@ pub enum Company {
     Others,
 }
 
-impl Presence {
+impl Liveness {
     /// Joins the store. No other handle can join until `open_gate`.
-    pub fn enter(path: &Path, patience: Duration) -> Result<(Self, Company)> {
+    pub fn enter(path: &Path, timeout: Duration) -> Result<(Self, Company)> {
         let held = LockFile::open(path).cannot(ACTION)?;
         let probe = LockFile::open(path).cannot(ACTION)?;
         let start = Instant::now();
         while !held.try_lock(GATE).cannot(ACTION)? {
-            if start.elapsed() > patience {
-                return Err(lock::busy(patience));
+            if start.elapsed() > timeout {
+                return Err(lock::busy(timeout));
             }
             std::thread::sleep((start.elapsed() / 4).min(Duration::from_millis(10)));
         }

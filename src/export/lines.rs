@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
 use crate::cli::json::{Timestamp, seconds};
-use crate::engine::{Envelope, Holding, Slot, StoredMessage};
+use crate::engine::{Envelope, Item, Slot, StoredMessage};
 use crate::types::{Micros, micros, system_time};
 use crate::{Error, MessageId, Result, Setting, Tags};
 
@@ -91,10 +91,10 @@ fn duration(seconds: Option<f64>) -> Result<Option<Duration>> {
     }
 }
 
-impl From<Holding> for Line {
-    fn from(holding: Holding) -> Self {
-        match holding {
-            Holding::Queue { name, settings } => {
+impl From<Item> for Line {
+    fn from(item: Item) -> Self {
+        match item {
+            Item::Queue { name, settings } => {
                 let mut queue = Queue { name, ..Queue::default() };
                 for setting in settings {
                     match setting {
@@ -111,7 +111,7 @@ impl From<Holding> for Line {
                 }
                 Self::Queue(queue)
             }
-            Holding::Message(StoredMessage { queue, slot, is_numbered, envelope, body }) => {
+            Item::Message(StoredMessage { queue, slot, is_numbered, envelope, body }) => {
                 let (body, body_base64) = spelled(body);
                 Self::Message(Message {
                     queue,
@@ -128,11 +128,11 @@ impl From<Holding> for Line {
                     body_base64,
                 })
             }
-            Holding::DedupKey { queue, key, expires_at } => {
+            Item::DedupKey { queue, key, expires_at } => {
                 let ((key, key_base64), expires_at) = (spelled(key), Some(timestamp(expires_at)));
                 Self::DedupKey(DedupKey { queue, expires_at, key, key_base64 })
             }
-            Holding::Row { table, key, value } => {
+            Item::Row { table, key, value } => {
                 let ((key, key_base64), (value, value_base64)) = (spelled(key), spelled(value));
                 Self::Row(Row { table, key, key_base64, value, value_base64 })
             }
@@ -142,7 +142,7 @@ impl From<Holding> for Line {
 
 impl Line {
     /// A message that has no id or time of its own gets `new_id` and `now`.
-    pub fn into_holding(self, new_id: MessageId, now: Micros) -> Result<Holding> {
+    pub fn into_item(self, new_id: MessageId, now: Micros) -> Result<Item> {
         Ok(match self {
             Self::Libqueue { .. } | Self::End {} => {
                 return Err(Error::invalid("a second export begins inside this one"));
@@ -157,9 +157,9 @@ impl Line {
                     Setting::DedupWindow(duration(queue.dedup_window_seconds)?),
                     Setting::Paused(queue.paused.unwrap_or(false)),
                 ];
-                Holding::Queue { name: queue.name, settings }
+                Item::Queue { name: queue.name, settings }
             }
-            Self::Message(message) => Holding::Message(StoredMessage {
+            Self::Message(message) => Item::Message(StoredMessage {
                 queue: message.queue,
                 slot: Slot {
                     sequence: message.sequence.unwrap_or_default(),
@@ -177,14 +177,14 @@ impl Line {
                 },
                 body: bytes("body", message.body, message.body_base64)?,
             }),
-            Self::DedupKey(DedupKey { queue, expires_at, key, key_base64 }) => Holding::DedupKey {
+            Self::DedupKey(DedupKey { queue, expires_at, key, key_base64 }) => Item::DedupKey {
                 queue,
                 key: bytes("key", key, key_base64)?,
                 expires_at: expires_at
                     .map(wall)
                     .ok_or_else(|| Error::invalid("missing field `expires_at`"))?,
             },
-            Self::Row(Row { table, key, key_base64, value, value_base64 }) => Holding::Row {
+            Self::Row(Row { table, key, key_base64, value, value_base64 }) => Item::Row {
                 table,
                 key: bytes("key", key, key_base64)?,
                 value: bytes("value", value, value_base64)?,

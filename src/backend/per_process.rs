@@ -5,22 +5,22 @@ use std::mem::ManuallyDrop;
 use once_cell::race::OnceBox;
 
 use crate::error::Result;
-use crate::sys::fork::Birthplace;
+use crate::sys::fork::ForkEpoch;
 
 /// A process's state, and that of a child that it forked.
 ///
 /// The parent's other threads may have been in the middle of anything, so a child never touches
 /// inherited state, not even to drop it. It makes its own, and hangs it here without a lock.
-pub struct Lineage<T> {
-    birthplace: Birthplace,
+pub struct PerProcess<T> {
+    epoch: ForkEpoch,
     state: ManuallyDrop<T>,
     child: OnceBox<Self>,
 }
 
-impl<T> Lineage<T> {
+impl<T> PerProcess<T> {
     pub fn new(state: T) -> Self {
         let state = ManuallyDrop::new(state);
-        Self { birthplace: Birthplace::here(), state, child: OnceBox::new() }
+        Self { epoch: ForkEpoch::current(), state, child: OnceBox::new() }
     }
 
     /// The state of the process that opened the handle, which may be an ancestor.
@@ -29,17 +29,17 @@ impl<T> Lineage<T> {
     }
 
     pub fn ours(&self, make: impl Fn() -> Result<T>) -> Result<&T> {
-        let mut lineage = self;
-        while !lineage.birthplace.is_here() {
-            lineage = lineage.child.get_or_try_init(|| make().map(Self::new).map(Box::new))?;
+        let mut link = self;
+        while !link.epoch.is_current() {
+            link = link.child.get_or_try_init(|| make().map(Self::new).map(Box::new))?;
         }
-        Ok(&lineage.state)
+        Ok(&link.state)
     }
 }
 
-impl<T> Drop for Lineage<T> {
+impl<T> Drop for PerProcess<T> {
     fn drop(&mut self) {
-        if self.birthplace.is_here() {
+        if self.epoch.is_current() {
             // SAFETY: this is the only place that drops it, and nothing uses it afterwards.
             unsafe { ManuallyDrop::drop(&mut self.state) };
         }

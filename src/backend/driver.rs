@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::ids::Ids;
 use super::interrupted;
-use crate::engine::{Engine, Holder, Now, Step};
+use crate::engine::{Claimant, Engine, Now, Poll};
 use crate::error::Result;
 use crate::storage::{Host, Position, Storage};
 use crate::types::{ClaimKey, Release, Stop};
@@ -16,14 +16,14 @@ use crate::types::{ClaimKey, Release, Stop};
 /// With a waiter's own 100 ms, this keeps a dead holder's message from staying held for 250 ms.
 const SWEEP_INTERVAL: Duration = Duration::from_millis(50);
 
-pub struct Session {
+pub struct Driver {
     pub storage: Storage,
     pid: u32,
     pub ids: Ids,
     has_swept: AtomicBool,
 }
 
-impl Session {
+impl Driver {
     pub fn open(path: &Path, sync: bool, host: Arc<dyn Host>) -> Result<Self> {
         Ok(Self {
             storage: Storage::open(path, sync, host)?,
@@ -33,17 +33,17 @@ impl Session {
         })
     }
 
-    pub fn new_holder(&self) -> Result<Holder> {
-        Ok(Holder { token: self.storage.presence.new_token()?, pid: self.pid })
+    pub fn new_claimant(&self) -> Result<Claimant> {
+        Ok(Claimant { token: self.storage.liveness.new_token()?, pid: self.pid })
     }
 
-    /// Runs an operation of one step.
+    /// Runs an operation of one slice.
     pub fn once<T>(&self, mut operation: impl FnMut(&mut Engine) -> Result<T>) -> Result<T> {
-        self.run(Stop::NEVER, |engine| operation(engine).map(Step::Done))
+        self.run(Stop::NEVER, |engine| operation(engine).map(Poll::Done))
     }
 
     /// Runs an operation that depends on which claims are alive, and confirms its answer.
-    pub fn look<T>(&self, operation: impl FnMut(&mut Engine) -> Result<Step<T>>) -> Result<T> {
+    pub fn look<T>(&self, operation: impl FnMut(&mut Engine) -> Result<Poll<T>>) -> Result<T> {
         self.sweep_if_due()?;
         self.run(Stop::NEVER, operation)
     }
@@ -52,19 +52,19 @@ impl Session {
     pub fn run<T>(
         &self,
         stop: Stop,
-        operation: impl FnMut(&mut Engine) -> Result<Step<T>>,
+        operation: impl FnMut(&mut Engine) -> Result<Poll<T>>,
     ) -> Result<T> {
-        let (answer, relies_on) = self.run_unconfirmed(stop, operation)?;
-        self.storage.confirm(relies_on)?;
+        let (answer, depends_on) = self.run_unconfirmed(stop, operation)?;
+        self.storage.confirm(depends_on)?;
         Ok(answer)
     }
 
     pub fn run_unconfirmed<T>(
         &self,
         stop: Stop,
-        mut operation: impl FnMut(&mut Engine) -> Result<Step<T>>,
+        mut operation: impl FnMut(&mut Engine) -> Result<Poll<T>>,
     ) -> Result<(T, Position)> {
-        let (host, mut relies_on) = (&*self.storage.host, Position::default());
+        let (host, mut depends_on) = (&*self.storage.host, Position::default());
         let mut awake_since = None;
         loop {
             let mut began_at = 0;
@@ -72,25 +72,25 @@ impl Session {
                 began_at = txn.began_at;
                 let now = Now { wall: host.wall_clock(), boot: began_at };
                 let since = awake_since.get_or_insert(now);
-                // The wall clock may step back between two steps.
+                // The wall clock may step back between two slices.
                 since.wall = since.wall.min(now.wall);
                 operation(&mut Engine::new(txn, now, *since))
             })?;
-            relies_on = relies_on.max(finished.relies_on);
-            let nap = match finished.answer {
-                Step::Done(answer) => return Ok((answer, relies_on)),
-                Step::Again => None,
-                Step::Sleep(nap) => Some(nap),
+            depends_on = depends_on.max(finished.depends_on);
+            let sleep = match finished.answer {
+                Poll::Done(answer) => return Ok((answer, depends_on)),
+                Poll::Again => None,
+                Poll::Sleep(sleep) => Some(sleep),
             };
             // Long work leaves the lock to the others for at least half of the time.
             if finished.held_others_up {
                 let held_for = Duration::from_micros(host.boot_clock().saturating_sub(began_at));
                 std::thread::sleep(held_for.min(SWEEP_INTERVAL));
             }
-            if let Some(nap) = nap {
+            if let Some(sleep) = sleep {
                 awake_since = None;
-                let timeout = Duration::from_micros(nap.at_most);
-                if !self.storage.signals().sleep(&nap.subscriptions, timeout, stop) {
+                let timeout = Duration::from_micros(sleep.at_most);
+                if !self.storage.notifier().sleep(&sleep.subscriptions, timeout, stop) {
                     return Err(interrupted());
                 }
                 self.sweep_if_due()?;
@@ -102,8 +102,8 @@ impl Session {
     /// of its own, which is also what ends the claims from before a reboot.
     pub fn sweep_if_due(&self) -> Result<()> {
         let storage = &self.storage;
-        if storage.take_chore(SWEEP_INTERVAL) || !self.has_swept.load(Relaxed) {
-            let alive_until = |token| storage.presence.alive_until(token);
+        if storage.take_sweep_turn(SWEEP_INTERVAL) || !self.has_swept.load(Relaxed) {
+            let alive_until = |token| storage.liveness.alive_until(token);
             self.run_unconfirmed(Stop::NEVER, |engine| engine.sweep(storage.boot_id, alive_until))?;
             self.has_swept.store(true, Relaxed);
         }
@@ -116,22 +116,22 @@ impl Session {
             return Ok(());
         }
         let released = self
-            .run_unconfirmed(Stop::NEVER, |engine| engine.release(claims, release).map(Step::Done));
+            .run_unconfirmed(Stop::NEVER, |engine| engine.release(claims, release).map(Poll::Done));
         released.map(drop).inspect_err(|_| self.disown(claims))
     }
 
     pub fn disown(&self, claims: &[ClaimKey]) {
         for same_token in claims.chunk_by(|a, b| a.token == b.token) {
-            self.storage.presence.disown(same_token[0].token);
+            self.storage.liveness.disown(same_token[0].token);
         }
     }
 }
 
 /// The end of a wait that begins when it is first asked about.
 #[derive(Default)]
-pub struct Patience(Option<Instant>);
+pub struct Deadline(Option<Instant>);
 
-impl Patience {
+impl Deadline {
     /// What is left of `wait`, if anything.
     pub fn left(&mut self, wait: Duration) -> Option<Duration> {
         if wait.is_zero() {
