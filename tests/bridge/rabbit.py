@@ -143,6 +143,25 @@ class Node:
         assert output.startswith("{ok, "), output
         return output.strip()[len("{ok, ") : -1]
 
+    @contextlib.contextmanager
+    def frame_max(self, size):
+        """What the node offers to the connections that are made meanwhile."""
+        usual = self.evaluate("element(2, application:get_env(rabbit, frame_max))")
+        self.evaluate(f"application:set_env(rabbit, frame_max, {size})")
+        try:
+            yield
+        finally:
+            self.evaluate(f"application:set_env(rabbit, frame_max, {usual})")
+
+    def address_without_configure(self):
+        """That of a new user, who may read and write every queue, and declare none."""
+        user = f"user-{secrets.token_hex(4)}"
+        module, name, by = "rabbit_auth_backend_internal", f'<<"{user}">>', f'<<"{USER}">>'
+        permissions = '<<"/">>, <<"^$">>, <<".*">>, <<".*">>'
+        assert self.evaluate(f'{module}:add_user({name}, <<"{PASSWORD}">>, {by})') == "ok"
+        assert self.evaluate(f"{module}:set_permissions({name}, {permissions}, {by})") == "ok"
+        return f"amqp://{user}:{PASSWORD}@127.0.0.1:{self.port}"
+
     def connect(self):
         with warnings.catch_warnings():
             # It goes in pika 2, and is what most programs use.

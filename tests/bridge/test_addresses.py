@@ -81,8 +81,42 @@ def test_a_queue_of_another_type_is_named(broker, remote, here, arguments):
 def test_a_quorum_queue_keeps_the_arguments_that_it_has(broker, remote, here):
     arguments = {"x-delivery-limit": 9, "x-dead-letter-exchange": "", "x-max-length": 1000}
     remote.declare(QUORUM | arguments | {"x-single-active-consumer": True})
-    here.bridge(broker.address, "--out", remote.name)
+    bridge = here.bridge(broker.address, "--out", remote.name)
     assert here.fill(remote.name, 2) == remote.bodies(2)
+    assert not bridge.logged("assuming")
+
+
+# The broker's complaint is cut in the key's type, in the key, and in the queue's name.
+@pytest.mark.parametrize("length", [52, 61, 240])
+def test_a_queue_with_a_long_name_and_a_dead_letter_key_is_used(broker, remote, here, length):
+    remote.name = remote.name.ljust(length, "x")
+    dead = {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": remote.dead().name}
+    remote.declare(QUORUM | dead)
+    routes = ["--out", f"out={remote.name}", "--in", f"in={remote.name}"]
+    bridge = here.bridge(broker.address, *routes)
+    here.lq("enqueue", "out", stdin=b"job")
+    assert here.lq("dequeue", "in", "--wait=1m") == b"job"
+    assert bridge.logged("assuming that .* is a quorum queue: .* its arguments in full")
+
+
+def test_a_long_name_does_not_hide_a_queue_of_another_type(broker, remote, here):
+    remote.name = remote.name.ljust(240, "x")
+    remote.declare({})
+    assert "'x-queue-type'" in complaint(here, 1, broker.address, "--in", f"in={remote.name}")
+
+
+def test_queues_that_exist_need_no_configure_permission(broker, remote, here):
+    address = broker.address_without_configure()
+    routes = ["--out", f"out={remote.name}", "--in", f"in={remote.name}"]
+    assert "ACCESS_REFUSED" in complaint(here, 1, address, *routes)
+    remote.declare()
+    remote.dead().declare()
+    bridge = here.bridge(address, *routes)
+    remote.publish(b"bad", headers={"lq.priority": "high"})
+    here.lq("enqueue", "out", stdin=b"job")
+    assert here.lq("dequeue", "in", "--wait=1m") == b"job"
+    assert remote.dead().bodies(1) == [b"bad"]
+    assert bridge.logged("assuming that .* is a quorum queue: this user may not declare it")
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,9 @@ from manual import examples
 from rabbit import MAX_MESSAGE_BYTES, QUORUM
 from servers import eventually
 
+# As much as a message can have, and over 9,000 bytes as headers.
+LARGE_TAGS = {f"{number:032}": "v" * 255 for number in range(32)}
+
 
 def test_a_message_reaches_another_store_as_it_was(broker, remote, here, there):
     tags = ["kind=phöto", "empty=", "content-type=image/png", "x-trace=7", "message-id=mine"]
@@ -49,6 +52,19 @@ def test_pika_consumes_in_order_what_a_store_sends(broker, remote, here):
     remote.declare(QUORUM)
 
 
+def test_tags_named_cc_and_bcc_cross_and_send_no_copies(broker, remote, here, there):
+    (other := remote.dead()).declare()
+    tags = {"CC": other.name, "BCC": "bob@example.org"}
+    here.lq("enqueue", "out", *(f"--tag={key}={value}" for key, value in tags.items()))
+    here.bridge(broker.address, "--out", f"out={remote.name}")
+    here.await_count("out", 0)
+    assert here.count("out.dead") == 0
+    there.bridge(broker.address, "--in", f"in={remote.name}")
+    there.await_count("in", 1)
+    assert there.peek("in")[0]["tags"] == tags
+    other.await_state(ready=0)
+
+
 def test_a_store_receives_what_pika_publishes(broker, remote, here):
     here.bridge(broker.address, "--in", f"in={remote.name}")
     headers = {"text": "é", "count": 7, "flag": True, "none": None, "nested": {"a": [1, "b"]}}
@@ -75,15 +91,13 @@ def test_a_store_receives_what_pika_publishes(broker, remote, here):
 def test_what_the_broker_refuses_goes_to_the_local_dead_queue(broker, remote, here, there):
     before = here.fill("out", 20)
     here.lq("enqueue", "out", stdin=bytes(MAX_MESSAGE_BYTES + 1))
-    here.lq("enqueue", "out", "--tag=CC=not a list", stdin=b"copy")
     after = here.fill("out", 20)
     here.bridge(broker.address, "--out", f"out={remote.name}")
     there.bridge(broker.address, "--in", f"in={remote.name}")
     here.await_count("out", 0)
-    large, copy = here.peek("out.dead")
+    [large] = here.peek("out.dead")
     assert len(large["body"]) == MAX_MESSAGE_BYTES + 1
     assert f"larger than configured max size {MAX_MESSAGE_BYTES}" in large["tags"]["lq.reason"]
-    assert "unacceptable_type_in_header" in copy["tags"]["lq.reason"]
     there.await_count("in", 40)
     assert there.drain("in") == before + after
 
@@ -157,6 +171,50 @@ def test_properties_that_cannot_be_sent_again_block_nothing(
     assert not bridge.logged("trying again")
     [(letter, body)] = remote.dead().take(1)
     assert body == b"odd" and cause in letter.headers["lq.reason"]
+
+
+def test_a_frame_max_in_the_address_shuts_nothing_out(broker, remote, here):
+    remote.declare()
+    remote.publish(b"large", headers=LARGE_TAGS)
+    remote.publish(b"refused", headers=(refused := {"long": "x" * 9000}))
+    bridge = here.bridge(f"{broker.address}?frame_max=8192", "--in", f"in={remote.name}")
+    bridge.await_log("went to the broker's|trying again")
+    assert not bridge.logged("trying again")
+    assert [it["tags"] for it in here.peek("in")] == [LARGE_TAGS]
+    assert remote.dead().take(1)[0][0].headers.items() > refused.items()
+
+
+# The second fits in a frame until the reason is added.
+@pytest.mark.parametrize(("size", "cause"), [(9000, "frame_max"), (8150, "the limit is 255")])
+def test_a_header_too_large_for_the_brokers_frames_blocks_nothing(
+    broker, remote, here, size, cause
+):
+    remote.declare()
+    remote.publish(b"before")
+    remote.publish(b"large", headers={"long": "x" * size})
+    remote.publish(b"after")
+    with broker.frame_max(8192):
+        bridge = here.bridge(broker.address, "--in", f"in={remote.name}")
+        bridge.await_log("went to the broker's|trying again")
+    assert not bridge.logged("trying again")
+    here.await_count("in", 2)
+    assert here.drain("in") == [b"before", b"after"]
+    [(letter, body)] = remote.dead().take(1)
+    assert body == b"large" and cause in letter.headers["lq.reason"]
+    assert b"x" * 7900 in letter.headers["lq.properties"]
+
+
+def test_tags_too_large_for_the_brokers_frames_block_nothing(broker, remote, here):
+    before = here.fill("out", 3)
+    here.lq("enqueue", "out", *(f"--tag={key}={value}" for key, value in LARGE_TAGS.items()))
+    after = here.fill("out", 3)
+    with broker.frame_max(8192):
+        bridge = here.bridge(broker.address, "--out", f"out={remote.name}")
+        bridge.await_log("went to the dead queue|trying again")
+    assert not bridge.logged("trying again")
+    assert remote.bodies(6) == before + after
+    [large] = here.peek("out.dead")
+    assert "the broker's frame_max of 8192" in large["tags"]["lq.reason"]
 
 
 def test_a_dead_queue_of_another_type_is_used_and_a_full_one_repeats_nothing(broker, remote, here):

@@ -43,6 +43,8 @@ impl Address {
         if uri.vhost.is_empty() {
             uri.vhost = "/".into();
         }
+        // A smaller frame than the broker's would only shut out messages with large properties.
+        uri.query.frame_max = None;
         uri.query.heartbeat.get_or_insert(HEARTBEAT_SECONDS);
         Ok(Self(uri))
     }

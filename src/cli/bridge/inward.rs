@@ -15,6 +15,7 @@ use lapin::protocol::constants::REPLY_SUCCESS;
 use lapin::types::ShortString;
 use lapin::{Channel, Consumer};
 
+use super::declare::declare;
 use super::link::{Link, TICK, Verdict, explain, within};
 use super::{BATCH_BYTES, BATCH_MESSAGES, is_beyond_retrying, mapping};
 use crate::backend::Backoff;
@@ -153,7 +154,7 @@ impl Receiver<'_> {
     fn commit<'d>(&self, batch: &'d [Delivery]) -> Result<Vec<(&'d Delivery, Error)>> {
         let (mut txn, mut refused) = (self.store.begin(), Vec::new());
         for delivery in batch {
-            match enqueue(&mut txn, &self.link.route.local, delivery) {
+            match self.enqueue(&mut txn, delivery) {
                 Err(error) if matches!(error.kind(), ErrorKind::Invalid | ErrorKind::TooLarge) => {
                     refused.push((delivery, error));
                 }
@@ -161,6 +162,17 @@ impl Receiver<'_> {
             }
         }
         txn.commit().map(|()| refused)
+    }
+
+    fn enqueue(&self, txn: &mut Transaction, delivery: &Delivery) -> Result<()> {
+        let (id, options) = mapping::from_properties(&delivery.properties, self.link.frame_max())?;
+        let queue = &*self.link.route.local;
+        txn.enqueue(queue, &delivery.data, &options)?;
+        let added = txn.pending.enqueues.get_mut(queue).and_then(|enqueues| enqueues.last_mut());
+        if let (Some(added), Some(id)) = (added, id) {
+            added.id = id;
+        }
+        Ok(())
     }
 
     /// Waits for a dead queue that is full or forbidden. To connect again instead would repeat, at
@@ -186,12 +198,13 @@ impl Receiver<'_> {
         let dead = ShortString::from(format!("{}{DEAD_SUFFIX}", link.route.remote));
         for (delivery, reason) in refused {
             let reason = format!("the store refused it: {reason}");
-            letters.push((&*delivery.data, mapping::to_dead_letter(&delivery.properties, &reason)));
+            let letter = mapping::to_dead_letter(&delivery.properties, &reason, link.frame_max())?;
+            letters.push((&*delivery.data, letter));
         }
-        match link.declare(&dead) {
+        match declare(link, &dead) {
             // It exists with another type, as the target of a dead letter exchange often does.
             Err(error) if error.kind() == ErrorKind::Invalid => {}
-            declared => declared?,
+            declared => _ = declared?,
         }
         let verdicts = link.publish(&link.confirming_channel()?, &dead, letters)()?;
         let dead = dead.as_str();
@@ -204,14 +217,4 @@ impl Receiver<'_> {
         }
         Ok(())
     }
-}
-
-fn enqueue(txn: &mut Transaction, queue: &str, delivery: &Delivery) -> Result<()> {
-    let (id, options) = mapping::from_properties(&delivery.properties)?;
-    txn.enqueue(queue, &delivery.data, &options)?;
-    let added = txn.pending.enqueues.get_mut(queue).and_then(|enqueues| enqueues.last_mut());
-    if let (Some(added), Some(id)) = (added, id) {
-        added.id = id;
-    }
-    Ok(())
 }

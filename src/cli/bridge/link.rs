@@ -6,12 +6,14 @@ use std::time::{Duration, Instant};
 
 use async_io::Timer;
 use futures_lite::future::{block_on, or, poll_once};
-use lapin::options::{BasicPublishOptions, ConfirmSelectOptions, QueueDeclareOptions};
+use lapin::options::{BasicPublishOptions, ConfirmSelectOptions};
 use lapin::protocol::constants::REPLY_SUCCESS;
-use lapin::types::{AMQPValue, FieldTable, ShortString};
+use lapin::types::ShortString;
 use lapin::{BasicProperties, Channel, Confirmation, Connection};
 
 use super::address::Address;
+use super::declare::{QueueType, declare};
+use super::properties::FrameMax;
 use super::route::Route;
 use super::transport;
 use crate::cli::signals::Latch;
@@ -61,7 +63,7 @@ impl<'a> Link<'a> {
             let address = &addresses[place];
             let opened = connect(address, route, stop).and_then(|connection| {
                 let link = Self { route, stop, address, place, connection };
-                link.declare(&route.remote).map(|()| link)
+                link.declare_remote_queue().map(|()| link)
             });
             let Err(error) = opened else { return opened };
             if error.kind() != ErrorKind::Disconnected {
@@ -72,27 +74,16 @@ impl<'a> Link<'a> {
         Err(Error::new(kind, causes.join("; ")))
     }
 
-    /// Makes sure that `queue` is a durable quorum queue.
-    pub fn declare(&self, queue: &ShortString) -> Result<()> {
-        let options = QueueDeclareOptions { durable: true, ..Default::default() };
-        let mut arguments = FieldTable::default();
-        arguments.insert("x-queue-type".into(), AMQPValue::LongString("quorum".into()));
-        loop {
-            let channel = self.channel()?;
-            let declared =
-                self.wait(channel.queue_declare(queue.clone(), options, arguments.clone()));
-            let Err(error) = declared else { return Ok(()) };
-            // AMQP has no way to ask a queue's type but to declare it with all that it has.
-            match missing_argument(&error.to_string()) {
-                Some((name, value)) if !arguments.contains_key(name.as_str()) => {
-                    arguments.insert(name, value)
-                }
-                _ => {
-                    let queue = queue.as_str();
-                    return Err(error.during(format!("cannot use {queue:?} as a quorum queue")));
-                }
-            };
+    fn declare_remote_queue(&self) -> Result<()> {
+        if let QueueType::Unknown(cause) = declare(self, &self.route.remote)? {
+            let (label, queue) = (self.route.label(), self.route.remote.as_str());
+            note(format_args!("{label}: assuming that {queue:?} is a quorum queue: {cause}"));
         }
+        Ok(())
+    }
+
+    pub fn frame_max(&self) -> FrameMax {
+        FrameMax::new(self.connection.configuration().frame_max())
     }
 
     pub fn channel(&self) -> Result<Channel> {
@@ -240,17 +231,4 @@ pub fn explain(address: &Address, cause: &lapin::Error) -> Error {
         _ => (ErrorKind::Disconnected, cause.to_string()),
     };
     Error::new(kind, format_args!("{address}: {cause}"))
-}
-
-/// Reads "inequivalent arg 'x-max-length' for queue 'q' in vhost '/': received none but current
-/// is the value '10' of type 'long'".
-fn missing_argument(refusal: &str) -> Option<(ShortString, AMQPValue)> {
-    let (name, rest) = refusal.split_once("inequivalent arg '")?.1.split_once('\'')?;
-    let current = rest.split_once("received none but current is the value '")?.1;
-    let value = match current.rsplit_once("' of type '")? {
-        (text, "longstr'") => AMQPValue::LongString(text.into()),
-        (text, "bool'") => AMQPValue::Boolean(text.parse().ok()?),
-        (text, _) => AMQPValue::LongLongInt(text.parse().ok()?),
-    };
-    Some((name.into(), value))
 }

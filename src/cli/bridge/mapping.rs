@@ -7,7 +7,7 @@ use lapin::types::{AMQPValue, FieldTable, ShortString};
 use serde_json::Value as Json;
 use uuid::Uuid;
 
-use super::screen::{MAX_PROPERTIES_BYTES, UNREADABLE_HEADER};
+use super::properties::{FrameMax, MAX_BYTES, RAW_HEADER, encode};
 use crate::engine::REASON_TAG;
 use crate::{EnqueueOptions, Error, Message, MessageId, Result};
 
@@ -19,6 +19,9 @@ const ID_TAG: &str = "message-id";
 /// How the headers start in which RabbitMQ notes a message's travels.
 const BROKERS_HEADERS: [&str; 5] =
     ["x-delivery-count", "x-acquired-count", "x-death", "x-first-death-", "x-last-death-"];
+/// RabbitMQ takes headers of these names for lists of other queues to send copies to.
+/// So each of these tags travels in the header beside it.
+const RENAMED_TAGS: [(&str, &str); 2] = [("CC", "lq.tag.CC"), ("BCC", "lq.tag.BCC")];
 
 type Get = fn(&BasicProperties) -> &Option<ShortString>;
 type Set = fn(BasicProperties, ShortString) -> BasicProperties;
@@ -39,7 +42,7 @@ pub fn to_properties(message: &Message) -> BasicProperties {
     for (key, value) in &message.tags {
         match TAGGED.iter().find(|(tag, ..)| tag == key) {
             Some((_, _, set)) => properties = set(properties, value.as_str().into()),
-            None => _ = headers.insert(key.as_str().into(), text(value)),
+            None => _ = headers.insert(header_of(key).into(), text(value)),
         }
     }
     if message.priority != 0 {
@@ -54,6 +57,7 @@ pub fn to_properties(message: &Message) -> BasicProperties {
 /// The id that the message should keep, if it has one that can be kept, and all the rest.
 pub fn from_properties(
     properties: &BasicProperties,
+    frame_max: FrameMax,
 ) -> Result<(Option<MessageId>, EnqueueOptions)> {
     let mut options = EnqueueOptions::new();
     options.priority(properties.priority().unwrap_or(0).into());
@@ -62,13 +66,8 @@ pub fn from_properties(
         if name == REASON_TAG || BROKERS_HEADERS.iter().any(|start| name.starts_with(start)) {
             continue;
         }
-        if name == UNREADABLE_HEADER {
-            return Err(Error::invalid(match value {
-                AMQPValue::ByteArray(kept) if kept.len() == MAX_PROPERTIES_BYTES => {
-                    format!("its properties have {MAX_PROPERTIES_BYTES} bytes or more")
-                }
-                _ => "a property, or the name of a header, is not UTF-8 or has a NUL".into(),
-            }));
+        if name == RAW_HEADER {
+            return Err(why_replaced(value, frame_max));
         }
         let fault = |fault| Error::invalid(format_args!("the header {name:?} is not {fault}"));
         let value = match to_json(value).ok_or_else(|| fault("UTF-8"))? {
@@ -77,7 +76,7 @@ pub fn from_properties(
         };
         match name {
             PRIORITY_HEADER => options.priority(value.parse().map_err(|_| fault("a priority"))?),
-            _ => options.tag(name, value),
+            _ => options.tag(tag_of(name), value),
         };
     }
     for (tag, get, _) in TAGGED {
@@ -99,9 +98,49 @@ pub fn from_properties(
     Ok((id, options))
 }
 
+fn header_of(tag: &str) -> &str {
+    RENAMED_TAGS.iter().find(|(name, _)| *name == tag).map_or(tag, |(_, header)| header)
+}
+
+fn tag_of(header: &str) -> &str {
+    RENAMED_TAGS.iter().find(|(_, name)| *name == header).map_or(header, |(tag, _)| tag)
+}
+
+/// Why a message arrived with `raw` in place of its properties.
+fn why_replaced(raw: &AMQPValue, frame_max: FrameMax) -> Error {
+    let limit = frame_max.raw_capacity(&BasicProperties::default());
+    Error::invalid(match raw {
+        AMQPValue::ByteArray(kept) if kept.len() == MAX_BYTES => {
+            format!("its properties have {MAX_BYTES} bytes or more")
+        }
+        AMQPValue::ByteArray(kept) if kept.len() == limit => {
+            "its properties are too large for the broker's frame_max".into()
+        }
+        _ => "a property, or the name of a header, is not UTF-8 or has a NUL".into(),
+    })
+}
+
+/// The properties for a refused message. If `reason` does not fit beside the original ones, it
+/// goes with as many of their bytes as do.
+pub fn to_dead_letter(
+    original: &BasicProperties,
+    reason: &str,
+    frame_max: FrameMax,
+) -> Result<BasicProperties> {
+    let letter = with_reason(original, reason);
+    if frame_max.check(&letter).is_ok() {
+        return Ok(letter);
+    }
+    let raw = match original.headers().as_ref().and_then(|all| all.inner().get(RAW_HEADER)) {
+        Some(AMQPValue::ByteArray(raw)) => raw.as_slice().to_vec(),
+        _ => encode(original)?,
+    };
+    Ok(frame_max.wrap(&raw, &with_reason(&BasicProperties::default(), reason)))
+}
+
 /// The same properties with `reason`, less those on which the broker would act a second time:
 /// `expiration`, `user_id`, and the header that sends copies to other queues.
-pub fn to_dead_letter(original: &BasicProperties, reason: &str) -> BasicProperties {
+fn with_reason(original: &BasicProperties, reason: &str) -> BasicProperties {
     let mut headers: BTreeMap<_, _> =
         original.headers().clone().unwrap_or_default().inner().clone();
     headers.remove("CC");

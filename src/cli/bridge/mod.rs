@@ -7,10 +7,12 @@
 //! reading from those who publish, and that must not hold up the acknowledgements that would help.
 
 mod address;
+mod declare;
 mod inward;
 mod link;
 mod mapping;
 mod outward;
+mod properties;
 mod route;
 mod screen;
 mod transport;

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use std::mem;
 use std::time::Duration;
 
-use lapin::Channel;
+use lapin::{BasicProperties, Channel};
 
 use super::link::{Link, TICK, Verdict};
 use super::{BATCH_BYTES, BATCH_MESSAGES, mapping};
@@ -19,7 +19,7 @@ const CLAIMED_AT_ONCE: usize = 16;
 /// A body this large is published alone, so that no other is repeated if it is refused.
 const LARGE_BYTES: usize = 1 << 20;
 
-type Batches = VecDeque<Vec<Message>>;
+type Batches = VecDeque<Vec<(Message, BasicProperties)>>;
 
 /// Returns once the bridge is stopping, or the link or the store has failed.
 pub fn carry(store: &Store, link: &Link) -> Result<()> {
@@ -71,7 +71,8 @@ impl Sender<'_> {
         let link = self.link;
         let (mut batches, mut answered) = (self.claim_batches(held, TICK)?, Vec::new());
         while let Some(batch) = batches.pop_front() {
-            let encoded = batch.iter().map(|it| (&*it.body, mapping::to_properties(it))).collect();
+            let (batch, properties): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
+            let encoded = batch.iter().map(|message| &*message.body).zip(properties).collect();
             let await_verdicts = link.publish(&self.channel, &link.route.remote, encoded);
             self.settle(held, mem::take(&mut answered))?;
             if batches.is_empty() && !link.stop.is_set() {
@@ -111,9 +112,17 @@ impl Sender<'_> {
         let is_small = |message: &Message| message.body.len() < LARGE_BYTES;
         let mut batches = Batches::new();
         for message in messages {
+            let properties = mapping::to_properties(&message);
+            // The broker would close the whole connection, without saying over which message.
+            if let Err(refusal) = self.link.frame_max().check(&properties) {
+                self.bury(held, &message, &refusal)?;
+                continue;
+            }
             match batches.back_mut() {
-                Some(batch) if is_small(&batch[0]) && is_small(&message) => batch.push(message),
-                _ => batches.push_back(vec![message]),
+                Some(batch) if is_small(&batch[0].0) && is_small(&message) => {
+                    batch.push((message, properties));
+                }
+                _ => batches.push_back(vec![(message, properties)]),
             }
         }
         Ok(batches)

@@ -1,5 +1,5 @@
-//! Keeps from lapin the properties that it cannot read, such as a binary `correlation_id`, or
-//! could not write again in a dead letter.
+//! Keeps from lapin the properties that it cannot read, such as a binary `correlation_id` or more
+//! than fit in a frame, or could not write again in a dead letter.
 //!
 //! lapin ends the connection over those, and the broker would then deliver the same message again,
 //! for ever. So they are replaced by one header that holds their bytes.
@@ -9,19 +9,14 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use futures_lite::{AsyncRead, AsyncWrite};
-use lapin::protocol::basic::{gen_properties, parse_properties};
+use lapin::BasicProperties;
+use lapin::protocol::basic::parse_properties;
 use lapin::protocol::constants::{FRAME_BODY, FRAME_HEADER, FRAME_HEARTBEAT, FRAME_METHOD};
 
-pub const UNREADABLE_HEADER: &str = "lq.properties";
-/// Properties travel in one frame of 128 KiB, in which a dead letter needs room for its reason.
-pub const MAX_PROPERTIES_BYTES: usize = 120 << 10;
+use super::properties::{FRAME_START_BYTES, FrameMax, MAX_BYTES, PREAMBLE_BYTES, encode};
 
-/// A frame is its type, channel and size, then a payload of that size, then one closing byte.
-const FRAME_START: usize = 7;
-/// In a header frame, a class, a weight and the body's size come first.
-const BEFORE_PROPERTIES: usize = 12;
-const ONLY_HEADERS: [u8; 2] = [0x20, 0];
-const BYTE_ARRAY: u8 = b'x';
+/// The class and method of `connection.tune`, in which the broker states its limits.
+const TUNE: [u8; 4] = [0, 10, 0, 30];
 const TLS_ALERT: u8 = 21;
 
 pub struct Screen<S> {
@@ -29,26 +24,34 @@ pub struct Screen<S> {
     received: Vec<u8>,
     /// Where the first frame starts that has yet to be looked at. It can be past what has come.
     cleared: usize,
+    frame_max: FrameMax,
 }
 
 impl<S> Screen<S> {
     pub fn new(socket: S) -> Self {
-        Self { socket, received: Vec::new(), cleared: 0 }
+        Self { socket, received: Vec::new(), cleared: 0, frame_max: FrameMax::UNLIMITED }
     }
 
     fn clear_frames(&mut self) -> io::Result<()> {
         while let Some(&[kind, _, _, a, b, c, d, ..]) = self.received.get(self.cleared..) {
-            let (payload, size) = (self.cleared + FRAME_START, u32::from_be_bytes([a, b, c, d]));
+            let (payload, size) =
+                (self.cleared + FRAME_START_BYTES, u32::from_be_bytes([a, b, c, d]));
             let mut end = payload + size as usize;
             match kind {
-                FRAME_METHOD | FRAME_BODY | FRAME_HEARTBEAT => {}
-                FRAME_HEADER if end > self.received.len() => break,
+                FRAME_BODY | FRAME_HEARTBEAT => {}
+                FRAME_METHOD | FRAME_HEADER if end > self.received.len() => break,
+                FRAME_METHOD => {
+                    let offered = offered_frame_max(&self.received[payload..end]);
+                    self.frame_max = offered.unwrap_or(self.frame_max);
+                }
                 FRAME_HEADER => {
-                    let properties = payload + BEFORE_PROPERTIES..end;
-                    if let Some(new) = self.received.get(properties.clone()).and_then(stand_in) {
-                        let size = BEFORE_PROPERTIES + new.len();
+                    let properties = payload + PREAMBLE_BYTES..end;
+                    let sent = self.received.get(properties.clone());
+                    if let Some(new) = sent.and_then(|sent| stand_in(sent, self.frame_max)) {
+                        let size = PREAMBLE_BYTES + new.len();
                         self.received.splice(properties, new);
-                        self.received[payload - 4..payload].copy_from_slice(&length(size));
+                        self.received[payload - 4..payload]
+                            .copy_from_slice(&(size as u32).to_be_bytes());
                         end = payload + size;
                     }
                 }
@@ -61,22 +64,20 @@ impl<S> Screen<S> {
     }
 }
 
+fn offered_frame_max(method: &[u8]) -> Option<FrameMax> {
+    let (_channel_max, rest) = method.strip_prefix(&TUNE)?.split_first_chunk::<2>()?;
+    Some(FrameMax::new(u32::from_be_bytes(*rest.first_chunk()?)))
+}
+
 /// What to put in place of `properties`, if lapin would fail over them.
-fn stand_in(properties: &[u8]) -> Option<Vec<u8>> {
-    let can_be_written = |(_, read)| gen_properties(&read)(Vec::new().into()).is_ok();
-    if properties.len() < MAX_PROPERTIES_BYTES
-        && parse_properties(properties).is_ok_and(can_be_written)
+fn stand_in(properties: &[u8], frame_max: FrameMax) -> Option<Vec<u8>> {
+    if properties.len() < MAX_BYTES
+        && properties.len() <= frame_max.capacity()
+        && parse_properties(properties).is_ok_and(|(_, read)| encode(&read).is_ok())
     {
         return None;
     }
-    let properties = &properties[..properties.len().min(MAX_PROPERTIES_BYTES)];
-    let name = [&[UNREADABLE_HEADER.len() as u8], UNREADABLE_HEADER.as_bytes()].concat();
-    let table = [&name[..], &[BYTE_ARRAY], &length(properties.len()), properties].concat();
-    Some([&ONLY_HEADERS[..], &length(table.len()), &table].concat())
-}
-
-fn length(bytes: usize) -> [u8; 4] {
-    (bytes as u32).to_be_bytes()
+    encode(&frame_max.wrap(properties, &BasicProperties::default())).ok()
 }
 
 impl<S: AsyncRead + Unpin> AsyncRead for Screen<S> {
