@@ -17,7 +17,9 @@ class Shell:
         self.env = {"PATH": path, "LQ_STORE": f"{folder}/store", "TMPDIR": str(folder)}
 
     def popen(self, script, **options):
-        command, stdin = ["bash", "-ec", script], subprocess.DEVNULL
+        # `nohup` and a shell's `&` ignore these signals, and the script would inherit that.
+        command = ["/usr/bin/env", "--default-signal=HUP,INT,QUIT", "bash", "-ec", script]
+        stdin = subprocess.DEVNULL
         options |= {"cwd": self.folder, "env": self.env, "start_new_session": True}
         self.started.append(subprocess.Popen(command, stdin=stdin, text=True, **options))
         return self.started[-1]
