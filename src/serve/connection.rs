@@ -3,14 +3,16 @@
 //! The threads take turns at reading. One that reads a request makes sure that another is free to
 //! read the next, and then answers its own. A thread counts as free while it sends. That is
 //! backpressure: we stop reading from a client that does not read its replies.
+//!
+//! A second `Tversion` ends the session as a hang-up would, and is then read again by a new one.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::io::{self, BufReader, ErrorKind as Os, Read, Write};
 use std::mem;
 use std::net::Shutdown;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Mutex, OnceLock};
 use std::thread::{self, Scope};
 use std::time::{Duration, Instant};
 
@@ -33,18 +35,34 @@ struct Connection<'c> {
     /// The tags of the requests being answered, each with those of the flushes that wait for it.
     in_progress: Mutex<HashMap<u16, Vec<u16>>>,
     free_threads: AtomicUsize,
+    /// Once the session is reset: what has been read that belongs to the next.
+    next_input: OnceLock<VecDeque<u8>>,
 }
 
 /// Returns once the connection has ended, and all that was its own has been rolled back.
 pub fn serve(server: &Server, socket: &Socket, peer: &str) -> io::Result<()> {
-    let (session, patience) =
-        (&Session::new(server, peer), server.heartbeat.saturating_mul(MISSED_BEATS));
+    let patience = server.heartbeat.saturating_mul(MISSED_BEATS);
     socket.set_read_timeout(Some(patience))?;
     socket.set_write_timeout(Some(patience))?;
+    let mut next_input = Some(VecDeque::new());
+    while let Some(read_ahead) = next_input {
+        next_input = serve_session(&Session::new(server, peer), socket, read_ahead, patience)?;
+    }
+    Ok(())
+}
+
+/// Returns the start of the next session's input, if there is to be one.
+fn serve_session(
+    session: &Session,
+    socket: &Socket,
+    read_ahead: VecDeque<u8>,
+    patience: Duration,
+) -> io::Result<Option<VecDeque<u8>>> {
     let connection = Connection {
         session,
         turnstile: Turnstile::new(socket)?,
         input: Mutex::new(BufReader::new(Input {
+            read_ahead,
             socket,
             session,
             opened_at: Instant::now(),
@@ -53,9 +71,10 @@ pub fn serve(server: &Server, socket: &Socket, peer: &str) -> io::Result<()> {
         output: Mutex::new(socket),
         in_progress: Mutex::default(),
         free_threads: AtomicUsize::new(1),
+        next_input: OnceLock::new(),
     };
     thread::scope(|scope| connection.work(scope));
-    Ok(())
+    Ok(connection.next_input.into_inner())
 }
 
 impl Connection<'_> {
@@ -70,7 +89,10 @@ impl Connection<'_> {
             let output = lock(&self.output);
             let flushes = lock(&self.in_progress).remove(&tag).unwrap_or_default();
             flushes.into_iter().for_each(|flush| Response::Flush.encode(flush, &mut unsent));
-            send(&output, &mut unsent);
+            // A reset aborts the requests in progress, and its client expects no answer to them.
+            if self.next_input.get().is_none() {
+                send(&output, &mut unsent);
+            }
             drop(output);
             let leave = |free: usize| (free > 1).then(|| free - 1);
             if !stays && self.free_threads.fetch_update(SeqCst, SeqCst, leave).is_ok() {
@@ -103,6 +125,9 @@ impl Connection<'_> {
         while !self.session.is_closing() {
             let (tag, response) = match Request::read_from(input, self.session.message_limit()) {
                 Err(error) => return self.close(&error),
+                Ok((tag, Some(request))) if self.session.is_reset_by(&request) => {
+                    return self.reset(tag, &request, input);
+                }
                 Ok((tag, _)) if lock(&self.in_progress).contains_key(&tag) => {
                     return self.close(&io::Error::other("a tag was used twice at once"));
                 }
@@ -163,10 +188,22 @@ impl Connection<'_> {
         answer.unwrap_or(Err(Errno(libc::EIO))).unwrap_or_else(|errno| self.session.refusal(errno))
     }
 
+    fn reset<T>(&self, tag: u16, version: &Request, input: &BufReader<Input>) -> Option<T> {
+        let mut unread = Vec::new();
+        version.encode(tag, &mut unread);
+        unread.extend(input.buffer().iter().chain(&input.get_ref().read_ahead));
+        self.next_input.get_or_init(|| unread.into());
+        self.end_session()
+    }
+
     fn close<T>(&self, cause: &io::Error) -> Option<T> {
         if !matches!(cause.kind(), Os::UnexpectedEof | Os::ConnectionReset) {
             tracing::warn!(peer = self.session.peer, "disconnected: {cause}");
         }
+        self.end_session()
+    }
+
+    fn end_session<T>(&self) -> Option<T> {
         self.session.close();
         if !lock(&self.in_progress).is_empty() {
             self.session.wake_waiters();
@@ -183,6 +220,8 @@ fn send(mut socket: &Socket, bytes: &mut Vec<u8>) {
 
 /// The client's bytes. It may be silent for ever once it has attached, unless it promised a heartbeat.
 struct Input<'c> {
+    /// What the last session had already taken from the socket.
+    read_ahead: VecDeque<u8>,
     socket: &'c Socket,
     session: &'c Session<'c>,
     opened_at: Instant,
@@ -191,6 +230,9 @@ struct Input<'c> {
 
 impl Read for Input<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if !self.read_ahead.is_empty() {
+            return self.read_ahead.read(buffer);
+        }
         while self.session.has_attached() || self.opened_at.elapsed() < self.patience {
             match self.socket.read(buffer) {
                 Err(error) if error.kind() != Os::WouldBlock => return Err(error),

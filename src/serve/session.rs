@@ -105,6 +105,12 @@ impl<'s> Session<'s> {
             && !matches!(request, Version { .. } | Attach { .. } | Write { .. } | Clunk { .. })
     }
 
+    /// Whether this request ends the session, and is the first of a new one.
+    pub fn is_reset_by(&self, request: &Request) -> bool {
+        self.has_attached()
+            && matches!(request, Request::Version { msize, .. } if *msize >= MIN_MESSAGE_BYTES)
+    }
+
     pub fn refusal(&self, errno: Errno) -> Response {
         match self.speaks_linux.load(SeqCst) {
             true => Response::Lerror { errno: errno.0 as u32 },
@@ -210,7 +216,7 @@ impl<'s> Session<'s> {
     }
 
     fn agree(&self, msize: u32, offered: &str) -> Result<Response> {
-        if self.has_attached() || msize < MIN_MESSAGE_BYTES {
+        if msize < MIN_MESSAGE_BYTES {
             return Err(Errno(libc::EPROTO));
         }
         let msize = msize.min(MAX_MESSAGE_BYTES);

@@ -103,6 +103,33 @@ def test_a_wait_is_overtaken_and_flushed(watched):
     assert client.receive() == (ninep.FLUSH + 1, 8, b"")
 
 
+def test_a_second_version_aborts_requests_frees_fids_and_rolls_back(sh, server):
+    sh("printf job | lq enqueue q; lq config idle lease=1h")
+    client = attach(server)
+    claim = client.create("queues/q/dequeue/m")
+    client.send(frame(ninep.READ, reading(client.open("queues/idle/wait")), tag=7))
+    client.list("queues")
+    client.greet()
+    with refused(errno.EBADF):
+        client.read(claim)
+    eventually(lambda: sh.messages("q") == [("job", 2)])
+    assert client.attach().list("queues/q/dequeue") == []
+
+
+def test_requests_behind_a_second_version_belong_to_the_new_session(sh, serve):
+    sh("echo secret > token")
+    client = attach(serve("--token-file", sh.folder / "token"), "token=secret")
+
+    def session(aname):
+        version = frame(ninep.VERSION, u32(ninep.MSIZE) + string("9P2000"))
+        return version + frame(ninep.ATTACH, u32(0, ninep.NO_FID) + string("") + string(aname))
+
+    client.send(session("token=secret") * 3 + session(""))
+    answers = [client.receive() for _ in range(8)]
+    assert [kind - 1 for kind, _, _ in answers[:6]] == [ninep.VERSION, ninep.ATTACH] * 3
+    assert answers[7][2] == string("Permission denied")
+
+
 def test_sigterm_ends_waits_and_rolls_back(sh, server):
     sh("printf job | lq enqueue q; lq config idle lease=1h")
     client = attach(server, "view=team")
@@ -179,7 +206,7 @@ def test_requests_out_of_order_are_refused(watched):
     with refused(errno.EBADF):
         client.write(client.open("queues/q/config"), b"paused=yes")
     with refused(errno.EPROTO):
-        client.greet()
+        client.call(ninep.VERSION, u32(1) + string("9P2000.L"))
     wait = frame(ninep.READ, reading(client.open("queues/q/wait")), tag=7)
     client.send(wait + wait)
     client.await_hang_up()
