@@ -1,11 +1,11 @@
 //! Nodes and folders, as each dialect of 9P describes them.
 
 use std::sync::Mutex;
+use std::time::{Duration, SystemTime};
 
 use crate::mutex::lock;
 use crate::ninep::{Attributes, Counted, Qid, Stat, Wire};
-use crate::sys::clock::wall_clock;
-use crate::tree::{Errno, File, Node, Result};
+use crate::tree::{Errno, File, Metadata, Node, Result};
 
 /// In 9P2000's permissions. Its top byte is a qid's type.
 pub const FOLDER_BIT: u32 = 1 << 31;
@@ -18,19 +18,24 @@ fn folder_bit(node: &Node) -> u32 {
     if node.is_folder() { FOLDER_BIT } else { 0 }
 }
 
+fn since_epoch(time: SystemTime) -> Duration {
+    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()
+}
+
 /// Version 0 tells a kernel not to cache the file.
 pub fn qid(node: &Node) -> Qid {
     Qid { kind: (folder_bit(node) >> 24) as u8, version: 0, path: node.id }
 }
 
 pub fn stat(node: &Node) -> Result<Counted<Stat>> {
-    let (now, owner) = (wall_clock().as_secs() as u32, || "lq".to_owned());
+    let Metadata { size, mtime } = node.metadata()?;
+    let (mtime, owner) = (since_epoch(mtime).as_secs() as u32, || "lq".to_owned());
     Ok(Counted(Stat {
         qid: qid(node),
         mode: folder_bit(node) | u32::from(node.permissions()),
-        atime: now,
-        mtime: now,
-        length: node.size()?,
+        atime: mtime,
+        mtime,
+        length: size,
         name: node.name(),
         uid: owner(),
         gid: owner(),
@@ -40,7 +45,8 @@ pub fn stat(node: &Node) -> Result<Counted<Stat>> {
 }
 
 pub fn attributes(node: &Node, uid: u32) -> Result<Attributes> {
-    let (size, uid) = (node.size()?, if uid == u32::MAX { NOBODY } else { uid });
+    let Metadata { size, mtime } = node.metadata()?;
+    let (mtime, uid) = (since_epoch(mtime), if uid == u32::MAX { NOBODY } else { uid });
     let kind = if node.is_folder() { libc::S_IFDIR } else { libc::S_IFREG };
     Ok(Attributes {
         valid: BASIC_FIELDS,
@@ -52,7 +58,7 @@ pub fn attributes(node: &Node, uid: u32) -> Result<Attributes> {
         size,
         block_size: BLOCK_BYTES.into(),
         blocks: size.div_ceil(512),
-        times: [[wall_clock().as_secs(), 0]; 4],
+        times: [[mtime.as_secs(), mtime.subsec_nanos().into()]; 4],
         ..Attributes::default()
     })
 }

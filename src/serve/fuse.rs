@@ -21,7 +21,7 @@ use fuser::{
 use super::describe::BLOCK_BYTES;
 use crate::mutex::lock;
 use crate::sys::process::user_and_group;
-use crate::tree::{Access, Errno, File, Node, Result, STALE, Tree};
+use crate::tree::{Access, Errno, File, Metadata, Node, Result, STALE, Tree};
 use crate::types::Stop;
 
 const UNCACHED: Duration = Duration::ZERO;
@@ -64,9 +64,15 @@ impl State {
     fn introduce(&self, node: Arc<Node>) -> Result<FileAttr> {
         // Sleepers that shared a page could not be woken one by one.
         let id = if node.may_sleep() { node.id.wrapping_add(self.next_number()) } else { node.id };
-        let attributes = attributes(INodeNo(id), &node)?;
+        let attributes = attributes(INodeNo(id), &node, true)?;
         lock(&self.nodes).entry(attributes.ino).or_insert((node, 0)).1 += 1;
         Ok(attributes)
+    }
+
+    fn attributes(&self, inode: INodeNo) -> Result<FileAttr> {
+        let node = self.node(inode)?;
+        let is_open = || lock(&self.files).values().any(|file| Arc::ptr_eq(&file.node, &node));
+        attributes(inode, &node, node.may_sleep() && is_open())
     }
 
     fn next_number(&self) -> u64 {
@@ -124,8 +130,7 @@ impl Filesystem for Fuse {
     }
 
     fn getattr(&self, _: &Request, inode: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
-        let found = self.0.node(inode).and_then(|node| attributes(inode, &node));
-        reply!(reply, found, found => reply.attr(&UNCACHED, &found));
+        reply!(reply, self.0.attributes(inode), found => reply.attr(&UNCACHED, &found));
     }
 
     fn setattr(
@@ -246,18 +251,21 @@ fn kind(node: &Node) -> FileType {
     if node.is_folder() { FileType::Directory } else { FileType::RegularFile }
 }
 
-fn attributes(ino: INodeNo, node: &Node) -> Result<FileAttr> {
-    // busybox's `cat` goes through the page cache, which does not ask about an empty file.
-    let (size, now) = (if node.may_sleep() { 1 } else { node.size()? }, SystemTime::now());
+/// `wait` claims one byte when it `may_be_read`, that is at a lookup and while it is open, because
+/// busybox's `cat` goes through the page cache, which does not ask about an empty file.
+/// A `stat` of its name finds it empty, or tar would wait for that byte.
+fn attributes(ino: INodeNo, node: &Node, may_be_read: bool) -> Result<FileAttr> {
+    let Metadata { size, mtime } = node.metadata()?;
+    let size = if node.may_sleep() && may_be_read { 1 } else { size };
     let (uid, gid) = user_and_group();
     Ok(FileAttr {
         ino,
         size,
         blocks: size.div_ceil(512),
-        atime: now,
-        mtime: now,
-        ctime: now,
-        crtime: now,
+        atime: mtime,
+        mtime,
+        ctime: mtime,
+        crtime: mtime,
         kind: kind(node),
         perm: node.permissions(),
         nlink: 1,

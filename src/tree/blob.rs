@@ -5,9 +5,9 @@
 
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, Weak};
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
-use super::{Quota, Result, STALE, Share, serial};
+use super::{Metadata, Quota, Result, STALE, Share, serial};
 use crate::mutex::lock;
 use crate::types::limits::{MAX_BODY_BYTES, check_size};
 
@@ -21,13 +21,16 @@ pub struct Blob {
 struct Contents {
     bytes: Vec<u8>,
     share: Share,
+    /// For expiry, which a step of the wall clock must not hasten.
     changed_at: Instant,
+    mtime: SystemTime,
 }
 
 impl Blob {
     pub fn new(bytes: Vec<u8>, quota: &Arc<Quota>) -> Result<Arc<Self>> {
         let share = quota.take(bytes.len())?;
-        let contents = Mutex::new(Contents { bytes, share, changed_at: Instant::now() });
+        let (changed_at, mtime) = (Instant::now(), SystemTime::now());
+        let contents = Mutex::new(Contents { bytes, share, changed_at, mtime });
         Ok(Arc::new(Self { id: serial(), is_new: AtomicBool::new(false), contents }))
     }
 
@@ -41,6 +44,11 @@ impl Blob {
 
     pub fn changed_at(&self) -> Instant {
         lock(&self.contents).changed_at
+    }
+
+    pub fn metadata(&self) -> Metadata {
+        let contents = lock(&self.contents);
+        Metadata { size: contents.bytes.len() as u64, mtime: contents.mtime }
     }
 
     pub fn read(&self, offset: u64, count: usize) -> Vec<u8> {
@@ -74,7 +82,7 @@ impl Contents {
         check_size("the file", length, MAX_BODY_BYTES, "bytes")?;
         self.share.resize(length)?;
         self.bytes.resize(length, 0);
-        self.changed_at = Instant::now();
+        (self.changed_at, self.mtime) = (Instant::now(), SystemTime::now());
         Ok(())
     }
 }

@@ -9,6 +9,7 @@ mod blob;
 mod changes;
 mod errno;
 mod file;
+mod mtime;
 mod node;
 mod operation;
 mod quota;
@@ -27,11 +28,12 @@ use std::time::Duration;
 pub use blob::part_of;
 pub use errno::{Errno, MISSING, Result, STALE};
 pub use file::{Access, File};
-pub use node::{MAX_NAME_BYTES, Node};
+pub use node::{MAX_NAME_BYTES, Metadata, Node};
 pub use operation::NAME_TAG;
 pub use quota::{Quota, Share};
 pub use view::View;
 
+use self::mtime::StoreMtimes;
 use crate::Store;
 use crate::error::IoContext;
 use crate::mutex::lock;
@@ -45,6 +47,7 @@ const EXPIRY_INTERVAL: Duration = Duration::from_millis(250);
 pub struct Tree {
     pub store: Store,
     quota: Arc<Quota>,
+    store_mtimes: Arc<StoreMtimes>,
     views: Mutex<Vec<Weak<View>>>,
     shared_views: Mutex<HashMap<String, Arc<View>>>,
 }
@@ -53,7 +56,8 @@ impl Tree {
     pub fn new(store: Store) -> crate::Result<Arc<Self>> {
         let quota = Quota::new(MAX_PENDING_BYTES, None);
         let (views, shared_views) = Default::default();
-        let tree = Arc::new(Self { store, quota, views, shared_views });
+        let store_mtimes = Arc::new(StoreMtimes::new());
+        let tree = Arc::new(Self { store, quota, store_mtimes, views, shared_views });
         let weak = Arc::downgrade(&tree);
         let expire = move || {
             while weak.upgrade().map(|tree| tree.expire()).is_some() {
@@ -67,7 +71,7 @@ impl Tree {
     /// A view that rolls back when its last node is dropped.
     pub fn private_view(&self) -> Arc<View> {
         let quota = Quota::new(MAX_PENDING_BYTES_PER_VIEW, Some(self.quota.clone()));
-        let view = Arc::new(View::new(self.store.clone(), quota));
+        let view = Arc::new(View::new(self.store.clone(), quota, self.store_mtimes.clone()));
         lock(&self.views).push(Arc::downgrade(&view));
         view
     }

@@ -1,6 +1,7 @@
 //! The shape of the tree: what each folder holds. Nothing here changes anything.
 
 use std::sync::{Arc, Mutex, Weak};
+use std::time::SystemTime;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -26,6 +27,12 @@ pub struct Node {
     pub(super) scope: Arc<Scope>,
     pub(super) parent: Option<Arc<Node>>,
     pub(super) name: Mutex<String>,
+}
+
+/// What can change about a node.
+pub struct Metadata {
+    pub size: u64,
+    pub mtime: SystemTime,
 }
 
 /// A queue, as a tag folder narrows it.
@@ -149,16 +156,30 @@ impl Node {
         }
     }
 
-    pub fn size(&self) -> Result<u64> {
-        let size = match &self.kind {
+    pub fn metadata(&self) -> Result<Metadata> {
+        let Self { view, scope, .. } = self;
+        let stored = &view.store_mtimes;
+        let empty = |mtime| Metadata { size: 0, mtime };
+        Ok(match &self.kind {
             Kind::Draft(blob) | Kind::Claimed(blob) | Kind::Meta(_, blob) => {
-                Blob::reach(blob)?.with(<[u8]>::len)
+                Blob::reach(blob)?.metadata()
             }
-            Kind::Row(row) => self.scope.read_tables(|tables| tables.get(row, <[u8]>::len))?,
-            Kind::Report(report) => report.write(&self.scope.store)?.map_or(0, |text| text.len()),
-            _ => 0,
-        };
-        Ok(size as u64)
+            Kind::Row(row) => scope.read_tables(|tables| match tables.rows.get(row) {
+                Some(Some(written)) => Ok(written.metadata()),
+                _ => tables.get(row, |value| stored.metadata(row, value)),
+            })?,
+            Kind::Report(report) => {
+                stored.metadata(report, &report.write(&scope.store)?.unwrap_or_default())
+            }
+            Kind::Transactions => empty(view.mtime.get()),
+            Kind::Folder(_, Verb::Enqueue | Verb::Dequeue | Verb::Meta)
+            | Kind::Batch(..)
+            | Kind::Deed => empty(scope.mtime.get()),
+            Kind::Queues | Kind::Tables | Kind::Table(_) if scope.is_transaction => {
+                empty(scope.mtime.get())
+            }
+            _ => empty(stored.started_at),
+        })
     }
 
     pub fn lookup(self: &Arc<Self>, name: &str) -> Result<Arc<Self>> {

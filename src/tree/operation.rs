@@ -20,6 +20,13 @@ pub struct Key {
     pub name: String,
 }
 
+impl Key {
+    /// Where an editor moves a file before it writes the new one.
+    pub fn of_backup(&self) -> Self {
+        Self { queue: self.queue.clone(), name: format!("{}~", self.name) }
+    }
+}
+
 pub struct Operation {
     pub serial: u64,
     pub draft: Part<Draft>,
@@ -49,10 +56,12 @@ impl<T> Part<T> {
         Ok(part)
     }
 
-    fn expire(&mut self) {
-        if self.get().is_ok() {
+    fn expire(&mut self) -> bool {
+        let was_present = self.get().is_ok();
+        if was_present {
             *self = Self::Expired;
         }
+        was_present
     }
 }
 
@@ -71,16 +80,16 @@ impl Operation {
         self.touched_at.max(draft.body.changed_at()).max(draft.meta.changed_at()).elapsed()
     }
 
-    pub fn expire(&mut self) {
-        self.draft.expire();
-        self.dequeued.expire();
+    /// Says whether anything was left to expire.
+    pub fn expire(&mut self) -> bool {
+        self.draft.expire() | self.dequeued.expire()
     }
 
     /// Keeps all of it pending, and makes its files stale.
     pub fn seal(&mut self) {
-        if let Ok(Draft { body, meta, tags }) = self.draft.take() {
-            self.draft =
-                Part::Present(Draft { body: Blob::seal(body), meta: Blob::seal(meta), tags });
+        if let Ok(draft) = self.draft.take() {
+            let (body, meta) = (Blob::seal(draft.body), Blob::seal(draft.meta));
+            self.draft = Part::Present(Draft { body, meta, ..draft });
         }
         if let Ok(dequeued) = self.dequeued.get() {
             dequeued.messages.values_mut().for_each(|held| held.files = None);
@@ -116,14 +125,21 @@ pub struct Draft {
     /// The lines that have been written to its file in `meta/`.
     pub meta: Arc<Blob>,
     /// Those of the folder that it was created in.
-    tags: Tags,
+    pub tags: Tags,
+    /// Whether it was renamed from `N` to `N~`, and so leaves its options to the next `N`.
+    pub is_backup: bool,
 }
 
 impl Draft {
     pub fn new(store: &Store, key: &Key, tags: Tags, quota: &Arc<Quota>) -> Result<Self> {
         let (body, meta) = (Blob::new(Vec::new(), quota)?, Blob::new(Vec::new(), quota)?);
-        let draft = Self { body, meta, tags };
+        let draft = Self { body, meta, tags, is_backup: false };
         draft.try_out(store, key, b"").map(|()| draft)
+    }
+
+    pub fn inherit_options(&mut self, backup: &Self) -> Result<()> {
+        self.tags = backup.tags.clone().into_iter().chain(mem::take(&mut self.tags)).collect();
+        backup.meta.with(|lines| self.meta.write(None, lines))
     }
 
     pub fn add_meta(&self, store: &Store, key: &Key, lines: &[u8]) -> Result<()> {

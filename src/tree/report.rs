@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 use super::text::encode;
 use crate::{Outcome, Result, RunState, Stats, StepInfo, Store};
 
+#[derive(Hash)]
 pub enum Report {
     Status(String),
     Config(String),

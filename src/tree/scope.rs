@@ -7,6 +7,7 @@ use std::collections::btree_map::Entry;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use super::mtime::Mtime;
 use super::operation::{Dequeued, Draft, Key, Operation, Part};
 use super::tables::{self, Tables};
 use super::{Errno, MISSING, Quota, Result, STALE, Share, serial, text};
@@ -23,6 +24,8 @@ pub struct Scope {
     pub store: Store,
     pub quota: Arc<Quota>,
     pub is_transaction: bool,
+    /// When what is pending last changed.
+    pub mtime: Mtime,
     /// `None` once the transaction has ended.
     pending: Mutex<Option<Pending>>,
 }
@@ -44,7 +47,8 @@ impl Scope {
         let (named, unnamed, queues, lease) = Default::default();
         let (tables, touched_at) = (Tables::new(&store, &quota), Instant::now());
         let pending = Pending { named, unnamed, queues, tables, touched_at, lease };
-        Arc::new(Self { id: serial(), store, quota, is_transaction, pending: Some(pending).into() })
+        let (mtime, pending) = (Mtime::now(), Some(pending).into());
+        Arc::new(Self { id: serial(), store, quota, is_transaction, mtime, pending })
     }
 
     pub fn look<T>(&self, look: impl FnOnce(&mut Pending) -> Result<T>) -> Result<T> {
@@ -55,7 +59,7 @@ impl Scope {
     fn change<T>(&self, change: impl FnOnce(&mut Pending) -> Result<T>) -> Result<T> {
         self.look(|pending| {
             pending.touched_at = Instant::now();
-            change(pending)
+            change(pending).inspect(|_| self.mtime.touch())
         })
     }
 
@@ -92,9 +96,13 @@ impl Scope {
     }
 
     pub fn draft(&self, key: &Key, filter: &Filter) -> Result<()> {
-        let draft = Draft::new(&self.store, key, text::tags_of(filter)?, &self.quota)?;
+        let mut draft = Draft::new(&self.store, key, text::tags_of(filter)?, &self.quota)?;
         let lease = self.lease_of(&key.queue)?;
         self.change(|pending| {
+            let backup = pending.named.get_mut(&key.of_backup()).map(|it| it.draft.get());
+            if let Some(Ok(backup @ Draft { is_backup: true, .. })) = backup {
+                draft.inherit_options(backup)?;
+            }
             let part = &mut pending.open(key, lease, &self.quota)?.draft;
             if part.get().is_ok() {
                 return Err(Errno(libc::EEXIST));
@@ -113,7 +121,9 @@ impl Scope {
             let draft = pending.edit(from, |from| from.draft.take())?;
             match &mut pending.open(to, lease, &self.quota)?.draft {
                 Part::Present(replaced) => replaced.body = draft.body,
-                vacant => *vacant = Part::Present(draft),
+                vacant => {
+                    *vacant = Part::Present(Draft { is_backup: *to == from.of_backup(), ..draft })
+                }
             }
             Ok(())
         })
@@ -241,7 +251,10 @@ impl Scope {
         pending.iter_mut().for_each(|pending| {
             pending.named.retain(|_, operation| {
                 let overdue = operation.idle_time().checked_sub(operation.lease);
-                overdue.inspect(|_| operation.expire()).is_none_or(|by| by < MARK_LIFETIME)
+                if overdue.is_some() && operation.expire() {
+                    self.mtime.touch();
+                }
+                overdue.is_none_or(|by| by < MARK_LIFETIME)
             });
         });
         false

@@ -10,7 +10,7 @@ use crate::{Store, Transaction};
 /// A listing has to read the values too, and so takes few at a time.
 const SCAN_PAGE: usize = 64;
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Hash, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Row {
     pub table: String,
     pub key: Vec<u8>,

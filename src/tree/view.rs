@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use super::mtime::{Mtime, StoreMtimes};
 use super::scope::{MARK_LIFETIME, Scope};
 use super::{Errno, MISSING, Quota, Result, STALE, Share};
 use crate::Store;
@@ -12,6 +13,9 @@ use crate::mutex::lock;
 pub struct View {
     pub(super) top: Arc<Scope>,
     transactions: Mutex<BTreeMap<String, (Standing, Share)>>,
+    /// When a transaction last began or ended.
+    pub(super) mtime: Mtime,
+    pub(super) store_mtimes: Arc<StoreMtimes>,
 }
 
 enum Standing {
@@ -23,8 +27,9 @@ enum Standing {
 }
 
 impl View {
-    pub(super) fn new(store: Store, quota: Arc<Quota>) -> Self {
-        Self { top: Scope::new(store, quota, false), transactions: Mutex::default() }
+    pub(super) fn new(store: Store, quota: Arc<Quota>, store_mtimes: Arc<StoreMtimes>) -> Self {
+        let top = Scope::new(store, quota, false);
+        Self { top, transactions: Mutex::default(), mtime: Mtime::now(), store_mtimes }
     }
 
     pub(super) fn begin(&self, name: &str) -> Result<()> {
@@ -37,6 +42,7 @@ impl View {
         let Scope { store, quota, .. } = &*self.top;
         let scope = Scope::new(store.clone(), quota.clone(), true);
         transactions.insert(name.into(), (Standing::Open(scope), quota.take(name.len())?));
+        self.mtime.touch();
         Ok(())
     }
 
@@ -55,6 +61,7 @@ impl View {
 
     pub(super) fn end(&self, name: &str, commits: bool) -> Result<()> {
         let (standing, share) = lock(&self.transactions).remove(name).ok_or(MISSING)?;
+        self.mtime.touch();
         let pending = match standing {
             Standing::Open(scope) => scope.end(),
             _ => Err(STALE),
@@ -78,6 +85,7 @@ impl View {
                 if scope.expire() {
                     tracing::warn!("transaction {name:?} was left alone, and has been rolled back");
                     *standing = Standing::Expired(Instant::now());
+                    self.mtime.touch();
                 }
                 true
             }

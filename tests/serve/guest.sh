@@ -18,6 +18,7 @@ for client in "9p2000.L unix:lq.sock /host-bin" "9p2000 tcp://127.0.0.1:0 /host-
     shell="cd /mnt && PATH=$tools:$PATH /bin/bash -e"
     su "$owner" -c "$shell $scripts/rules" || cat log
     su user -c "$shell $scripts/manual" || cat log
+    su "$owner" -c "$shell $scripts/mtimes" || cat log
     umount /mnt
     kill $!
     wait $!
@@ -29,5 +30,6 @@ chmod u+s /host-bin/fusermount3
 ln -s /proc/mounts /etc/mtab
 su user -c "set -e; mkdir tree; lq --store store --no-sync mount tree 2>fuse.log &
     until [ -d tree/queues ]; do kill -0 \$!; sleep 0.1; done
-    cd tree; bash $scripts/rules; bash -e $scripts/manual; kill \$!; wait \$!" || cat fuse.log
+    cd tree; bash $scripts/rules; bash -e $scripts/manual; bash $scripts/mtimes
+    kill \$!; wait \$!" || cat fuse.log
 rmdir tree

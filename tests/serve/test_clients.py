@@ -31,9 +31,10 @@ paid
 
 @pytest.fixture
 def scripts(tmp_path):
-    """One checks the rules, and the other is the manual's commands as typed."""
+    """Two check the rules, and the other is the manual's commands as typed."""
     (folder := tmp_path / "scripts").mkdir()
     (folder / "rules").write_text((HERE / "tree.sh").read_text())
+    (folder / "mtimes").write_text((HERE / "mtimes.sh").read_text())
     (folder / "manual").write_text(examples("tree.md"))
     return folder
 
@@ -42,8 +43,8 @@ def scripts(tmp_path):
 def mount(sh, tmp_path):
     (tree := tmp_path / "tree").mkdir()
 
-    def mount(flags="--no-sync"):
-        process = sh.start(f"lq {flags} mount tree")
+    def mount(flags="--no-sync", prefix=""):
+        process = sh.start(f"{prefix} lq {flags} mount tree")
         eventually(lambda: process.poll() is not None or tree.is_mount())
         assert tree.is_mount(), sh.read("log")
         return process
@@ -56,7 +57,7 @@ def test_the_kernels_own_clients_with_gnu_and_busybox_tools(sh, scripts):
     (sh.folder / "guest").write_text(f"scripts={scripts}\n{(HERE / 'guest.sh').read_text()}")
     # Copying its symbols would be half of the boot.
     sh(f"strip -o lq {shlex.quote(str(LQ))}")
-    extras = [sh.folder / "lq", "fusermount3", UNPACKED / "usr/bin/uuidgen", scripts]
+    extras = [sh.folder / "lq", "fusermount3", "tar", "vim", UNPACKED / "usr/bin/uuidgen", scripts]
     command = [ROOT / "scripts/v9fs-vm", "--timeout", "400"]
     command += [word for extra in extras for word in ["--with", extra]]
     sh.env |= {"V9FS_VM_CACHE": f"{UNPACKED}/kernels"}
@@ -65,7 +66,9 @@ def test_the_kernels_own_clients_with_gnu_and_busybox_tools(sh, scripts):
         f"{it} {tools}" for tools in ["/host-bin", "/busybox"] for it in ["9p2000.L", "9p2000"]
     ]
     clients.append("FUSE without root")
-    assert output == "".join(f"== {client}\n{TRANSCRIPT}" for client in clients), output
+    assert output == "".join(
+        f"== {client}\n{TRANSCRIPT}mtimes.sh passed\n" for client in clients
+    ), output
 
 
 @pytest.mark.parametrize("is_remote", [False, True], ids=["local", "remote"])
@@ -80,6 +83,22 @@ def test_a_fuse_mount(sh, scripts, mount, server, is_remote, tools):
     assert sh.messages("mail") == sh.messages("parts") == sh.messages("orders") == []
 
 
+def test_vim_saves_and_tar_archives(sh, scripts, mount):
+    sh("lq runs start order '{}'")
+    mount()
+    assert sh(f"cd tree; bash {scripts}/mtimes") == "mtimes.sh passed\n"
+
+
+def test_a_file_that_another_process_changes_gets_a_later_time(sh, mount):
+    sh("lq config q lease=1h; lq table put prices tea 3")
+    mount()
+    files = [sh.folder / "tree" / name for name in ["queues/q/config", "tables/prices/tea"]]
+    before = [file.stat().st_mtime_ns for file in files]
+    assert [file.stat().st_mtime_ns for file in files] == before
+    sh("lq config q lease=2h; lq table put prices tea 4")
+    assert all(file.stat().st_mtime_ns > old for file, old in zip(files, before, strict=True))
+
+
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGHUP])
 def test_a_mount_that_is_in_use_ends_at_a_signal_and_rolls_back(sh, mount, ending):
     sh("echo x | lq enqueue q; lq config idle")
@@ -92,6 +111,14 @@ def test_a_mount_that_is_in_use_ends_at_a_signal_and_rolls_back(sh, mount, endin
     assert waiter.wait(PATIENCE) == 1
     assert list((sh.folder / "tree").iterdir()) == []
     assert sh.messages("q") == [("x\n", 2)]
+
+
+def test_a_mount_under_nohup_outlives_a_hang_up(sh, mount):
+    process = mount(prefix="nohup")
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    assert int(re.search(r"SigIgn:\s*(\w+)", status)[1], 16) & 1 << signal.SIGHUP - 1
+    process.send_signal(signal.SIGHUP)
+    sh("mkdir tree/queues/q")
 
 
 def test_a_mount_ends_when_it_is_unmounted_and_hides_no_files(sh, mount):
