@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 from manual import examples
-from servers import Sshd, eventually
+from servers import PATIENCE, Sshd, eventually
 
 
 @pytest.fixture
@@ -39,7 +39,7 @@ def test_a_path_stays_text(sh, sshd, name):
 def test_a_host_stays_text(sh, sshd, host):
     recorder = """sh -c 'printf "%s\\n" "$@" > words; exec ssh "$@"' ssh"""
     sh.run(f"LQ_SSH={shlex.quote(recorder)} lq --store {shlex.quote(f'ssh://{host}/~/s')} ls")
-    assert sh.read("words").splitlines() == ["--", host, "lq serve --stdio --store './s'"]
+    assert sh.read("words").splitlines()[-3:] == ["--", host, "lq serve --stdio --store './s'"]
     assert not (sh.folder / "x").exists()
 
 
@@ -51,6 +51,60 @@ def test_a_missing_lq_is_explained_and_can_be_named(sh, sshd):
 
 def test_a_login_script_that_prints_is_explained(sh, sshd):
     sh.fails("LQ_REMOTE_COMMAND='echo Welcome home; lq' lq --store ssh://hub/~/s ls", 75, "print")
+
+
+def configure(sh, *lines):
+    with (sh.folder / "ssh_config").open("a") as config:
+        config.writelines(f"{line}\n" for line in lines)
+
+
+def test_the_users_own_session_outlives_lq(sh, sshd):
+    configure(sh, "ControlMaster auto", "ControlPath master")
+    waiter = sh.start("lq --store ssh://hub/~/s dequeue q --wait 1m")
+    eventually((sshd.home / "s").exists)
+    session = sh.start("ssh hub 'mkfifo gate; touch begun; cat gate'")
+    eventually((sshd.home / "begun").exists)
+    sh("lq --store home/s enqueue q")
+    assert waiter.wait(PATIENCE) == 0
+    sh("echo > home/gate")
+    assert session.wait(PATIENCE) == 0, sh.read("log")
+
+
+def test_a_running_master_is_used_and_left_running(sh, sshd):
+    configure(sh, "ControlMaster auto", "ControlPath master")
+    sh.start("ssh -N hub")
+    eventually((sh.folder / "master").exists)
+    (sh.folder / "user_key").unlink()
+    sh("printf job | lq --store ssh://hub/~/s enqueue q")
+    assert sh("lq --store ssh://hub/~/s dequeue q") == "job"
+    sh("ssh -O check hub")
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "RemoteCommand tmux attach",
+        "RequestTTY force",
+        "SessionType none",
+        "StdinNull yes",
+        "ForkAfterAuthentication yes",
+        "PermitLocalCommand yes\nLocalCommand echo Welcome",
+        "ExitOnForwardFailure yes\nLocalForward 127.0.0.1:{taken} 127.0.0.1:{taken}",
+    ],
+    ids=lambda lines: lines.split()[0],
+)
+def test_a_configuration_meant_for_logins_does_no_harm(sh, sshd, lines):
+    configure(sh, lines.format(taken=sshd.port))
+    # This option is unknown to OpenSSH here, and the user's own leniency must still hold.
+    configure(sh, "IgnoreUnknown UseKeychain", "UseKeychain yes")
+    sh("printf job | lq --store ssh://hub/~/s enqueue q")
+    assert sh("lq --store home/s dequeue q") == "job"
+
+
+def test_a_stand_in_for_ssh_gets_no_options(sh):
+    sh.env["LQ_SSH"] = """sh -c 'test "$1 $2" = "-- hub" && exec sh -c "$3"' stand-in"""
+    sh("printf job | lq --store ssh://hub/~/s enqueue q")
+    assert sh("lq --store s dequeue q") == "job"
 
 
 def test_a_worker_outlives_its_ssh(sh, sshd):

@@ -1,6 +1,5 @@
 //! Where a server is, and how to get a socket to it.
 
-use std::env;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind as Os};
 use std::net::ToSocketAddrs;
@@ -8,13 +7,12 @@ use std::os::fd::OwnedFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
-use std::process::{Child, Command};
 use std::time::Duration;
 
+use super::ssh::{Tunnel, shell_text};
 use crate::error::{Error, IoContext, Result};
 use crate::ninep::Socket;
 use crate::sys::fs::plug_closed_streams;
-use crate::sys::signal::shield_from_ctrl_c;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -26,15 +24,6 @@ pub enum Endpoint {
     Tcp(String),
     /// With no `path`, the other machine's default store.
     Ssh { destination: String, port: Option<u16>, path: Option<OsString> },
-}
-
-/// An `ssh` that carries a connection, and is killed when this is dropped.
-pub struct Tunnel(Child);
-
-impl Drop for Tunnel {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
-    }
 }
 
 impl Endpoint {
@@ -96,11 +85,8 @@ impl Endpoint {
             Self::Tcp(address) => Ok((dial_tcp(address)?, None)),
             Self::Ssh { destination, port, path } => {
                 let (ours, theirs) = UnixStream::pair()?;
-                let mut ssh = ssh();
-                ssh.args(port.iter().flat_map(|port| ["-p".into(), port.to_string()]));
-                ssh.args(["--", destination]).arg(remote_command(path.as_deref(), sync));
-                ssh.stdin(OwnedFd::from(theirs.try_clone()?)).stdout(OwnedFd::from(theirs));
-                let tunnel = Tunnel(shield_from_ctrl_c(&mut ssh).spawn()?);
+                let command = remote_command(path.as_deref(), sync);
+                let tunnel = Tunnel::open(destination, *port, &command, theirs)?;
                 Ok((OwnedFd::from(ours).into(), Some(tunnel)))
             }
         }
@@ -123,18 +109,6 @@ fn dial_tcp(address: &str) -> io::Result<Socket> {
         outcome = outcome.or_else(|_| Socket::connect_timeout(&address, CONNECT_TIMEOUT));
     }
     outcome.and_then(|socket| socket.set_nodelay(true).map(|()| socket))
-}
-
-/// A variable that holds a piece of shell, so that it can have arguments.
-fn shell_text(variable: &str, default: &str) -> Vec<u8> {
-    env::var_os(variable).filter(|text| !text.is_empty()).unwrap_or(default.into()).into_vec()
-}
-
-fn ssh() -> Command {
-    let script = [b"exec ", &shell_text("LQ_SSH", "ssh")[..], b" \"$@\""].concat();
-    let mut command = Command::new("/bin/sh");
-    command.arg("-c").arg(OsString::from_vec(script)).arg("ssh");
-    command
 }
 
 fn remote_command(path: Option<&OsStr>, sync: bool) -> OsString {

@@ -5,8 +5,9 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::endpoint::{Endpoint, Tunnel};
+use super::endpoint::Endpoint;
 use super::protocol::FILE;
+use super::ssh::Tunnel;
 use crate::mutex::lock;
 use crate::ninep::{
     Client, Data, IO_HEADER_BYTES, MAX_MESSAGE_BYTES, NO_FID, Reply, Request, Response,

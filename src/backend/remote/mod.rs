@@ -8,6 +8,7 @@ mod endpoint;
 mod frozen;
 mod link;
 pub mod protocol;
+mod ssh;
 
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
