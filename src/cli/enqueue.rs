@@ -1,16 +1,19 @@
 //! `lq enqueue`. All of its input is committed, or none. `inbox` has `--watch`.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use clap::Args;
+use globset::{Glob, GlobMatcher};
 
 use super::args::{MessageFlags, misuse};
-use super::inbox::Inbox;
+use super::inbox::{FileRules, Inbox};
 use super::input::{Source, name_of};
 use super::terminal::Progress;
 use crate::tree::NAME_TAG;
 use crate::types::limits::{MAX_BODY_BYTES, MAX_TRANSACTION_BYTES, check_size, check_users_queue};
-use crate::{EnqueueOptions, FOREVER, Result, Store};
+use crate::types::parse_duration;
+use crate::{EnqueueOptions, Error, FOREVER, Result, Store};
 
 /// Add files, stdin or lines to a queue, all in one transaction
 #[derive(Args)]
@@ -30,6 +33,14 @@ pub struct Enqueue {
     /// Keep taking the files that appear in DIR, and remove each once it is enqueued
     #[arg(long, value_name = "DIR", conflicts_with_all = ["files", "lines", "key"])]
     watch: Option<PathBuf>,
+    /// With --watch, leave the files whose names match, such as '*.part' (repeatable)
+    #[arg(long, value_name = "GLOB", value_parser = parse_glob)]
+    #[arg(requires = "watch", conflicts_with_all = ["files", "lines", "key"])]
+    ignore: Vec<GlobMatcher>,
+    /// With --watch, take a file only once it has been unchanged for this long
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    #[arg(requires = "watch", conflicts_with_all = ["files", "lines", "key"])]
+    settle: Option<Duration>,
     #[command(flatten)]
     message: MessageFlags,
 }
@@ -53,7 +64,8 @@ impl Enqueue {
         let specimen = self.options_for(Source::File(NAME_TAG.as_ref()), &patient)?;
         store.begin().enqueue(&self.queue, "", &specimen)?;
         let options_for = |path: &Path| self.options_for(Source::File(path), &patient);
-        Inbox::open(store, folder, &self.queue, &options_for)?.watch()
+        let rules = FileRules { ignore: &self.ignore, settle: self.settle };
+        Inbox::open(store, folder, &self.queue, rules, &options_for)?.watch()
     }
 
     fn enqueue_all(&self, store: &Store) -> Result<()> {
@@ -100,4 +112,13 @@ impl Enqueue {
         }
         Ok(options)
     }
+}
+
+fn parse_glob(text: &str) -> Result<GlobMatcher> {
+    if text.is_empty() || text.contains('/') {
+        return Err(Error::invalid(
+            "it must match a file's name, with no folder, such as '*.part'",
+        ));
+    }
+    Ok(Glob::new(text).map_err(|mistake| Error::invalid(mistake.kind()))?.compile_matcher())
 }

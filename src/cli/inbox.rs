@@ -12,7 +12,7 @@
 //! After a crash, the notes say which files to pick up at step 2. A lock on the folder keeps a
 //! second watcher from reading a file before step 1 and looking for its note after step 4.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Metadata, TryLockError};
 use std::io::{self, ErrorKind as Os};
@@ -22,6 +22,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use globset::GlobMatcher;
 use inotify::{EventMask, Inotify, WatchMask};
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -30,6 +31,7 @@ use super::outage::persist;
 use super::signals::{Latch, await_readable, stop_on_signal};
 use super::terminal::{Progress, note};
 use crate::error::IoContext;
+use crate::sys::clock::wall_clock;
 use crate::sys::fs::{has_writer, open_no_follow, rename_to_free_name};
 use crate::sys::process::effective_user;
 use crate::{EnqueueOptions, Error, ErrorKind, Result, Store, Table, Transaction};
@@ -40,12 +42,35 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 /// It does not announce the removal of a folder that we hold open at all.
 const FOLDER_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// How long a file must lie unchanged when nothing better shows that it is complete.
-const SETTLING_TIME: Duration = Duration::from_secs(2);
+const FALLBACK_SETTLING_TIME: Duration = Duration::from_secs(2);
+
+/// Which files the user wants left alone.
+pub struct FileRules<'a> {
+    pub ignore: &'a [GlobMatcher],
+    /// How long every file must lie unchanged.
+    pub settle: Option<Duration>,
+}
+
+impl FileRules<'_> {
+    fn ignores(&self, name: &OsStr) -> bool {
+        name.as_bytes().starts_with(b".") || self.ignore.iter().any(|glob| glob.is_match(name))
+    }
+
+    /// When the file will have settled, by the wall clock, if that is still to come.
+    ///
+    /// It goes by the ctime, because uploaders set the mtime back, and a rename leaves that as it was.
+    fn settles_at(&self, path: &Path) -> Option<Duration> {
+        let (settle, file) = (self.settle?, path.symlink_metadata().ok()?);
+        let changed_at = Duration::new(file.ctime().try_into().ok()?, file.ctime_nsec() as u32);
+        Some(changed_at.saturating_add(settle)).filter(|&at| at > wall_clock())
+    }
+}
 
 pub struct Inbox<'a> {
     store: &'a Store,
     path: &'a Path,
     queue: &'a str,
+    rules: FileRules<'a>,
     options_for: &'a dyn Fn(&Path) -> Result<EnqueueOptions>,
     folder: File,
     /// Starts the keys of this folder's notes, and follows it if it is moved.
@@ -63,6 +88,7 @@ enum Outcome {
     Taken,
     Passed,
     NotYet,
+    SettlesAt(Duration),
 }
 
 impl<'a> Inbox<'a> {
@@ -70,6 +96,7 @@ impl<'a> Inbox<'a> {
         store: &'a Store,
         path: &'a Path,
         queue: &'a str,
+        rules: FileRules<'a>,
         options_for: &'a dyn Fn(&Path) -> Result<EnqueueOptions>,
     ) -> Result<Self> {
         if crate::storage::is_store(path) {
@@ -87,7 +114,7 @@ impl<'a> Inbox<'a> {
             let message = format_args!("another `lq enqueue --watch` is taking from {path:?}");
             return Err(Error::new(ErrorKind::Conflict, message));
         }
-        Ok(Self { store, path, queue, options_for, folder, identity })
+        Ok(Self { store, path, queue, rules, options_for, folder, identity })
     }
 
     /// Takes files until a signal comes.
@@ -97,6 +124,7 @@ impl<'a> Inbox<'a> {
         let mut events = self.listen().cannot(format_args!("watch {:?}", self.path))?;
         self.recover()?;
         let mut names = self.scan()?;
+        let mut settling = BTreeSet::new();
         let progress = Progress::counting("enqueued", None);
         while !stop.is_set() {
             self.check_is_in_place()?;
@@ -107,13 +135,18 @@ impl<'a> Inbox<'a> {
                     Ok(Outcome::Passed) => {}
                     Ok(Outcome::NotYet) if unfinished.contains(&name) => {}
                     Ok(Outcome::NotYet) => unfinished.push(name),
+                    Ok(Outcome::SettlesAt(time)) => _ = settling.insert((time, name)),
                     Err(error) if error.kind() == ErrorKind::Interrupted => return Ok(()),
                     Err(error) => return Err(error),
                 }
             }
             let pause = if unfinished.is_empty() { FOLDER_CHECK_INTERVAL } else { RETRY_INTERVAL };
+            let first_due = settling.first().map(|(time, _)| time.saturating_sub(wall_clock()));
+            let pause = pause.min(first_due.unwrap_or(pause));
             await_readable([Some(events.as_fd()), Some(stop.as_fd())], Some(pause))?;
             names.extend(unfinished);
+            let later = settling.split_off(&(wall_clock(), OsString::new()));
+            names.extend(std::mem::replace(&mut settling, later).into_iter().map(|(_, name)| name));
             names.extend(self.arrivals(&mut events)?);
         }
         Ok(())
@@ -185,10 +218,13 @@ impl<'a> Inbox<'a> {
 
     /// Step 1, and then the rest. Trouble with the file is reported; only the store's is returned.
     fn take(&self, name: &OsStr, mut txn: Transaction) -> Result<Outcome> {
-        if name.as_bytes().starts_with(b".") {
+        if self.rules.ignores(name) {
             return Ok(Outcome::Passed);
         }
         let path = self.path.join(name);
+        if let Some(time) = self.rules.settles_at(&path) {
+            return Ok(Outcome::SettlesAt(time));
+        }
         let (body, fingerprint, options) = match (examine(&path), (self.options_for)(&path)) {
             (Ok(Found::Nothing), _) => return Ok(Outcome::Passed),
             (Ok(Found::Unfinished), _) => return Ok(Outcome::NotYet),
@@ -295,7 +331,7 @@ fn examine(path: &Path) -> Result<Found> {
         opened => opened.cannot(format_args!("read {path:?}"))?,
     };
     let age = metadata.modified().ok().and_then(|at| at.elapsed().ok());
-    let has_settled = age.is_none_or(|age| age >= SETTLING_TIME);
+    let has_settled = age.is_none_or(|age| age >= FALLBACK_SETTLING_TIME);
     let is_complete = match has_writer(&file) {
         Some(true) => false,
         // A new file can be seen an instant before its creator counts as a writer.

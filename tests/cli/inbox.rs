@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::Write;
+use std::time::{Duration, Instant};
 
 use inotify::{Inotify, WatchMask};
 
@@ -66,6 +67,43 @@ fn a_file_that_a_writer_has_open_is_left_until_it_is_closed() {
     slow.write_all(b"second half").unwrap();
     drop(slow);
     assert_eq!(lq.ok("lq dequeue q --wait forever"), "first half, second half");
+}
+
+#[test]
+fn an_ignored_name_is_left_until_it_is_renamed() {
+    let lq = with_inbox();
+    lq.ok("printf 1 > in/big.part");
+    let _watcher = lq.start(&format!("{WATCH} --ignore '*.{{part,filepart}}' --ignore '*~'"));
+    lq.ok(r"cd in; printf 2 > scan.pdf.filepart; echo > x~; echo > $(printf 'b\377d~')");
+    catch_up(&lq);
+    assert_eq!((lq.list("in").len(), lq.stats("q").ready), (4, 0));
+    lq.ok("cd in; mv big.part big.partial; mv scan.pdf.filepart scan.pdf");
+    catch_up(&lq);
+    assert_eq!((lq.bodies("q"), lq.read("log")), (vec!["1".into(), "2".into()], String::new()));
+}
+
+#[test]
+fn a_file_settles_from_its_last_change_whatever_its_mtime() {
+    let lq = with_inbox();
+    let _watcher = lq.start(&format!("{WATCH} --settle 2s"));
+    catch_up(&lq);
+    lq.ok("printf 'first half, ' > in/job; touch -d 2020-01-01 in/job");
+    let last_change = Instant::now();
+    lq.ok("printf 'second half' >> in/job; touch -d 2020-01-01 in/job");
+    assert_eq!(lq.ok("lq dequeue q --wait forever"), "first half, second half");
+    // The kernel dates files by a clock that can be a tick behind.
+    assert!(last_change.elapsed() > Duration::from_millis(1950));
+}
+
+#[test]
+fn a_bad_glob_or_settling_time_is_named() {
+    let lq = with_inbox();
+    lq.fails(&format!("{WATCH} --ignore '[a'"), 2, "unclosed character class");
+    lq.fails(&format!("{WATCH} --ignore 'in/*.part'"), 2, "with no folder");
+    lq.fails(&format!("{WATCH} --ignore ''"), 2, "a file's name");
+    lq.fails(&format!("{WATCH} --settle soon"), 2, "is not a duration");
+    lq.fails("lq enqueue q --settle 1s", 2, "--watch");
+    lq.fails("lq enqueue q --ignore '*~' file", 2, "cannot be used with");
 }
 
 #[test]
