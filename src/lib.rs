@@ -20,10 +20,12 @@
 //!
 //! The form that `serde` gives to a type here is libqueue's own affair, and can change.
 
-// Each layer imports only from those after it: cli and ffi, serve, tree, journal, api, backend,
-// ninep, engine, storage, types, sys, error and mutex.
+// Each layer imports only from those after it: cli and ffi, bridge, serve, tree, journal, api,
+// backend, ninep, engine, storage, types, sys, error and mutex.
 mod api;
 mod backend;
+#[cfg(feature = "bridge")]
+mod bridge;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;

@@ -18,7 +18,7 @@ use crate::types::{
 /// leaves it as it was, except for those that consume it.
 pub struct Transaction {
     pub(super) store: Store,
-    pub(crate) pending: Commit,
+    pub(super) pending: Commit,
     pub(super) epoch: ForkEpoch,
     receipt: Option<Receipt>,
     pub(super) interrupts_seen: u64,

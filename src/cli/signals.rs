@@ -1,10 +1,6 @@
 //! Stopping in good order: signals become latches, which threads can test or sleep on.
 
-use std::fs::File;
-use std::io::Write;
-use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::os::fd::BorrowedFd;
 use std::thread;
 use std::time::Duration;
 
@@ -13,49 +9,10 @@ use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 
 use crate::error::IoContext;
+pub use crate::sys::latch::Latch;
 use crate::sys::poll;
 use crate::sys::signal::is_ignored;
-use crate::{Error, ErrorKind, Result, Store};
-
-/// A flag that is set once, and is from then on a readable descriptor. Clones share it.
-#[derive(Clone)]
-pub struct Latch(Arc<(AtomicBool, File)>);
-
-impl Latch {
-    pub fn new() -> Result<Self> {
-        let counter = poll::event_counter().cannot("make an eventfd")?;
-        Ok(Self(Arc::new((AtomicBool::new(false), counter))))
-    }
-
-    pub fn set(&self) {
-        let (flag, counter) = &*self.0;
-        flag.store(true, SeqCst);
-        (&*counter).write_all(&1u64.to_ne_bytes()).expect("the counter is far from full");
-    }
-
-    pub fn is_set(&self) -> bool {
-        self.0.0.load(SeqCst)
-    }
-
-    /// Fails with `Interrupted` once it is set.
-    pub fn check(&self) -> Result<()> {
-        if self.is_set() { Err(Error::new(ErrorKind::Interrupted, "interrupted")) } else { Ok(()) }
-    }
-
-    pub fn is_set_within(&self, time: Duration) -> Result<bool> {
-        await_readable([Some(self.as_fd())], Some(time)).map(|[is_set]| is_set)
-    }
-
-    pub fn wait(&self) -> Result<()> {
-        await_readable([Some(self.as_fd())], None).map(drop)
-    }
-}
-
-impl AsFd for Latch {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.1.as_fd()
-    }
-}
+use crate::{Result, Store};
 
 /// Calls `steps` in turn, one for each SIGINT or SIGTERM. A signal after the last kills us.
 pub fn on_signals(steps: Vec<Box<dyn FnOnce() + Send>>) -> Result<()> {

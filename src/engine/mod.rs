@@ -50,8 +50,6 @@ pub use {
 use crate::error::{Error, Result};
 use crate::storage::{Key, Txn, successor};
 use crate::types::Micros;
-#[cfg(feature = "bridge")]
-pub use crate::types::{REASON_TAG, Release, limits};
 
 /// How many messages one slice of long work handles: about a millisecond's worth.
 const SLICE: usize = 256;

@@ -8,6 +8,8 @@ pub mod clock;
 pub mod fork;
 pub mod fs;
 pub mod futex;
+#[cfg(feature = "cli")]
+pub mod latch;
 pub mod lock_file;
 pub mod mounts;
 #[cfg(feature = "cli")]

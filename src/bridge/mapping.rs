@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 use uuid::Uuid;
 
 use super::properties::{FrameMax, MAX_BYTES, RAW_HEADER, encode};
-use crate::engine::REASON_TAG;
+use crate::types::REASON_TAG;
 use crate::{EnqueueOptions, Error, Message, MessageId, Result};
 
 const PERSISTENT: u8 = 2;

@@ -2,7 +2,7 @@
 
 use lapin::types::ShortString;
 
-use crate::engine::limits::{DEAD_SUFFIX, check_size, check_users_queue};
+use crate::types::limits::{DEAD_SUFFIX, check_size, check_users_queue};
 use crate::{Error, Result};
 
 /// AMQP's limit on a name, less the room for that of the queue's dead queue.

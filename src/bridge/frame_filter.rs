@@ -19,7 +19,7 @@ use super::properties::{FRAME_START_BYTES, FrameMax, MAX_BYTES, PREAMBLE_BYTES, 
 const TUNE: [u8; 4] = [0, 10, 0, 30];
 const TLS_ALERT: u8 = 21;
 
-pub struct Screen<S> {
+pub struct FrameFilter<S> {
     socket: S,
     received: Vec<u8>,
     /// Where the first frame starts that has yet to be looked at. It can be past what has come.
@@ -27,7 +27,7 @@ pub struct Screen<S> {
     frame_max: FrameMax,
 }
 
-impl<S> Screen<S> {
+impl<S> FrameFilter<S> {
     pub fn new(socket: S) -> Self {
         Self { socket, received: Vec::new(), cleared: 0, frame_max: FrameMax::UNLIMITED }
     }
@@ -80,7 +80,7 @@ fn stand_in(properties: &[u8], frame_max: FrameMax) -> Option<Vec<u8>> {
     encode(&frame_max.wrap(properties, &BasicProperties::default())).ok()
 }
 
-impl<S: AsyncRead + Unpin> AsyncRead for Screen<S> {
+impl<S: AsyncRead + Unpin> AsyncRead for FrameFilter<S> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context,
@@ -100,7 +100,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for Screen<S> {
     }
 }
 
-impl<S: AsyncWrite + Unpin> AsyncWrite for Screen<S> {
+impl<S: AsyncWrite + Unpin> AsyncWrite for FrameFilter<S> {
     fn poll_write(
         mut self: Pin<&mut Self>,
         context: &mut Context,

@@ -1,8 +1,8 @@
 //! One route's connection to the broker, as blocking calls that cannot hang.
 
-use std::io;
 use std::pin::{Pin, pin};
 use std::time::{Duration, Instant};
+use std::{fmt, io};
 
 use async_io::Timer;
 use futures_lite::future::{block_on, or, poll_once};
@@ -11,14 +11,13 @@ use lapin::protocol::constants::REPLY_SUCCESS;
 use lapin::types::ShortString;
 use lapin::{BasicProperties, Channel, Confirmation, Connection};
 
-use super::address::Address;
 use super::declare::{QueueType, declare};
 use super::properties::FrameMax;
 use super::route::Route;
-use super::transport;
-use crate::cli::signals::Latch;
-use crate::cli::terminal::note;
-use crate::cli::text::exactly;
+use super::uri::BrokerUri;
+use super::{Config, transport};
+use crate::sys::latch::Latch;
+use crate::types::exactly;
 use crate::{Error, ErrorKind, Result};
 
 /// How often a wait looks at the connection, and at whether the bridge is stopping.
@@ -33,37 +32,39 @@ const ACCESS_REFUSED: u16 = 403;
 const PRECONDITION_FAILED: u16 = 406;
 const NOT_ALLOWED: u16 = 530;
 
-pub struct Link<'a> {
+pub struct BrokerConnection<'a> {
     pub route: &'a Route,
     pub stop: &'a Latch,
-    pub address: &'a Address,
+    pub address: &'a BrokerUri,
     /// Which of the addresses that is.
     pub place: usize,
     connection: Connection,
+    log: fn(fmt::Arguments),
 }
 
-/// What became of a message that was published.
-pub enum Verdict {
+/// A publisher confirm: what became of a message that was published.
+pub enum Confirm {
     /// A quorum of the queue's replicas has it.
-    Confirmed,
+    Ack,
     /// The queue is full, or has failed.
-    Declined,
+    Nack,
 }
 
-impl<'a> Link<'a> {
+impl<'a> BrokerConnection<'a> {
     /// Connects to the first node that will do, starting at `first`, and declares the queue.
     pub fn open(
         route: &'a Route,
-        addresses: &'a [Address],
+        config: &'a Config,
         first: usize,
         stop: &'a Latch,
     ) -> Result<Self> {
+        let Config { addresses, log, .. } = config;
         let (mut kind, mut causes) = (ErrorKind::Disconnected, Vec::new());
         for place in (first..first + addresses.len()).map(|turn| turn % addresses.len()) {
             let address = &addresses[place];
             let opened = connect(address, route, stop).and_then(|connection| {
-                let link = Self { route, stop, address, place, connection };
-                link.declare_remote_queue().map(|()| link)
+                let broker = Self { route, stop, address, place, connection, log: *log };
+                broker.declare_remote_queue().map(|()| broker)
             });
             let Err(error) = opened else { return opened };
             if error.kind() != ErrorKind::Disconnected {
@@ -76,10 +77,15 @@ impl<'a> Link<'a> {
 
     fn declare_remote_queue(&self) -> Result<()> {
         if let QueueType::Unknown(cause) = declare(self, &self.route.remote)? {
-            let (label, queue) = (self.route.label(), self.route.remote.as_str());
-            note(format_args!("{label}: assuming that {queue:?} is a quorum queue: {cause}"));
+            let queue = self.route.remote.as_str();
+            self.log(format_args!("assuming that {queue:?} is a quorum queue: {cause}"));
         }
         Ok(())
+    }
+
+    /// Tells the user something about this route.
+    pub fn log(&self, message: fmt::Arguments) {
+        (self.log)(format_args!("{}: {message}", self.route.label()));
     }
 
     pub fn frame_max(&self) -> FrameMax {
@@ -95,7 +101,7 @@ impl<'a> Link<'a> {
         self.wait(channel.confirm_select(ConfirmSelectOptions::default())).map(|()| channel)
     }
 
-    /// Starts to publish `messages` in order. Calling the result waits for each one's verdict, and
+    /// Starts to publish `messages` in order. Calling the result waits for each one's confirm, and
     /// fails with `Invalid` if the broker closed the channel over one of them.
     ///
     /// lapin pins a return on whichever confirm comes next, so no confirm can be trusted until all
@@ -105,7 +111,7 @@ impl<'a> Link<'a> {
         channel: &Channel,
         queue: &ShortString,
         messages: Vec<(&[u8], BasicProperties)>,
-    ) -> impl FnOnce() -> Result<Vec<Verdict>> {
+    ) -> impl FnOnce() -> Result<Vec<Confirm>> {
         let options = BasicPublishOptions { mandatory: true, immediate: false };
         let mut writes = Vec::new();
         for (body, properties) in messages {
@@ -115,20 +121,20 @@ impl<'a> Link<'a> {
             writes.push((block_on(poll_once(&mut write)), write));
         }
         move || {
-            let mut verdicts = Vec::new();
+            let mut confirms = Vec::new();
             for (written, write) in writes {
-                let confirm = match written {
+                let awaited = match written {
                     Some(written) => written.map_err(|cause| explain(self.address, &cause)),
                     // A large body on a slow network takes what it takes.
                     None => self.wait_at_most(Duration::MAX, pin!(write)),
                 };
-                match self.wait(confirm?)? {
-                    Confirmation::Ack(None) => verdicts.push(Verdict::Confirmed),
-                    Confirmation::Nack(None) => verdicts.push(Verdict::Declined),
+                match self.wait(awaited?)? {
+                    Confirmation::Ack(None) => confirms.push(Confirm::Ack),
+                    Confirmation::Nack(None) => confirms.push(Confirm::Nack),
                     _ => return Err(self.queue_is_gone(queue)),
                 }
             }
-            Ok(verdicts)
+            Ok(confirms)
         }
     }
 
@@ -162,8 +168,7 @@ impl<'a> Link<'a> {
             self.check_is_connected()?;
             if self.connection.status().blocked() && !self.stop.is_set() {
                 if !std::mem::replace(&mut was_blocked, true) {
-                    let label = self.route.label();
-                    note(format_args!("{label}: the broker is short of memory or disk; waiting"));
+                    self.log(format_args!("the broker is short of memory or disk; waiting"));
                 }
                 since = Instant::now();
             }
@@ -177,7 +182,7 @@ impl<'a> Link<'a> {
     }
 }
 
-fn connect(address: &Address, route: &Route, stop: &Latch) -> Result<Connection> {
+fn connect(address: &BrokerUri, route: &Route, stop: &Latch) -> Result<Connection> {
     let name = format!("lq bridge {}", route.label());
     let (mut call, since) = (pin!(transport::connect(address.0.clone(), name)), Instant::now());
     let timeout = address.0.query.connection_timeout().unwrap_or(CONNECT_TIMEOUT);
@@ -198,7 +203,12 @@ pub fn within<T>(time: Duration, call: Pin<&mut dyn Future<Output = T>>) -> Opti
     block_on(or(async { Some(call.await) }, time_up))
 }
 
-fn check_patience(address: &Address, since: Instant, limit: Duration, stop: &Latch) -> Result<()> {
+fn check_patience(
+    address: &BrokerUri,
+    since: Instant,
+    limit: Duration,
+    stop: &Latch,
+) -> Result<()> {
     let limit = if stop.is_set() { LAST_CHANCE } else { limit };
     if since.elapsed() < limit {
         return Ok(());
@@ -207,7 +217,7 @@ fn check_patience(address: &Address, since: Instant, limit: Duration, stop: &Lat
     Err(Error::new(ErrorKind::Disconnected, format_args!("{address}: no answer in {limit}")))
 }
 
-pub fn explain(address: &Address, cause: &lapin::Error) -> Error {
+pub fn explain(address: &BrokerUri, cause: &lapin::Error) -> Error {
     use io::ErrorKind::{ConnectionAborted, UnexpectedEof};
     use lapin::ErrorKind::{IOError, ProtocolError};
     let (kind, cause) = match cause.kind() {

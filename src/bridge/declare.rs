@@ -7,7 +7,7 @@ use lapin::ErrorKind::ProtocolError;
 use lapin::options::QueueDeclareOptions;
 use lapin::types::{AMQPValue, FieldTable, ShortString};
 
-use super::link::Link;
+use super::connection::BrokerConnection;
 use crate::{Error, ErrorKind, Result};
 
 const TYPE_ARGUMENT: &str = "x-queue-type";
@@ -21,15 +21,16 @@ pub enum QueueType {
 }
 
 /// Fails with `Invalid` if `queue` is known to be of another type.
-pub fn declare(link: &Link, queue: &ShortString) -> Result<QueueType> {
+pub fn declare(broker: &BrokerConnection, queue: &ShortString) -> Result<QueueType> {
     let options = QueueDeclareOptions { durable: true, ..Default::default() };
     let mut arguments = FieldTable::default();
     arguments.insert(TYPE_ARGUMENT.into(), AMQPValue::LongString("quorum".into()));
     loop {
-        let channel = link.channel()?;
-        let declared = link.wait(channel.queue_declare(queue.clone(), options, arguments.clone()));
+        let channel = broker.channel()?;
+        let declared =
+            broker.wait(channel.queue_declare(queue.clone(), options, arguments.clone()));
         let Err(error) = declared else { return Ok(QueueType::Quorum) };
-        if error.kind() == ErrorKind::Denied && exists(link, queue)? {
+        if error.kind() == ErrorKind::Denied && exists(broker, queue)? {
             return Ok(QueueType::Unknown("this user may not declare it"));
         }
         let refusal = error.to_string();
@@ -45,14 +46,14 @@ pub fn declare(link: &Link, queue: &ShortString) -> Result<QueueType> {
 }
 
 /// A passive declaration needs no `configure` permission.
-fn exists(link: &Link, queue: &ShortString) -> Result<bool> {
+fn exists(broker: &BrokerConnection, queue: &ShortString) -> Result<bool> {
     let options = QueueDeclareOptions { passive: true, ..Default::default() };
-    let channel = link.channel()?;
+    let channel = broker.channel()?;
     let is_missing = |error: &lapin::Error| match error.kind() {
         ProtocolError(refusal) => refusal.get_id() == NOT_FOUND,
         _ => false,
     };
-    link.wait(async {
+    broker.wait(async {
         match channel.queue_declare(queue.clone(), options, FieldTable::default()).await {
             Err(error) if is_missing(&error) => Ok(false),
             found => found.map(|_| true),

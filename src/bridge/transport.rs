@@ -20,24 +20,25 @@ use futures_rustls::rustls::{ClientConfig, RootCertStore};
 use lapin::uri::{AMQPScheme, AMQPUri};
 use lapin::{AsyncTcpStream, Connection, ConnectionProperties};
 
-use super::screen::Screen;
+use super::frame_filter::FrameFilter;
 
 pub async fn connect(uri: AMQPUri, name: String) -> lapin::Result<Connection> {
-    let runtime = Runtime::new(RuntimeParts::new(AsyncGlobalExecutor, AnySocket));
+    let runtime = Runtime::new(RuntimeParts::new(AsyncGlobalExecutor, AnyTransport));
     let dial = async |uri: AMQPUri, runtime: Runtime<_>| {
         let (host, port) = (uri.authority.host, uri.authority.port);
-        let socket = AnySocket.tcp_connect(runtime.to_socket_addrs((host.clone(), port))).await?;
+        let socket =
+            AnyTransport.tcp_connect(runtime.to_socket_addrs((host.clone(), port))).await?;
         let socket = match uri.scheme {
             AMQPScheme::AMQP => socket,
             AMQPScheme::AMQPS => encrypt(socket, host).await?,
         };
-        Ok(AsyncTcpStream::Plain(Box::new(Screen::new(socket)) as Box<dyn Socket>))
+        Ok(AsyncTcpStream::Plain(Box::new(FrameFilter::new(socket)) as Box<dyn Transport>))
     };
     let properties = ConnectionProperties::default().with_connection_name(name.into());
     Connection::connector(uri, runtime, dial, properties).await
 }
 
-async fn encrypt(socket: Box<dyn Socket>, host: String) -> io::Result<Box<dyn Socket>> {
+async fn encrypt(socket: Box<dyn Transport>, host: String) -> io::Result<Box<dyn Transport>> {
     let (found, mut roots) = (rustls_native_certs::load_native_certs(), RootCertStore::empty());
     roots.add_parsable_certificates(found.certs);
     if let Some(error) = found.errors.first().filter(|_| roots.is_empty()) {
@@ -54,15 +55,15 @@ async fn encrypt(socket: Box<dyn Socket>, host: String) -> io::Result<Box<dyn So
     Ok(Box::new(handshake.map_err(|cause| io::Error::other(format!("TLS failed: {cause}")))?))
 }
 
-trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
+trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}
 
-impl<S: AsyncRead + AsyncWrite + Send + Unpin> Socket for S {}
+impl<S: AsyncRead + AsyncWrite + Send + Unpin> Transport for S {}
 
 #[derive(Clone, Debug)]
-struct AnySocket;
+struct AnyTransport;
 
-impl Reactor for AnySocket {
-    type TcpStream = Box<dyn Socket>;
+impl Reactor for AnyTransport {
+    type TcpStream = Box<dyn Transport>;
     type Sleep = async_io::Timer;
 
     fn register<H: Read + Write + AsFd + AsRawFd + Send + 'static>(
@@ -85,6 +86,6 @@ impl Reactor for AnySocket {
         address: SocketAddr,
     ) -> impl Future<Output = io::Result<Self::TcpStream>> + Send + 'static {
         let socket = AsyncIO.tcp_connect_addr(address);
-        async { Ok(Box::new(socket.await?) as Box<dyn Socket>) }
+        async { Ok(Box::new(socket.await?) as Box<dyn Transport>) }
     }
 }

@@ -10,9 +10,9 @@ const PASSWORD_VARIABLE: &str = "LQ_AMQP_PASSWORD";
 /// RabbitMQ's own 60 would leave a dead node unnoticed for minutes.
 const HEARTBEAT_SECONDS: u16 = 10;
 
-pub struct Address(pub AMQPUri);
+pub struct BrokerUri(pub AMQPUri);
 
-impl Address {
+impl BrokerUri {
     pub fn parse(text: &str) -> Result<Self> {
         let mistake = |cause: &str| {
             Error::invalid(format_args!(
@@ -50,7 +50,7 @@ impl Address {
     }
 }
 
-impl fmt::Display for Address {
+impl fmt::Display for BrokerUri {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         let AMQPUri { scheme, authority, vhost, .. } = &self.0;
         let (user, host, port) = (&authority.userinfo.username, &authority.host, authority.port);

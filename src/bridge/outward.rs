@@ -8,10 +8,9 @@ use std::time::Duration;
 
 use lapin::{BasicProperties, Channel};
 
-use super::link::{Link, TICK, Verdict};
+use super::connection::{BrokerConnection, Confirm, TICK};
 use super::{BATCH_BYTES, BATCH_MESSAGES, mapping};
-use crate::cli::terminal::note;
-use crate::engine::Release;
+use crate::types::Release;
 use crate::{DequeueOptions, Error, ErrorKind, Message, Result, Store, Transaction};
 
 /// Sizes are unknown until the claim, so this is how far a batch can overshoot `BATCH_BYTES`.
@@ -21,11 +20,11 @@ const LARGE_BYTES: usize = 1 << 20;
 
 type Batches = VecDeque<Vec<(Message, BasicProperties)>>;
 
-/// Returns once the bridge is stopping, or the link or the store has failed.
-pub fn carry(store: &Store, link: &Link) -> Result<()> {
-    let mut sender = Sender { link, channel: link.confirming_channel()?, suspects: 0 };
-    while !link.stop.is_set() {
-        link.check_is_connected()?;
+/// Returns once the bridge is stopping, or the connection or the store has failed.
+pub fn carry(store: &Store, broker: &BrokerConnection) -> Result<()> {
+    let mut sender = Sender { broker, channel: broker.confirming_channel()?, suspects: 0 };
+    while !broker.stop.is_set() {
+        broker.check_is_connected()?;
         let mut txn = store.begin();
         let sent = sender.send_backlog(&mut txn);
         // What is left was not confirmed, which is no fault of the messages'.
@@ -58,7 +57,7 @@ fn claim(txn: &mut Transaction, queue: &str, limit: usize, wait: Duration) -> Re
 }
 
 struct Sender<'a> {
-    link: &'a Link<'a>,
+    broker: &'a BrokerConnection<'a>,
     channel: Channel,
     /// The broker refuses a message by closing the channel, and does not say which it was.
     /// So this many go one at a time, until it is found.
@@ -66,37 +65,37 @@ struct Sender<'a> {
 }
 
 impl Sender<'_> {
-    /// Sends until no message is ready. It leaves in `held` those that have no verdict.
+    /// Sends until no message is ready. It leaves in `held` those that have no confirm.
     fn send_backlog(&mut self, held: &mut Transaction) -> Result<()> {
-        let link = self.link;
+        let broker = self.broker;
         let (mut batches, mut answered) = (self.claim_batches(held, TICK)?, Vec::new());
         while let Some(batch) = batches.pop_front() {
             let (batch, properties): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
             let encoded = batch.iter().map(|message| &*message.body).zip(properties).collect();
-            let await_verdicts = link.publish(&self.channel, &link.route.remote, encoded);
+            let await_confirms = broker.publish(&self.channel, &broker.route.remote, encoded);
             self.settle(held, mem::take(&mut answered))?;
-            if batches.is_empty() && !link.stop.is_set() {
+            if batches.is_empty() && !broker.stop.is_set() {
                 batches = self.claim_batches(held, Duration::ZERO)?;
             }
-            match await_verdicts() {
-                Ok(verdicts) => answered = batch.into_iter().zip(verdicts).collect(),
+            match await_confirms() {
+                Ok(confirms) => answered = batch.into_iter().zip(confirms).collect(),
                 Err(refusal) if refusal.kind() == ErrorKind::Invalid => {
                     self.suspects = batch.len();
                     if let [culprit] = &*batch {
                         self.suspects = 0;
-                        self.bury(held, culprit, &refusal)?;
+                        self.dead_letter(held, culprit, &refusal)?;
                     }
-                    self.channel = link.confirming_channel()?;
+                    self.channel = broker.confirming_channel()?;
                     break;
                 }
                 Err(error) => return Err(error),
             }
             self.suspects = self.suspects.saturating_sub(1);
-            if answered.iter().any(|(_, verdict)| matches!(verdict, Verdict::Declined)) {
+            if answered.iter().any(|(_, confirm)| matches!(confirm, Confirm::Nack)) {
                 self.settle(held, mem::take(&mut answered))?;
                 // A channel that first published while the queue's leader was down goes on asking
                 // that node, and declines everything until it is back.
-                self.channel = link.confirming_channel()?;
+                self.channel = broker.confirming_channel()?;
             }
         }
         self.settle(held, answered)
@@ -104,7 +103,7 @@ impl Sender<'_> {
 
     fn claim_batches(&self, held: &mut Transaction, wait: Duration) -> Result<Batches> {
         let limit = if self.suspects > 0 { 1 } else { BATCH_MESSAGES.into() };
-        let messages = match claim(held, &self.link.route.local, limit, wait) {
+        let messages = match claim(held, &self.broker.route.local, limit, wait) {
             // The batch that is on its way is still to be finished.
             Err(error) if error.kind() == ErrorKind::Interrupted => Vec::new(),
             claimed => claimed?,
@@ -114,8 +113,8 @@ impl Sender<'_> {
         for message in messages {
             let properties = mapping::to_properties(&message);
             // The broker would close the whole connection, without saying over which message.
-            if let Err(refusal) = self.link.frame_max().check(&properties) {
-                self.bury(held, &message, &refusal)?;
+            if let Err(refusal) = self.broker.frame_max().check(&properties) {
+                self.dead_letter(held, &message, &refusal)?;
                 continue;
             }
             match batches.back_mut() {
@@ -128,31 +127,36 @@ impl Sender<'_> {
         Ok(batches)
     }
 
-    fn settle(&self, held: &mut Transaction, answered: Vec<(Message, Verdict)>) -> Result<()> {
+    fn settle(&self, held: &mut Transaction, answered: Vec<(Message, Confirm)>) -> Result<()> {
         let (mut confirmed, mut declined) = (held.sibling(), Vec::new());
-        for (message, verdict) in &answered {
-            match verdict {
-                Verdict::Confirmed => held.hand_over(message, &mut confirmed)?,
-                Verdict::Declined => declined.push(message),
+        for (message, confirm) in &answered {
+            match confirm {
+                Confirm::Ack => held.hand_over(message, &mut confirmed)?,
+                Confirm::Nack => declined.push(message),
             }
         }
         confirmed.commit()?;
         if !declined.is_empty() {
-            let (label, count) = (self.link.route.label(), declined.len());
-            note(format_args!("{label}: the broker declined {count}; is the remote queue full?"));
+            let count = declined.len();
+            self.broker.log(format_args!("the broker declined {count}; is the remote queue full?"));
         }
         let cause = "the broker declined it: the remote queue is full, or has failed";
         declined.into_iter().try_for_each(|message| held.fail(message, cause))
     }
 
-    fn bury(&self, held: &mut Transaction, message: &Message, refusal: &Error) -> Result<()> {
-        let (text, mut burial) = (refusal.to_string(), held.sibling());
-        let reason = text.strip_prefix(&format!("{}: ", self.link.address)).unwrap_or(&text);
-        held.hand_over(message, &mut burial)?;
-        burial.reject(message, &format!("the broker refused it: {reason}"))?;
-        burial.commit()?;
-        let (label, id) = (self.link.route.label(), message.id);
-        note(format_args!("{label}: message {id} went to the dead queue: {reason}"));
+    fn dead_letter(
+        &self,
+        held: &mut Transaction,
+        message: &Message,
+        refusal: &Error,
+    ) -> Result<()> {
+        let (text, mut rejection) = (refusal.to_string(), held.sibling());
+        let reason = text.strip_prefix(&format!("{}: ", self.broker.address)).unwrap_or(&text);
+        held.hand_over(message, &mut rejection)?;
+        rejection.reject(message, &format!("the broker refused it: {reason}"))?;
+        rejection.commit()?;
+        let id = message.id;
+        self.broker.log(format_args!("message {id} went to the dead queue: {reason}"));
         Ok(())
     }
 }
