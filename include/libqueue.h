@@ -200,6 +200,12 @@ lq_status lq_open(const char *location,
 // Frees the handle. Its transactions and watches go on working, and the last closes the store.
 void lq_close(lq_store *store);
 
+// Brings a store that an older libqueue made to the newest format, which that one cannot open.
+// It is safe to kill, and does nothing if the store has that format already.
+//
+// Errors: LQ_CONFLICT (another handle has the store open), LQ_VERSION (its server is too old).
+lq_status lq_upgrade(lq_store *store, lq_error **error);
+
 // Ends the present or the next wait of each transaction that is open on this handle, with
 // LQ_INTERRUPTED. Transactions begun later are not affected, so to stop a loop, set a flag before
 // this call and test it after lq_begin(). Runs and workers count as transactions.
@@ -416,6 +422,37 @@ void lq_dequeue_options_add_prefix(lq_dequeue_options *options,
 void lq_dequeue_options_free(lq_dequeue_options *options);
 
 /* =================================================================================================
+ * Receipts
+ *
+ * A receipt is a word that stands for some claims, so that one process can dequeue and another
+ * commit. Its claims belong to no process, and last as long as their lease: their own, else their
+ * queue's, else one hour.
+ */
+
+// The room that a receipt needs, with its NUL.
+#define LQ_RECEIPT_SIZE 64
+
+// Turns the claims of `txn` into a receipt, and writes it to the LQ_RECEIPT_SIZE bytes at
+// `receipt`. A resumed transaction gets the same receipt again. A failure gives the messages back
+// with no attempt counted.
+//
+// Ownership: frees `txn`, whatever it returns.
+// Errors: LQ_LOST; LQ_INVALID if `txn` holds no message, or has an enqueue, a write or a reject.
+lq_status lq_detach(lq_txn *txn, char *receipt, lq_error **error);
+
+// Begins a transaction that holds the claims of `receipt`.
+//
+// Ownership: end `*txn` like any other. Only lq_detach() leaves the receipt as it is.
+// Errors: LQ_LOST if the receipt holds nothing any more.
+lq_status lq_resume(lq_store *store, const char *receipt, lq_txn **txn, lq_error **error);
+
+// Reads the messages that `txn` holds, as after lq_resume(), the oldest first.
+//
+// Ownership: release `*messages` with lq_message_list_free().
+// Errors: LQ_LOST.
+lq_status lq_list_messages(lq_txn *txn, lq_message_list **messages, lq_error **error);
+
+/* =================================================================================================
  * Holding and giving back
  */
 
@@ -460,37 +497,6 @@ void lq_release_options_set_delay_ms(lq_release_options *options, int64_t delay_
 void lq_release_options_set_count_attempt(lq_release_options *options, bool count_attempt);
 
 void lq_release_options_free(lq_release_options *options);
-
-/* =================================================================================================
- * Receipts
- *
- * A receipt is a word that stands for some claims, so that one process can dequeue and another
- * commit. Its claims belong to no process, and last as long as their lease: their own, else their
- * queue's, else one hour.
- */
-
-// The room that a receipt needs, with its NUL.
-#define LQ_RECEIPT_SIZE 64
-
-// Turns the claims of `txn` into a receipt, and writes it to the LQ_RECEIPT_SIZE bytes at
-// `receipt`. A resumed transaction gets the same receipt again. A failure gives the messages back
-// with no attempt counted.
-//
-// Ownership: frees `txn`, whatever it returns.
-// Errors: LQ_LOST; LQ_INVALID if `txn` holds no message, or has an enqueue, a write or a reject.
-lq_status lq_detach(lq_txn *txn, char *receipt, lq_error **error);
-
-// Begins a transaction that holds the claims of `receipt`.
-//
-// Ownership: end `*txn` like any other. Only lq_detach() leaves the receipt as it is.
-// Errors: LQ_LOST if the receipt holds nothing any more.
-lq_status lq_resume(lq_store *store, const char *receipt, lq_txn **txn, lq_error **error);
-
-// Reads the messages that `txn` holds, as after lq_resume(), the oldest first.
-//
-// Ownership: release `*messages` with lq_message_list_free().
-// Errors: LQ_LOST.
-lq_status lq_list_messages(lq_txn *txn, lq_message_list **messages, lq_error **error);
 
 /* =================================================================================================
  * Tables
@@ -590,7 +596,8 @@ void lq_watch_free(lq_watch *watch);
  * Settings
  *
  * Settings belong to a queue, last as long as it does, and bind every process. Zero turns a
- * setting off, and LQ_DEFAULT restores its default.
+ * setting off, and LQ_DEFAULT restores its default. lq_settings_set() and lq_settings_get() reach
+ * every setting by name, and some settings also have functions of their own.
  */
 
 // A queue's settings, or changes to them. A getter returns what was last set in the object, else
@@ -613,6 +620,22 @@ lq_status lq_get_settings(lq_store *store,
                           lq_error **error);
 
 lq_settings *lq_settings_new(void);
+
+// The name of each setting that there is, for `index` from 0, and then NULL. It is never freed.
+const char *lq_setting_name(size_t index);
+
+// The kind of that setting: "count", "duration" or "switch". More kinds may be added.
+const char *lq_setting_kind(size_t index);
+
+// Changes any setting, to a `value` as `lq config` takes it: "5", "1m30s", "true" or "default".
+// lq_configure() reports a name or a value that is wrong.
+void lq_settings_set(lq_settings *settings, const char *name, const char *value);
+
+// The value of any setting: a number, which for a duration is in seconds; "forever"; "true" or
+// "false"; or "default". NULL if the object has no value of that name.
+//
+// Ownership: it lasts until that setting is changed in `settings`, or `settings` is freed.
+const char *lq_settings_get(const lq_settings *settings, const char *name);
 
 // After this many attempts a message moves to the dead queue. Default 20.
 void lq_settings_set_max_attempts(lq_settings *settings, int64_t max_attempts);

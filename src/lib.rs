@@ -31,6 +31,8 @@ mod bridge;
 pub mod cli;
 mod engine;
 mod error;
+#[cfg(feature = "cli")]
+mod export;
 // Its examples are in C.
 #[cfg(not(doctest))]
 mod ffi;
@@ -58,7 +60,8 @@ pub use journal::{
     Worker,
 };
 pub use types::{
-    Claim, Cursor, Filter, Message, MessageId, Page, Receipt, Setting, Settings, Stats, Tags,
+    Claim, Cursor, Filter, Message, MessageId, Page, Receipt, Setting, SettingValue, Settings,
+    Stats, Tags,
 };
 
 #[cfg(test)]

@@ -206,6 +206,9 @@ function Store:purge(queue, options) end
 ---@return integer count
 function Store:remove(queue) end
 
+---Brings a store that an older libqueue made to the newest format. It needs the store to itself.
+function Store:upgrade() end
+
 ---Executes or resumes the run `id` here, and returns its result. Raises "failed" if it has failed.
 ---@param id string
 ---@param workflow libqueue.Workflow

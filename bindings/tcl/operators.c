@@ -44,56 +44,80 @@ void store_oldest_age(Call *call)
         set_result(call, new_seconds(age_ms));
 }
 
-/* All the settings but -paused. */
-static const struct NumericSetting {
-    const char *option;
-    int64_t (*get)(const lq_settings *);
-    void (*set)(lq_settings *, int64_t);
-    bool is_duration;
-} SETTINGS[] = {
-    {"-max_attempts", lq_settings_max_attempts, lq_settings_set_max_attempts, false},
-    {"-backoff", lq_settings_backoff_ms, lq_settings_set_backoff_ms, true},
-    {"-max_backoff", lq_settings_max_backoff_ms, lq_settings_set_max_backoff_ms, true},
-    {"-lease", lq_settings_lease_ms, lq_settings_set_lease_ms, true},
-    {"-max_length", lq_settings_max_length, lq_settings_set_max_length, false},
-    {"-dedup_window", lq_settings_dedup_window_ms, lq_settings_set_dedup_window_ms, true},
-    {0},
-};
+static bool is_kind(size_t setting, const char *kind)
+{
+    return strcmp(lq_setting_kind(setting), kind) == 0;
+}
+
+static Tcl_Obj *new_setting(size_t setting, const char *text)
+{
+    Tcl_Obj *value = new_text(text);
+    double seconds;
+    if (is_kind(setting, "switch"))
+        Tcl_SetBooleanObj(value, strcmp(text, "true") == 0);
+    else if (is_kind(setting, "duration") && Tcl_GetDoubleFromObj(NULL, value, &seconds) == TCL_OK)
+        Tcl_SetDoubleObj(value, seconds);
+    return value;
+}
 
 void store_settings(Call *call)
 {
-    const char *queue = queue_of(call);
+    const char *queue = queue_of(call), *name;
     lq_settings *settings;
     if (!ATTEMPT(call, lq_get_settings, store_of(call), queue, &settings))
         return;
     Tcl_Obj *dict = Tcl_NewDictObj();
-    for (const struct NumericSetting *each = SETTINGS; each->option; each++)
-        put(dict, each->option + 1,
-            (each->is_duration ? new_seconds : new_count)(each->get(settings)));
-    put(dict, "paused", Tcl_NewBooleanObj(lq_settings_paused(settings)));
+    for (size_t each = 0; (name = lq_setting_name(each)); each++)
+        put(dict, name, new_setting(each, lq_settings_get(settings, name)));
     set_result(call, dict);
     lq_settings_free(settings);
 }
 
-static bool is_default(Tcl_Obj *word)
+/* Numbers and booleans are read as Tcl spells them, and all else is left to the library. */
+static const char *setting_text(Call *call, size_t setting, Tcl_Obj *word)
 {
-    return strcmp(Tcl_GetString(word), "default") == 0;
+    if (strcmp(Tcl_GetString(word), "default") == 0)
+        return "default";
+    if (is_kind(setting, "switch"))
+        return boolean_of(call, word) ? "true" : "false";
+    if (is_kind(setting, "count"))
+        return Tcl_GetString(keep(call, new_count(count_of(call, word))));
+    if (!is_kind(setting, "duration"))
+        return text_of(call, word);
+    int64_t milliseconds = milliseconds_of(call, word);
+    if (milliseconds == LQ_FOREVER)
+        return "forever";
+    Tcl_Obj *text = keep(call, new_count(milliseconds));
+    return Tcl_GetString(keep(call, Tcl_ObjPrintf("%sms", Tcl_GetString(text))));
 }
 
-void store_configure(Call *call)
+static void configure(Call *call)
 {
-    const char *queue = queue_of(call);
+    const char *queue = queue_of(call), *name;
     lq_settings *settings = lq_settings_new();
-    Tcl_Obj *word;
-    for (const struct NumericSetting *each = SETTINGS; each->option; each++) {
-        int64_t (*number_of)(Call *, Tcl_Obj *) = each->is_duration ? milliseconds_of : count_of;
-        if ((word = option(call, each->option)))
-            each->set(settings, is_default(word) ? LQ_DEFAULT : number_of(call, word));
+    for (size_t each = 0; (name = lq_setting_name(each)); each++) {
+        Tcl_Obj *word = option(call, Tcl_GetString(keep(call, Tcl_ObjPrintf("-%s", name))));
+        if (word)
+            lq_settings_set(settings, name, setting_text(call, each, word));
     }
-    if ((word = option(call, "-paused")))
-        lq_settings_set_paused(settings, !is_default(word) && boolean_of(call, word));
     ATTEMPT(call, lq_configure, store_of(call), queue, settings);
     lq_settings_free(settings);
+}
+
+/* Its options are the library's settings, so its usage is made when it is called. */
+void store_configure(Call *call)
+{
+    Tcl_Obj *usage = keep(call, new_text("queue"));
+    const char *name;
+    for (size_t each = 0; (name = lq_setting_name(each)); each++) {
+        const char *value = is_kind(each, "duration") ? "seconds"
+                            : is_kind(each, "switch") ? "boolean"
+                                                      : lq_setting_kind(each);
+        usage = keep(call, Tcl_ObjPrintf("%s ?-%s %s?", Tcl_GetString(usage), name, value));
+    }
+    Method method = {"configure", configure, 1, Tcl_GetString(usage)};
+    Tcl_Obj *const *words = call->arguments - 2;
+    call->code = invoke(call->interp, call->self, &method, 2, (int)(call->end - words), words);
 }
 
 static void list_names(Call *call, lq_status (*list_them)(lq_store *, lq_name_list **, lq_error **))

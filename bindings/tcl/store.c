@@ -7,6 +7,11 @@ static void store_interrupt(Call *call)
     lq_interrupt(call->self->object);
 }
 
+static void store_upgrade(Call *call)
+{
+    ATTEMPT(call, lq_upgrade, store_of(call));
+}
+
 static void close_store(void *store)
 {
     lq_close(store);
@@ -17,9 +22,7 @@ static const Method METHODS[] = {
     {"cancel", store_cancel, 1, "id"},
     {"claims", store_claims, 0, ""},
     {"close", close_handle, 0, ""},
-    {"configure", store_configure, 1,
-     "queue ?-max_attempts count? ?-backoff seconds? ?-max_backoff seconds? ?-lease seconds? "
-     "?-max_length count? ?-dedup_window seconds? ?-paused boolean?"},
+    {"configure", store_configure, ANY_WORDS, ""},
     {"enqueue", store_enqueue, 2, ENQUEUE_USAGE},
     {"fork", store_fork, 2, "id step ?-id id?"},
     {"interrupt", store_interrupt, 0, ""},
@@ -46,6 +49,7 @@ static const Method METHODS[] = {
     {"steps", store_steps, 1, "id ?-after number? ?-limit count?"},
     {"tables", store_tables, 0, ""},
     {"transaction", store_transaction, 2, "varName script"},
+    {"upgrade", store_upgrade, 0, ""},
     {"watch", store_watch, 2, "queues script"},
     {0},
 };

@@ -11,7 +11,8 @@ use crate::backend::Backend;
 use crate::error::{Error, Result};
 use crate::types::limits::{check_queue_name, check_users_queue};
 use crate::types::{
-    Claim, Cursor, Disposal, Filter, MessageId, Page, Receipt, Setting, Settings, Stats,
+    Claim, Cursor, Disposal, Filter, MessageId, Page, Receipt, Setting, SettingChange, Settings,
+    Stats,
 };
 
 /// A handle on a store. Clones share it, and any thread may use it, as may a forked child.
@@ -117,8 +118,28 @@ impl Store {
 
     /// Changes some settings of `queue`, all or none, and creates it if need be.
     pub fn configure(&self, queue: &str, settings: &[Setting]) -> Result<()> {
+        let changes: Vec<SettingChange> = settings.iter().map(|&setting| setting.into()).collect();
+        self.change_settings(queue, &changes)
+    }
+
+    /// Like [`configure`](Self::configure), for any setting: each is a name and a value as
+    /// `lq config` takes them, such as `("backoff", "1m30s")` or `("lease", "default")`.
+    pub fn configure_by_name(&self, queue: &str, settings: &[(&str, &str)]) -> Result<()> {
+        let changes = settings.iter().map(|(name, value)| SettingChange::parse(name, value));
+        self.change_settings(queue, &changes.collect::<Result<Vec<_>>>()?)
+    }
+
+    pub(crate) fn change_settings(&self, queue: &str, changes: &[SettingChange]) -> Result<()> {
         check_users_queue(queue)?;
-        self.backend().configure(queue, settings)
+        self.backend().configure(queue, changes)
+    }
+
+    /// Brings a store that an older libqueue made to the newest format, which that one cannot open.
+    /// It is safe to kill, and does nothing if the store has that format already.
+    ///
+    /// Fails with `Conflict` while any other handle has the store open.
+    pub fn upgrade(&self) -> Result<()> {
+        self.backend().upgrade()
     }
 
     /// The names of the queues, in order. A queue exists once it is enqueued on or configured.

@@ -15,6 +15,8 @@ use crate::types::{ClaimKey, Release, Stop};
 
 /// With a waiter's own 100 ms, this keeps a dead holder's message from staying held for 250 ms.
 const SWEEP_INTERVAL: Duration = Duration::from_millis(50);
+/// Nothing wakes a waiter whose store has been removed, and it has a second to say so.
+const LONGEST_SLEEP: Duration = Duration::from_millis(800);
 
 pub struct Driver {
     pub storage: Storage,
@@ -89,7 +91,7 @@ impl Driver {
             }
             if let Some(sleep) = sleep {
                 awake_since = None;
-                let timeout = Duration::from_micros(sleep.at_most);
+                let timeout = Duration::from_micros(sleep.at_most).min(LONGEST_SLEEP);
                 if !self.storage.notifier().sleep(&sleep.subscriptions, timeout, stop) {
                     return Err(interrupted());
                 }

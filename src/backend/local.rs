@@ -13,8 +13,8 @@ use crate::storage::Host;
 use crate::sys::random;
 use crate::types::{
     Address, Claim, ClaimKey, ClaimRequest, Commit, Cursor, Disposal, Filter, KeyRange, Message,
-    MessageId, Micros, Observation, Page, Place, Receipt, Release, Row, Setting, Settings, Stats,
-    Stop, micros,
+    MessageId, Micros, Observation, Page, Place, Receipt, Release, Row, SettingChange, Settings,
+    Stats, Stop, micros,
 };
 
 pub struct Local {
@@ -37,7 +37,11 @@ impl Local {
     }
 
     fn driver(&self) -> Result<&Driver> {
-        self.drivers.ours(|| Driver::open(&self.path, self.sync, self.host.clone()))
+        self.drivers.ours(|| {
+            // A forked child must not find, or make, another store at the same path.
+            self.drivers.first().storage.check_in_place()?;
+            Driver::open(&self.path, self.sync, self.host.clone())
+        })
     }
 
     /// Gathers a listing that the engine gives in slices, each going on from the last item.
@@ -225,8 +229,8 @@ impl Backend for Local {
         self.driver()?.once(|engine| engine.settings(queue))
     }
 
-    fn configure(&self, queue: &str, settings: &[Setting]) -> Result<()> {
-        self.driver()?.once(|engine| engine.configure(queue, settings))
+    fn configure(&self, queue: &str, changes: &[SettingChange]) -> Result<()> {
+        self.driver()?.once(|engine| engine.configure(queue, changes))
     }
 
     fn queues(&self) -> Result<Vec<String>> {
@@ -263,5 +267,13 @@ impl Backend for Local {
         let count = self.transfer(queue, &Filter::new(), Disposal::Delete, limit)?;
         driver.once(|engine| engine.remove_queue(queue))?;
         Ok(count)
+    }
+
+    fn exists(&self) -> Result<bool> {
+        Ok(true)
+    }
+
+    fn upgrade(&self) -> Result<()> {
+        self.driver()?.storage.upgrade()
     }
 }

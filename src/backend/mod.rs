@@ -21,8 +21,8 @@ pub use {ids::Ids, location::local_directory};
 use crate::error::{Error, ErrorKind, Result};
 use crate::types::{
     Address, Claim, ClaimKey, ClaimRequest, Commit, Cursor, Disposal, Filter, KeyRange, Message,
-    MessageId, Micros, Observation, Page, Place, Receipt, Release, Row, Setting, Settings, Stats,
-    Stop,
+    MessageId, Micros, Observation, Page, Place, Receipt, Release, Row, SettingChange, Settings,
+    Stats, Stop,
 };
 
 pub trait Backend: Send + Sync {
@@ -88,7 +88,7 @@ pub trait Backend: Send + Sync {
 
     fn settings(&self, queue: &str) -> Result<Settings>;
 
-    fn configure(&self, queue: &str, settings: &[Setting]) -> Result<()>;
+    fn configure(&self, queue: &str, changes: &[SettingChange]) -> Result<()>;
 
     fn queues(&self) -> Result<Vec<String>>;
 
@@ -103,6 +103,13 @@ pub trait Backend: Send + Sync {
 
     /// Forgets a queue, which must be empty unless this `purges` it. Says how many messages it held.
     fn remove(&self, queue: &str, purges: bool) -> Result<u64>;
+
+    /// Brings the store to the newest format.
+    fn upgrade(&self) -> Result<()>;
+
+    /// False while a store that is to be created at its first write has not had one.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
+    fn exists(&self) -> Result<bool>;
 }
 
 /// Says of a commit that failed after it may have reached the log that it is in doubt.

@@ -1,36 +1,25 @@
 //! `lq config`, `move`, `purge` and `rm`: changing queues as a whole.
 
 use clap::Args;
-use serde::Serialize;
 
 use super::args::FilterFlags;
-use super::json::{seconds, write_json};
+use super::json::write_json;
 use super::output::{Format, print};
 use super::terminal::{Consent, Progress, note};
 use super::text;
-use crate::{Result, Setting, Settings, Store};
+use crate::export::SettingFields;
+use crate::types::{SETTINGS, SettingChange, SettingSpec};
+use crate::{Result, Store};
 
 /// Show or change a queue's settings
 #[derive(Args)]
-#[command(after_help = "\
-Settings (0 turns one off, and \"default\" restores it):
-  max_attempts  Attempts before a message moves to QUEUE.dead [default: 20; for lq work, 5]
-  backoff       The pause after a first failure, which then doubles [default: 0; for lq work, 1s]
-  max_backoff   The longest that the pause grows to [default: 1h]
-  lease         How long a claim lasts unless it is extended [default: 0]
-  max_length    The most messages that the queue holds [default: 0]
-  dedup_window  How long the key of an enqueue is remembered [default: 24h]
-  paused        Whether dequeues find nothing [default: false]
-
-Example:
-  lq config jobs max_attempts=3 backoff=10s
-  lq config jobs")]
+#[command(after_help = settings_help())]
 pub struct Config {
     /// The queue
     queue: String,
     /// The changes, made all or none. Without any, the settings are shown
     #[arg(value_name = "NAME=VALUE", conflicts_with = "json")]
-    settings: Vec<Setting>,
+    settings: Vec<SettingChange>,
     #[command(flatten)]
     format: Format,
 }
@@ -38,39 +27,26 @@ pub struct Config {
 impl Config {
     pub fn run(self, store: &Store) -> Result<()> {
         if !self.settings.is_empty() {
-            return store.configure(&self.queue, &self.settings);
+            return store.change_settings(&self.queue, &self.settings);
         }
         let settings = store.settings(&self.queue)?;
+        let values = SETTINGS.iter().map(|spec| (spec, settings.value_of(spec)));
         print(|out| match self.format.json {
-            true => write_json(out, &SettingsJson::from(settings)),
+            true => write_json(out, &SettingFields(values.collect())),
             false => out.write_all(settings.to_lines().as_bytes()),
         })
     }
 }
 
-#[derive(Serialize)]
-struct SettingsJson {
-    max_attempts: u32,
-    backoff_seconds: f64,
-    max_backoff_seconds: f64,
-    lease_seconds: f64,
-    max_length: u64,
-    dedup_window_seconds: f64,
-    paused: bool,
-}
-
-impl From<Settings> for SettingsJson {
-    fn from(settings: Settings) -> Self {
-        Self {
-            max_attempts: settings.max_attempts,
-            backoff_seconds: seconds(settings.backoff),
-            max_backoff_seconds: seconds(settings.max_backoff),
-            lease_seconds: seconds(settings.lease),
-            max_length: settings.max_length,
-            dedup_window_seconds: seconds(settings.dedup_window),
-            paused: settings.paused,
-        }
-    }
+fn settings_help() -> String {
+    let line = |spec: &SettingSpec| {
+        format!("  {:13} {} [default: {}]\n", spec.name, spec.help, spec.default)
+    };
+    format!(
+        "Settings (0 turns one off, and \"default\" restores it):\n{}\n\
+         Example:\n  lq config jobs max_attempts=3 backoff=10s\n  lq config jobs",
+        SETTINGS.iter().map(line).collect::<String>()
+    )
 }
 
 /// Move unclaimed messages to the end of another queue, in order, as if they were new

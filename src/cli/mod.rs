@@ -26,7 +26,7 @@ mod signals;
 mod table;
 mod terminal;
 mod text;
-pub(crate) mod whole;
+mod whole;
 mod work;
 
 use std::path::PathBuf;
@@ -114,6 +114,7 @@ enum Command {
     Compact(whole::Compact),
     Export(whole::Export),
     Import(whole::Import),
+    Upgrade(whole::Upgrade),
     Completions(manual::Completions),
     ManPages(manual::ManPages),
 }
@@ -152,6 +153,7 @@ impl Cli {
             Command::Compact(command) => command.run(location),
             Command::Export(command) => command.run(location),
             Command::Import(command) => command.run(location),
+            Command::Upgrade(command) => command.run(&store()?),
             Command::Completions(command) => command.run(),
             Command::ManPages(command) => command.run(),
         }?;

@@ -6,13 +6,13 @@ use super::payload::Body;
 use super::records::{Envelope, Slot};
 use crate::error::{Error, Result};
 use crate::types::limits::{self, MAX_BODY_BYTES};
-use crate::types::{Micros, Payload, REASON_TAG, Setting};
+use crate::types::{Micros, Payload, REASON_TAG, SettingChange};
 
 /// Leaves the counter far from overflowing.
 const MAX_NUMBER: u64 = 1 << 62;
 
 pub enum Item {
-    Queue { name: String, settings: Vec<Setting> },
+    Queue { name: String, settings: Vec<SettingChange> },
     Message(StoredMessage),
     DedupKey { queue: String, key: Vec<u8>, expires_at: Micros },
     Row { table: String, key: Vec<u8>, value: Vec<u8> },

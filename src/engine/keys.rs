@@ -1,5 +1,7 @@
 //! Every key in the store, and what its value is. Part of the format.
 //!
+//! Keys that start with a zero are the storage's own.
+//!
 //! Queues and tables are numbered, since a name and a tag together would not fit in a key. Texts
 //! within keys end in a zero, which they cannot contain. Numbers sort as numbers.
 
@@ -15,6 +17,7 @@ enum Kind {
     Queue = 0x10,
     Ready = 0x11,
     Tag = 0x12,
+    Setting = 0x13,
     Claim = 0x20,
     Timer = 0x21,
     Join = 0x30,
@@ -92,6 +95,11 @@ pub fn boot() -> Key {
 /// Followed by a name: a `QueueRecord`.
 pub fn queues() -> Key {
     start(Kind::Queue)
+}
+
+/// Followed by the name of a setting that format 1 lacks: its value, as text.
+pub fn settings(queue: u64) -> Key {
+    start(Kind::Setting).id(queue)
 }
 
 /// Followed by a rank: a `Slot`.

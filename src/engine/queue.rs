@@ -133,6 +133,7 @@ impl Engine<'_, '_, '_> {
             ));
         }
         queue.record.joins.iter().try_for_each(|&join| self.dissolve_join(join))?;
+        self.delete_settings(&queue)?;
         self.kv.delete(key_of(name));
         self.announce_everything(name);
         self.kv.make_durable();

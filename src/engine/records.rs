@@ -29,7 +29,7 @@ pub struct Counts {
     pub retrying: u64,
 }
 
-/// What has been chosen for a queue, as it is stored.
+/// What has been chosen of the settings of format 1. Each later one has a key of its own.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct StoredSettings {
     pub max_attempts: Option<u32>,

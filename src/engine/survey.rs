@@ -13,6 +13,7 @@ use super::items::{Item, StoredMessage};
 use super::keys::{self, Compose, Timer};
 use super::placement::Rank;
 use super::records::{Chunks, ClaimRecord, Counts, Envelope, Join, QueueRecord, Slot, TableRecord};
+use super::settings::decode_setting;
 use crate::error::Result;
 use crate::storage::{Image, Key, Leftovers};
 use crate::types::{ClaimKey, MessageId, Micros};
@@ -119,8 +120,18 @@ impl<'s> Survey<'s> {
     fn queues(&mut self) -> Result<()> {
         self.each(keys::queues(), |survey, key, record: QueueRecord| {
             let name = name_in(key);
-            survey
-                .emit(Item::Queue { name: name.clone(), settings: record.settings.settings() })?;
+            let mut settings =
+                Vec::from_iter(record.settings.settings().into_iter().map(Into::into));
+            let prefix = keys::settings(record.id);
+            for (key, value) in survey.image.entries(prefix.clone()) {
+                match decode_setting(&key[prefix.len()..], &value) {
+                    Ok(change) => settings.push(change),
+                    Err(_) => {
+                        survey.fault(format_args!("a setting of {name:?} cannot be decoded"))?
+                    }
+                }
+            }
+            survey.emit(Item::Queue { name: name.clone(), settings })?;
             survey.queues.insert(record.id, Surveyed { name, record, found: Counts::default() });
             Ok(())
         })

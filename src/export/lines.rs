@@ -1,14 +1,15 @@
 //! The lines of an export. What they serialize to is a promise, and docs/operations.md describes it.
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
-use crate::cli::json::{Timestamp, seconds};
+use super::Timestamp;
+use super::queue_line::Queue;
 use crate::engine::{Envelope, Item, Slot, StoredMessage};
 use crate::types::{Micros, micros, system_time};
-use crate::{Error, MessageId, Result, Setting, Tags};
+use crate::{Error, MessageId, Result, Tags};
 
 pub const FORMAT: u32 = 1;
 
@@ -43,11 +44,6 @@ macro_rules! sparse {
     };
 }
 
-sparse!(Queue {
-    name: String;
-    max_attempts: u32, backoff_seconds: f64, max_backoff_seconds: f64, lease_seconds: f64,
-    max_length: u64, dedup_window_seconds: f64, paused: bool
-});
 sparse!(Message {
     queue: String, #[serde(default)] priority: i32, #[serde(default = "one")] attempt: u32,
     #[serde(default)] tags: Tags;
@@ -84,33 +80,10 @@ fn wall(at: Timestamp) -> Micros {
     micros(at.0.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default())
 }
 
-fn duration(seconds: Option<f64>) -> Result<Option<Duration>> {
-    match seconds {
-        Some(..0.0) => Err(Error::invalid("a duration cannot be negative")),
-        seconds => Ok(seconds.map(|it| Duration::from_micros((it * 1e6).round() as u64))),
-    }
-}
-
 impl From<Item> for Line {
     fn from(item: Item) -> Self {
         match item {
-            Item::Queue { name, settings } => {
-                let mut queue = Queue { name, ..Queue::default() };
-                for setting in settings {
-                    match setting {
-                        Setting::MaxAttempts(count) => queue.max_attempts = count,
-                        Setting::Backoff(time) => queue.backoff_seconds = time.map(seconds),
-                        Setting::MaxBackoff(time) => queue.max_backoff_seconds = time.map(seconds),
-                        Setting::Lease(time) => queue.lease_seconds = time.map(seconds),
-                        Setting::MaxLength(count) => queue.max_length = count,
-                        Setting::DedupWindow(time) => {
-                            queue.dedup_window_seconds = time.map(seconds)
-                        }
-                        Setting::Paused(paused) => queue.paused = paused.then_some(true),
-                    }
-                }
-                Self::Queue(queue)
-            }
+            Item::Queue { name, settings } => Self::Queue(Queue { name, settings }),
             Item::Message(StoredMessage { queue, slot, is_numbered, envelope, body }) => {
                 let (body, body_base64) = spelled(body);
                 Self::Message(Message {
@@ -147,18 +120,7 @@ impl Line {
             Self::Libqueue { .. } | Self::End {} => {
                 return Err(Error::invalid("a second export begins inside this one"));
             }
-            Self::Queue(queue) => {
-                let settings = vec![
-                    Setting::MaxAttempts(queue.max_attempts),
-                    Setting::Backoff(duration(queue.backoff_seconds)?),
-                    Setting::MaxBackoff(duration(queue.max_backoff_seconds)?),
-                    Setting::Lease(duration(queue.lease_seconds)?),
-                    Setting::MaxLength(queue.max_length),
-                    Setting::DedupWindow(duration(queue.dedup_window_seconds)?),
-                    Setting::Paused(queue.paused.unwrap_or(false)),
-                ];
-                Item::Queue { name: queue.name, settings }
-            }
+            Self::Queue(Queue { name, settings }) => Item::Queue { name, settings },
             Self::Message(message) => Item::Message(StoredMessage {
                 queue: message.queue,
                 slot: Slot {

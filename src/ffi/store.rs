@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
 use super::abi::{Draft, New, Shared, Text, boundary, close, required};
-use super::status::{lq_error, lq_status};
+use super::status::{LQ_OK, lq_error, lq_status};
 use crate::{OpenOptions, Result, Store};
 
 /// A handle on a store. Any number of threads may use it at once, and so may a forked child.
@@ -40,6 +40,15 @@ pub extern "C" fn lq_open(
 #[unsafe(no_mangle)]
 pub extern "C" fn lq_close(store: Option<Box<lq_store>>) {
     close(store);
+}
+
+/// Brings a store that an older libqueue made to the newest format, which that one cannot open.
+/// It is safe to kill, and does nothing if the store has that format already.
+///
+/// Errors: LQ_CONFLICT (another handle has the store open), LQ_VERSION (its server is too old).
+#[unsafe(no_mangle)]
+pub extern "C" fn lq_upgrade(store: Shared<lq_store>, error: New<lq_error>) -> lq_status {
+    boundary(error, || opened(store)?.upgrade().map(|()| LQ_OK))
 }
 
 /// Ends the present or the next wait of each transaction that is open on this handle, with

@@ -3,32 +3,38 @@
 use std::time::Duration;
 
 use super::{assert_sound, scratch, small_store};
-use crate::backend::remote::protocol::{Call, OwnedSelector, VERSION, encode, sample_enqueue};
+use crate::backend::remote::protocol::{Call, VERSION, encode, sample_enqueue};
+use crate::backend::remote::{Travels, wire::Selector};
 use crate::serve::Caller;
-use crate::types::{Commit, Disposal, Micros, Payload, Stop};
+use crate::types::{Commit, Micros, Payload, Stop};
 use crate::{Cursor, Error, ErrorKind, Filter, Setting};
 
 pub fn samples() -> Vec<Vec<u8>> {
     let (queue, wait) = ("q", Duration::from_secs(1));
-    let filter = || Filter::new().matching("a", "b").prefix("a", "").clone();
+    let filter = || Filter::new().matching("a", "b").prefix("a", "").clone().to_wire();
     let claim = |queues, wanted| Call::Claim { queues, wanted, lease: Some(5_000_000), wait };
     let commit = Commit {
         enqueues: [("q".into(), vec![sample_enqueue(wait)])].into(),
         writes: [("t".into(), [(b"a".into(), Some(Payload::copy_of(b"v")))].into())].into(),
         ..Commit::default()
     };
-    let settings = vec![Setting::MaxAttempts(Some(1)), Setting::Backoff(Some(wait))];
+    let settings = vec![Setting::MaxAttempts(Some(1)), Setting::Backoff(Some(wait))].to_wire();
     let sessions = [
-        vec![claim(vec!["q", "r"], OwnedSelector::Join { tag: "a".into() }), Call::Commit(commit)],
         vec![
-            Call::Configure { queue, settings },
-            claim(vec![queue], OwnedSelector::Batch { filter: filter(), at_least: 1, limit: 2 }),
-            claim(vec!["r"], OwnedSelector::AnyOf { tag: "a".into(), values: vec!["b".into()] }),
+            claim(vec!["q", "r"], Selector::Join { tag: "a".into() }),
+            Call::Commit(commit.to_wire()),
         ],
         vec![
-            Call::Peek { queue, filter: filter(), from: Cursor::default(), limit: 5 },
-            Call::Transfer { queue, filter: filter(), to: Disposal::MoveTo("r"), limit: 5 },
+            Call::Configure { queue, settings },
+            claim(vec![queue], Selector::Batch { filter: filter(), at_least: 1, limit: 2 }),
+            claim(vec!["r"], Selector::AnyOf { tag: "a".into(), values: vec!["b".into()] }),
+        ],
+        vec![
+            Call::Peek { queue, filter: filter(), from: Cursor::default().to_wire(), limit: 5 },
+            Call::Transfer { queue, filter: filter(), to: Some("r"), limit: 5 },
             Call::Remove { queue: "r", purges: true },
+            Call::ConfigureByName { queue, settings: vec![("lease".into(), "1m".into())] },
+            Call::OtherSettings(queue),
         ],
     ];
     let framed = |call| encode(&encode(&(VERSION, call)));

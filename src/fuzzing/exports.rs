@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{assert_sound, scratch};
 use crate::ErrorKind::{Invalid, TooLarge, Version};
-use crate::cli::whole::fill;
+use crate::export::fill;
 use crate::storage::{RealHost, Storage};
 
 pub fn samples() -> Vec<Vec<u8>> {
@@ -23,7 +23,7 @@ pub fn samples() -> Vec<Vec<u8>> {
 pub fn check(export: &[u8]) -> bool {
     let scratch = scratch();
     let storage = Storage::open(scratch.path(), false, Arc::new(RealHost)).unwrap();
-    let outcome = fill(&storage, export, &mut Default::default());
+    let outcome = fill(&storage, export, &mut |_| {});
     assert_sound(scratch.path());
     outcome
         .inspect_err(|error| {

@@ -11,7 +11,7 @@ use std::path::Path;
 
 use tempfile::TempDir;
 
-use crate::cli::whole::examine;
+use crate::engine::{Finding, survey};
 use crate::storage::Image;
 use crate::{EnqueueOptions, OpenOptions, Store};
 
@@ -41,8 +41,11 @@ fn small_store(path: &Path) -> Store {
 }
 
 fn assert_sound(path: &Path) {
-    let (_, faults, _) = examine(&Image::read(path).unwrap()).unwrap();
-    assert!(faults.is_empty(), "{faults:?}");
+    let mut report = |finding| match finding {
+        Finding::Fault(fault) => panic!("{fault}"),
+        Finding::Item(_) => Ok(()),
+    };
+    survey(&Image::read(path).unwrap(), &mut report).unwrap();
 }
 
 #[cfg(test)]

@@ -7,9 +7,8 @@
 //! even deleting needs new pages.
 
 use std::borrow::Cow;
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use lmdb::{Database, Environment, EnvironmentFlags as Flags, Transaction, WriteFlags};
@@ -20,8 +19,8 @@ use super::host::Host;
 use super::record::entry_checksum;
 use super::snapshot::{Map, Snapshot};
 use crate::error::{Error, ErrorKind, IoContext, Result};
-use crate::sys;
 use crate::sys::random;
+use crate::sys::{self, fs::FileId};
 
 /// Enough to fold in a whole log, and then to go on deleting.
 const RESERVE_BYTES: u64 = 8 << 20;
@@ -84,6 +83,14 @@ impl Base {
     pub fn open(directory: &Directory) -> Result<Self> {
         let (path, file) = (directory.join(DATA), directory.open(DATA)?);
         Ok(Self { path, file, lmdb: None, is_named_on_disk: false })
+    }
+
+    pub fn file(&self) -> &File {
+        &self.file
+    }
+
+    pub fn file_id(&self) -> Result<FileId> {
+        Ok(FileId::of(&self.file.metadata().cannot("read data.mdb")?))
     }
 
     pub fn snapshot(&mut self) -> Result<Snapshot<'_>> {
@@ -163,8 +170,7 @@ impl Base {
     /// LMDB takes an empty file for a new store, and a short one is SIGBUS.
     #[cold]
     fn open_checked(&self) -> Result<Lmdb> {
-        let inode = |metadata: io::Result<Metadata>| metadata.map(|metadata| metadata.ino()).ok();
-        if inode(self.path.metadata()) != inode(self.file.metadata()) {
+        if self.path.metadata().ok().map(|named| FileId::of(&named)) != Some(self.file_id()?) {
             return Err(Error::new(
                 ErrorKind::Io,
                 "the store was moved or removed while it was open",

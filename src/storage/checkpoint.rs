@@ -21,6 +21,7 @@ const PAGES_IN_RESERVE: usize = 64;
 impl Locked<'_> {
     /// Makes everything written so far durable, without relying on the log's file being so.
     pub fn checkpoint(&mut self) -> Result<()> {
+        self.check_files()?;
         let next = self.generation()?.next()?;
         self.storage.note_changes(lengths(&self.index).map(|(key, _)| key));
         self.mark_dirty();
@@ -51,6 +52,7 @@ impl Locked<'_> {
         changes: Changes,
         size_bound: WriteSize,
     ) -> Result<()> {
+        self.check_files()?;
         let next = self.generation()?.next()?;
         self.storage.note_changes(changes.iter().map(|(key, _)| key));
         self.mark_dirty();

@@ -11,7 +11,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::base::{Base, Generation, WriteSize};
+use super::base::{Base, GENERATION_KEY, Generation, WriteSize};
 use super::checkpoint::updates;
 use super::directory::{DATA, Directory, IMPORT, NEW_DATA, NOTES};
 use super::locked::Locked;
@@ -40,7 +40,8 @@ struct Copier<'s> {
 
 impl<'s> Copier<'s> {
     fn begin(storage: &'s Storage) -> Result<Self> {
-        let (_locked, header) = (storage.lock()?, &storage.shared.header().copy);
+        let (locked, header) = (storage.lock()?, &storage.shared.header().copy);
+        locked.check_files()?;
         if storage.liveness.alive_until(header.copier.get())?.is_some() {
             let message = "a backup, a compaction or an import is under way; try again later";
             return Err(Error::new(ErrorKind::Busy, message));
@@ -57,7 +58,7 @@ impl<'s> Copier<'s> {
     fn copy_to(&mut self, target: &mut Target) -> Result<Locked<'s>> {
         // Keys that are added later are in the notes.
         let last = self.storage.lock()?.private.base.snapshot()?.last_key()?.to_vec();
-        let mut from = Some(Key::from_slice(&[1]));
+        let mut from = Some(successor(GENERATION_KEY));
         while let Some(start) = from.take() {
             from = self.slice(target, |_, base, target| target.take_range(base, start, &last))?;
         }
@@ -126,7 +127,9 @@ impl<'s> Copier<'s> {
 impl Drop for Copier<'_> {
     fn drop(&mut self) {
         // Nobody else makes these files until the token has ended.
-        self.storage.directory.remove_scratch();
+        if self.storage.check_in_place().is_ok() {
+            self.storage.directory.remove_scratch();
+        }
         self.storage.liveness.disown(self.token);
     }
 }
@@ -201,25 +204,27 @@ impl Storage {
     /// Makes a store in the empty directory `path` that is as this one was at one moment.
     pub fn copy_into(&self, path: &Path) -> Result<()> {
         let (directory, mut copier) = (Directory::prepare(path)?, Copier::begin(self)?);
-        directory.create_once(&*self.host, || {
-            let first = Generation::first()?;
-            LogFile::create(&directory, &*self.host, first)?;
-            let mut target = Target::create(self, &directory, DATA, first)?;
-            let mut locked = copier.copy_to(&mut target)?;
-            let count = locked.private.base.entry_count()?;
-            let logged: Vec<_> = updates(&locked.index, &locked.log)
-                .map(|it| it.map(|(key, value)| (key.into_owned(), value.map(Cow::into_owned))))
-                .collect::<Result<_>>()?;
-            drop(locked);
-            target.write(None)?;
-            target.check_count(count)?;
-            logged.iter().for_each(|(key, value)| target.take(key, value.as_deref()));
-            target.write(None)?;
-            // Damage can make LMDB's previous state pass for its newest. Elsewhere the generation
-            // tells them apart. Here they are made equal.
-            target.write(Some(first))?;
-            target.finish()
-        })
+        directory
+            .create_once(&*self.host, self.format()?, || {
+                let first = Generation::first()?;
+                LogFile::create(&directory, &*self.host, first)?;
+                let mut target = Target::create(self, &directory, DATA, first)?;
+                let mut locked = copier.copy_to(&mut target)?;
+                let count = locked.private.base.entry_count()?;
+                let logged: Vec<_> = updates(&locked.index, &locked.log)
+                    .map(|it| it.map(|(key, value)| (key.into_owned(), value.map(Cow::into_owned))))
+                    .collect::<Result<_>>()?;
+                drop(locked);
+                target.write(None)?;
+                target.check_count(count)?;
+                logged.iter().for_each(|(key, value)| target.take(key, value.as_deref()));
+                target.write(None)?;
+                // Damage can make LMDB's previous state pass for its newest. Elsewhere the generation
+                // tells them apart. Here they are made equal.
+                target.write(Some(first))?;
+                target.finish()
+            })
+            .map(drop)
     }
 
     /// Replaces `data.mdb` with a file that has the same entries, and no free pages.
@@ -243,7 +248,7 @@ impl Storage {
     ) -> Result<()> {
         self.transact(&may_replace)?;
         let (_copier, path) = (Copier::begin(self)?, self.directory.join(IMPORT));
-        let other = Storage::open(&path, false, self.host.clone())?;
+        let other = Storage::open_or_create(&path, self.format()?, false, self.host.clone())?;
         fill(&other)?;
         let mut filled = other.lock()?;
         filled.checkpoint()?;
@@ -266,6 +271,7 @@ impl Storage {
 impl Locked<'_> {
     /// Whether or not this is cut short, every handle opens whichever file has the name.
     fn replace_base(&mut self, with: &Path) -> Result<()> {
+        self.check_files()?;
         let Storage { directory, host, shared, .. } = self.storage;
         let old = directory.open(DATA)?;
         directory.copy_ownership(&File::open(with).cannot("open the new data.mdb")?)?;

@@ -5,19 +5,19 @@
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, Read};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
+use super::format::Format;
 use super::host::Host;
+use super::identity::split;
 use crate::error::{Error, ErrorKind, IoContext, Result};
+use crate::sys::fs::{FileId, has_writer};
 use crate::sys::mounts::network_file_system;
-
-/// Covers every file, the engine's keys and values, and the locks.
-const FORMAT_VERSION: u32 = 1;
-const FORMAT_PREFIX: &str = "libqueue store, format ";
 
 const FORMAT: &str = "libqueue.format";
 const FORMAT_WHILE_CREATING: &str = "libqueue.creating";
+const FORMAT_WHILE_UPGRADING: &str = "libqueue.upgrading";
 pub const LOCK: &str = "libqueue.lock";
 pub const LOG: &str = "log";
 pub const INDEX: &str = "index";
@@ -54,8 +54,13 @@ impl Directory {
         let mode = fs::metadata(&path).cannot("read the directory")?.permissions().mode();
         let directory = Self { path, file_mode: mode & 0o666 };
         // The lock file is looked for last: a creator makes it before anything that we could list.
-        if !directory.has_format()? && !directory.is_vacant()? && !directory.join(LOCK).exists() {
+        if directory.read_format()?.is_none()
+            && !directory.is_vacant()?
+            && !directory.join(LOCK).exists()
+        {
             return Err(not_a_store());
+        } else if directory.has_lost_its_lock() {
+            return Err(split());
         }
         directory.open_or_create(LOCK)?;
         Ok(directory)
@@ -65,24 +70,71 @@ impl Directory {
         self.path.join(name)
     }
 
-    /// Makes the store with `fill`, unless it is there. Nobody else may be opening it.
-    pub fn create_once(&self, host: &dyn Host, fill: impl FnOnce() -> Result<()>) -> Result<()> {
-        if self.has_format()? {
-            return Ok(());
+    /// Makes a store of `format` with `fill`, unless one is there, and says which format it has.
+    /// Nobody else may be opening it.
+    pub fn create_once(
+        &self,
+        host: &dyn Host,
+        format: Format,
+        fill: impl FnOnce() -> Result<()>,
+    ) -> Result<Format> {
+        if let Some(found) = self.read_format()? {
+            return Ok(found);
         }
         let marker = self.join(FORMAT_WHILE_CREATING);
         if !marker.exists() && !self.is_vacant()? {
             return Err(missing(FORMAT));
         }
-        let format = self.create(FORMAT_WHILE_CREATING)?;
-        host.write(&format, format!("{FORMAT_PREFIX}{FORMAT_VERSION}\n").as_bytes(), 0)
-            .and_then(|()| host.sync(&format))
-            .cannot("write the format file")?;
+        self.write_format(host, FORMAT_WHILE_CREATING, format)?;
         self.sync(host)?;
         fill()?;
         self.sync(host)?;
         fs::rename(marker, self.join(FORMAT)).cannot("write the format file")?;
+        self.sync(host).map(|()| format)
+    }
+
+    /// Leaves the old format file or the new, wherever it is cut short.
+    pub fn replace_format(&self, host: &dyn Host, format: Format) -> Result<()> {
+        // One that a killed upgrade left may be another user's.
+        let _ = fs::remove_file(self.join(FORMAT_WHILE_UPGRADING));
+        self.copy_ownership(&self.write_format(host, FORMAT_WHILE_UPGRADING, format)?)?;
+        fs::rename(self.join(FORMAT_WHILE_UPGRADING), self.join(FORMAT))
+            .cannot("write the format file")?;
         self.sync(host)
+    }
+
+    fn write_format(&self, host: &dyn Host, name: &str, format: Format) -> Result<File> {
+        let file = self.create(name)?;
+        (host.write(&file, format.line().as_bytes(), 0).and_then(|()| host.sync(&file)))
+            .cannot("write the format file")?;
+        Ok(file)
+    }
+
+    /// Fails unless `name` still leads to the file that a handle has `opened`.
+    pub fn check_still_has(&self, name: &str, opened: FileId) -> Result<()> {
+        if self.file_id(name)? == opened { Ok(()) } else { Err(self.gone(name, "replaced")) }
+    }
+
+    pub fn check_still_a_store(&self) -> Result<()> {
+        self.file_id(FORMAT).map(drop)
+    }
+
+    fn file_id(&self, name: &str) -> Result<FileId> {
+        use io::ErrorKind::{NotADirectory, NotFound};
+        match fs::metadata(self.join(name)) {
+            Err(error) if matches!(error.kind(), NotFound | NotADirectory) => {
+                Err(self.gone(name, "moved or removed"))
+            }
+            found => found.map(|it| FileId::of(&it)).cannot(format_args!("find its file {name}")),
+        }
+    }
+
+    fn gone(&self, name: &str, how: &str) -> Error {
+        let message = format_args!(
+            "the store in {:?}, or its file {name}, was {how} while it was open; open it again",
+            self.path
+        );
+        Error::new(ErrorKind::Io, message)
     }
 
     /// Opens a file that no store can be without.
@@ -115,6 +167,14 @@ impl Directory {
         Ok(file)
     }
 
+    /// Gives a new file the owner and mode of `data.mdb`, since root may be the one who made it.
+    pub fn copy_ownership(&self, file: &File) -> Result<()> {
+        let model = fs::metadata(self.join(DATA)).cannot("read data.mdb")?;
+        // Only root can give a file away, and the mode serves a group either way.
+        let _ = fchown(file, None, Some(model.gid())).and(fchown(file, Some(model.uid()), None));
+        file.set_permissions(model.permissions()).cannot("set the mode of a new file")
+    }
+
     pub fn sync(&self, host: &dyn Host) -> Result<()> {
         sync_directory(&self.path, host)
     }
@@ -125,25 +185,26 @@ impl Directory {
         let _ = fs::remove_dir_all(self.join(IMPORT));
     }
 
-    fn has_format(&self) -> Result<bool> {
+    /// `None` if there is no format file.
+    fn read_format(&self) -> Result<Option<Format>> {
         let mut text = Vec::new();
         match File::open(self.join(FORMAT)).and_then(|file| file.take(100).read_to_end(&mut text)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             read => read.cannot("read the format file")?,
         };
-        let text = String::from_utf8_lossy(&text);
-        match text.strip_prefix(FORMAT_PREFIX).and_then(|number| number.trim().parse().ok()) {
-            Some(FORMAT_VERSION) => Ok(true),
-            Some(newer) if newer > FORMAT_VERSION => Err(Error::new(
-                ErrorKind::Version,
-                format_args!(
-                    "it has format {newer}, and libqueue {} knows formats up to {FORMAT_VERSION}; \
-                     upgrade libqueue",
-                    env!("CARGO_PKG_VERSION")
-                ),
-            )),
-            _ => Err(Error::corrupt(format_args!("its file {FORMAT} names no format"))),
-        }
+        let format = Format::from_line(&String::from_utf8_lossy(&text))?;
+        format
+            .map(Some)
+            .ok_or_else(|| Error::corrupt(format_args!("its file {FORMAT} names no format")))
+    }
+
+    /// Whether the lock file was removed from under a process, which may be too old to mark files.
+    fn has_lost_its_lock(&self) -> bool {
+        let is_missing = || !self.join(LOCK).exists();
+        // Asked twice, since the writer may be a handle that has just made a new lock file.
+        is_missing()
+            && File::open(self.join(LOG)).is_ok_and(|log| has_writer(&log) == Some(true))
+            && is_missing()
     }
 
     fn is_vacant(&self) -> Result<bool> {
@@ -163,21 +224,12 @@ impl Directory {
     pub fn existing(path: &Path, mut on_fault: impl FnMut(String)) -> Result<Self> {
         check_exists(path)?;
         let directory = Self { path: path.into(), file_mode: 0 };
-        match directory.has_format() {
-            Ok(true) => {}
+        match directory.read_format() {
+            Ok(Some(_)) => {}
             Err(error) if error.kind() != ErrorKind::Corrupt => return Err(error),
             _ => on_fault(format!("the file {FORMAT} is missing or damaged")),
         }
         Ok(directory)
-    }
-
-    /// Gives a new file the owner and mode of `data.mdb`, since root may be the one who made it.
-    pub fn copy_ownership(&self, file: &File) -> Result<()> {
-        use std::os::unix::fs::{MetadataExt, fchown};
-        let model = fs::metadata(self.join(DATA)).cannot("read data.mdb")?;
-        // Only root can give a file away, and the mode serves a group either way.
-        let _ = fchown(file, None, Some(model.gid())).and(fchown(file, Some(model.uid()), None));
-        file.set_permissions(model.permissions()).cannot("set the mode of a new file")
     }
 }
 

@@ -9,6 +9,7 @@ use std::path::Path;
 
 use super::base::{GENERATION_KEY, Generation};
 use super::directory::{DATA, Directory, LOCK, LOG, missing};
+use super::format::{FEATURES_KEY, check_features};
 use super::log::{LOG_BYTES, check_labels, first_tail};
 use super::pages::Pages;
 use super::record::{self, Tail};
@@ -55,6 +56,7 @@ impl Image {
         let log = fs::read(directory.join(LOG));
         let is_torn_by_a_writer = pages.age() > 0;
         faults.extend(pages.walk());
+        check_features(pages.get(FEATURES_KEY).as_deref())?;
         let mut image = Self { pages, logged: BTreeMap::new(), faults, is_torn_by_a_writer };
         match log {
             Ok(log) => image.replay(log, &directory),

@@ -9,16 +9,18 @@ use std::path::Path;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use super::identity::split;
 use super::lock;
 use crate::error::{IoContext, Result};
 use crate::mutex::lock;
+use crate::sys::fs::FileId;
 use crate::sys::lock_file::LockFile;
 use crate::sys::random;
 
 /// Every token is in this range.
 pub const TOKENS: Range<u64> = 1..1 << 62;
 const TOKENS_AT_A_TIME: u64 = 1 << 28;
-/// Locked by whoever is opening or creating the store.
+/// Locked by whoever is opening, creating or upgrading the store.
 const GATE: Range<u64> = 0..1;
 const ACTION: &str = "use the lock file";
 
@@ -26,38 +28,45 @@ pub struct Liveness {
     held: LockFile,
     /// A description does not see its own locks, so questions go through a second one.
     probe: LockFile,
+    pub(super) file_id: FileId,
     identity: u64,
     unused: Mutex<Range<u64>>,
 }
 
-/// Who else had the store open on our arrival.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Company {
-    Alone,
-    Others,
-}
+/// Keeps other handles from joining the store, and from reading its format, until it is dropped.
+pub struct Gate(LockFile);
 
-impl Liveness {
-    /// Joins the store. No other handle can join until `open_gate`.
-    pub fn enter(path: &Path, timeout: Duration) -> Result<(Self, Company)> {
-        let held = LockFile::open(path).cannot(ACTION)?;
-        let probe = LockFile::open(path).cannot(ACTION)?;
-        let start = Instant::now();
-        while !held.try_lock(GATE).cannot(ACTION)? {
+impl Gate {
+    pub fn close(path: &Path, timeout: Duration) -> Result<Self> {
+        let (file, start) = (LockFile::open(path).cannot(ACTION)?, Instant::now());
+        while !file.try_lock(GATE).cannot(ACTION)? {
             if start.elapsed() > timeout {
                 return Err(lock::busy(timeout));
             }
             std::thread::sleep((start.elapsed() / 4).min(Duration::from_millis(10)));
         }
-        let others = probe.end_of_lock_in(TOKENS).cannot(ACTION)?;
+        Ok(Self(file))
+    }
+}
+
+impl Liveness {
+    /// Joins the store whose lock file is at `path`, and has that `gate`.
+    pub fn enter(path: &Path, gate: &Gate) -> Result<Self> {
+        let held = LockFile::open(path).cannot(ACTION)?;
+        let probe = LockFile::open(path).cannot(ACTION)?;
+        let id = |file: &LockFile| file.metadata().map(|it| FileId::of(&it)).cannot(ACTION);
+        let file_id = id(&gate.0)?;
+        if (id(&held)?, id(&probe)?) != (file_id, file_id) {
+            return Err(split());
+        }
         let tokens = lock_tokens(&held)?;
         let unused = Mutex::new(tokens.start + 1..tokens.end);
-        let company = if others.is_some() { Company::Others } else { Company::Alone };
-        Ok((Self { held, probe, identity: tokens.start, unused }, company))
+        Ok(Self { held, probe, file_id, identity: tokens.start, unused })
     }
 
-    pub fn open_gate(&self) -> Result<()> {
-        self.held.unlock(GATE).cannot(ACTION)
+    /// Whether another handle has the store open. A no holds only while the gate is closed.
+    pub fn has_company(&self) -> Result<bool> {
+        Ok(self.held.end_of_lock_in(TOKENS).cannot(ACTION)?.is_some())
     }
 
     /// The token that stands for the handle itself.

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use super::Storage;
 use super::base::{Base, WriteSize};
+use super::format::Format;
 use super::index::{Index, ValueRef};
 use super::log::{FIRST_RECORD, LOG_BYTES, Log, Position};
 use super::record::{self, Tail};
@@ -24,10 +25,26 @@ pub struct Private {
     pub base: Base,
     /// The count of replacements as of which `base` is the store's file.
     pub replacements: Option<u64>,
-    /// When what has been checked of `base` must be checked again, on the boot clock.
+    pub format: Format,
+    /// When the handle must check the store again, on the boot clock. See `Locked::repair`.
     pub checked_until: Micros,
+    /// The salt of the generation that was checked.
+    pub checked_salt: u64,
     /// The buffer that records are encoded in.
     pub record: Vec<u8>,
+}
+
+impl Private {
+    pub fn new(base: Base, format: Format) -> Self {
+        Self {
+            base,
+            replacements: None,
+            format,
+            checked_until: 0,
+            checked_salt: 0,
+            record: Vec::new(),
+        }
+    }
 }
 
 pub struct Locked<'a> {
@@ -76,6 +93,7 @@ impl<'a> Locked<'a> {
     pub fn begin(&mut self) -> Result<Txn<'_, 'a>> {
         Ok(Txn {
             began_at: self.since,
+            format: self.private.format,
             header: self.storage.shared.header(),
             log: &self.log,
             index: &mut self.index,
@@ -94,7 +112,9 @@ impl<'a> Locked<'a> {
             charge += Index::charge_for(change.0);
         }
         let fits = |locked: &Self| {
-            locked.tail().offset + size_bound.bytes <= LOG_BYTES && locked.index.can_afford(charge)
+            !changes.needs_checkpoint
+                && locked.tail().offset + size_bound.bytes <= LOG_BYTES
+                && locked.index.can_afford(charge)
         };
         let is_poisoned = self.state.is_poisoned(self.state.written());
         if is_poisoned || (!fits(self) && self.tail().offset > FIRST_RECORD) {

@@ -63,15 +63,20 @@ impl LogFile {
             .cannot("create the log")
     }
 
-    pub fn open(directory: &Directory, host: &dyn Host, syncs: bool) -> Result<Self> {
-        let file = directory.open(LOG)?;
+    pub fn map(
+        file: File,
+        directory: &Directory,
+        host: &dyn Host,
+        syncs: bool,
+        is_alone: bool,
+    ) -> Result<Self> {
         let metadata = file.metadata().cannot("read the log")?;
         if metadata.len() != LOG_BYTES as u64 {
             let length = metadata.len();
             return Err(Error::corrupt(format_args!("its log has {length} of {LOG_BYTES} bytes")));
         }
         // A copy may have holes, and touching one through the mapping on a full disk is SIGBUS.
-        if metadata.blocks() * 512 < metadata.len() {
+        if is_alone && metadata.blocks() * 512 < metadata.len() {
             host.allocate(&file, 0..metadata.len()).cannot("allocate the log")?;
         }
         // Filled in now, or each process would fault on every page while holding the lock. A sync

@@ -15,7 +15,9 @@ mod checkpoint;
 #[cfg(feature = "cli")]
 mod copy;
 mod directory;
+mod format;
 mod host;
+mod identity;
 #[cfg(feature = "cli")]
 mod image;
 mod index;
@@ -40,6 +42,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+pub use format::Format;
 pub use host::{Host, RealHost};
 pub use key::{Key, successor};
 pub use liveness::{Liveness, TOKENS};
@@ -56,8 +59,9 @@ use crate::error::{IoContext, Result};
 use crate::sys;
 use crate::types::micros;
 use base::{Base, Generation};
-use directory::Directory;
-use liveness::Company;
+use directory::{DATA, Directory, INDEX, LOCK, LOG};
+use identity::Identity;
+use liveness::Gate;
 use locked::{Locked, Private};
 use log::LogFile;
 use shared::SharedFile;
@@ -68,6 +72,7 @@ pub struct Storage {
     pub boot_id: u64,
     pub liveness: Liveness,
     directory: Directory,
+    identity: Identity,
     syncs: bool,
     log: LogFile,
     shared: SharedFile,
@@ -84,39 +89,54 @@ pub struct Finished<T> {
 }
 
 impl Storage {
-    /// Opens the store in `path`, creating it if need be.
+    /// Opens the store in `path`, or creates one of the newest format.
     pub fn open(path: &Path, syncs: bool, host: Arc<dyn Host>) -> Result<Self> {
+        Self::open_or_create(path, Format::NEWEST, syncs, host)
+    }
+
+    /// Opens the store in `path`, whatever its format, or creates one of `new_format`.
+    pub fn open_or_create(
+        path: &Path,
+        new_format: Format,
+        syncs: bool,
+        host: Arc<dyn Host>,
+    ) -> Result<Self> {
         let _plugs = sys::fs::plug_closed_streams();
-        let directory = Directory::prepare(path)?;
-        let timeout = host.lock_timeout();
-        let (liveness, company) = Liveness::enter(&directory.join(directory::LOCK), timeout)?;
-        directory.create_once(&*host, || {
+        let (directory, timeout) = (Directory::prepare(path)?, host.lock_timeout());
+        let gate = Gate::close(&directory.join(LOCK), timeout)?;
+        let liveness = Liveness::enter(&directory.join(LOCK), &gate)?;
+        let is_alone = !liveness.has_company()?;
+        let format = directory.create_once(&*host, new_format, || {
             let first = Generation::first()?;
             LogFile::create(&directory, &*host, first)?;
-            Base::create(&directory, directory::DATA, &*host, first).map(drop)
+            Base::create(&directory, DATA, &*host, first).map(drop)
         })?;
+        let (log, index) = (directory.open(LOG)?, directory.open_or_create(INDEX)?);
+        let identity = Identity::join(liveness.file_id, &index, &log)?;
         let storage = Self {
             boot_id: host.boot_id().cannot("read the boot id")?,
-            log: LogFile::open(&directory, &*host, syncs)?,
-            private: Mutex::new(Private {
-                base: Base::open(&directory)?,
-                replacements: None,
-                checked_until: 0,
-                record: Vec::new(),
-            }),
-            shared: SharedFile::open(&directory, &*host, company)?,
+            log: LogFile::map(log, &directory, &*host, syncs, is_alone)?,
+            private: Mutex::new(Private::new(Base::open(&directory)?, format)),
+            shared: SharedFile::map(index, &*host, is_alone)?,
             directory,
+            identity,
             liveness,
             syncs,
             host,
         };
-        if company == Company::Alone {
+        if is_alone {
             Locked::acquire(&storage, timeout)?.take_over()?;
         }
-        storage.liveness.open_gate()?;
+        drop(gate);
         // Opens LMDB, so that the first operation neither pays for that nor finds it damaged.
         storage.lock()?.begin()?;
         Ok(storage)
+    }
+
+    /// Fails if the store's path no longer leads to this store. Takes no lock, so a forked child
+    /// can ask it of an inherited handle.
+    pub fn check_in_place(&self) -> Result<()> {
+        self.identity.check(&self.directory)
     }
 
     /// Runs `body` alone in the store, and commits its changes if it succeeds.

@@ -64,7 +64,10 @@ impl Locked<'_> {
     pub(super) fn follow_replacement(&mut self) -> Result<()> {
         let replacements = self.storage.shared.header().copy.replacements.get();
         if self.private.replacements != Some(replacements) {
-            self.private.base = Base::open(&self.storage.directory)?;
+            self.storage.check_in_place()?;
+            let base = Base::open(&self.storage.directory)?;
+            self.storage.identity.mark(base.file())?;
+            (self.private.base, self.private.checked_until) = (base, 0);
             self.private.replacements = Some(replacements);
         }
         Ok(())

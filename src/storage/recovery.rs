@@ -7,28 +7,45 @@
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::base::Generation;
+use super::directory::DATA;
+use super::format::{FEATURES_KEY, check_features};
 use super::locked::{Locked, index_record};
 use super::log::{Position, damaged_at, first_tail};
 use crate::error::{Error, Result};
 use crate::types::Micros;
 
-/// The kernel may drop an idle page, and read it again from a disk that has damaged it since.
-const CHECKS_HOLD_FOR: Micros = 1_000_000;
+/// Files may be removed at any time. And the kernel may drop an idle page, and read it again from
+/// a disk that has damaged it since.
+const CHECKS_HOLD_FOR: Micros = 100_000;
 
 impl Locked<'_> {
-    /// Rebuilds the index if its last writer did not finish, and lets old checks of LMDB lapse.
+    /// Rebuilds the index if its last writer did not finish. Then, after a checkpoint, and from
+    /// time to time, it checks the store's files and features, and lets old checks of pages lapse.
     pub fn repair(&mut self) -> Result<()> {
         let is_dirty = self.state.dirty.get() != 0;
-        if !is_dirty && self.since < self.private.checked_until {
+        let is_checked = self.since < self.private.checked_until
+            && self.state.salt.get() == self.private.checked_salt;
+        if is_checked && !is_dirty {
             return Ok(());
         }
+        self.check_files()?;
         self.private.base.forget_checks();
+        self.check_features()?;
         if is_dirty {
             self.rebuild()?;
         }
-        self.generation()?;
+        self.private.checked_salt = self.generation()?.salt;
         self.private.checked_until = self.since + CHECKS_HOLD_FOR;
         Ok(())
+    }
+
+    pub(super) fn check_files(&self) -> Result<()> {
+        self.storage.check_in_place()?;
+        self.storage.directory.check_still_has(DATA, self.private.base.file_id()?)
+    }
+
+    fn check_features(&mut self) -> Result<()> {
+        check_features(self.private.base.snapshot()?.get(FEATURES_KEY)?)
     }
 
     /// LMDB's, which must be the log's too: a damaged meta page can pass an older tree for the newest.
@@ -40,6 +57,7 @@ impl Locked<'_> {
 
     /// For the first handle: takes over a shared file that nobody has been looking after.
     pub fn take_over(&mut self) -> Result<()> {
+        self.check_features()?;
         if !self.is_as_sealed().unwrap_or(false) {
             self.state.words().iter().for_each(|word| word.set(0));
             self.mark_dirty();

@@ -2,19 +2,19 @@
 //!
 //! It is only a cache, and is never synced. Its layout is part of the store's format.
 
+use std::fs::File;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use memmap2::MmapRaw;
 
-use super::directory::{Directory, INDEX};
 use super::host::Host;
-use super::liveness::Company;
+use super::identity::split;
 use super::lock::SharedLock;
 use super::log::Position;
 use super::notes::CopyState;
 use super::notifier::Notifier;
 use super::sync::Rounds;
-use crate::error::{Error, ErrorKind, IoContext, Result};
+use crate::error::{IoContext, Result};
 
 const HEADER_BYTES: usize = 20 << 10;
 const ARENA_BYTES: usize = 2 << 20;
@@ -98,18 +98,14 @@ impl LogState {
 pub struct SharedFile(MmapRaw);
 
 impl SharedFile {
-    pub fn open(directory: &Directory, host: &dyn Host, company: Company) -> Result<Self> {
-        let file = directory.open_or_create(INDEX)?;
+    pub fn map(file: File, host: &dyn Host, is_alone: bool) -> Result<Self> {
         let length = file.metadata().cannot("read the index")?.len();
-        if company == Company::Alone {
+        if is_alone {
             // Touching a hole in a mapping on a full disk would be SIGBUS.
             host.allocate(&file, 0..FILE_BYTES).cannot("allocate the index")?;
         } else if length < FILE_BYTES {
-            return Err(Error::new(
-                ErrorKind::Corrupt,
-                "its index file was removed while it was in use; \
-                 stop every process that has it open, and it will be rebuilt",
-            ));
+            // It was removed from under processes that are too old to mark their files.
+            return Err(split());
         }
         MmapRaw::map_raw(&file).map(Self).cannot("map the index")
     }

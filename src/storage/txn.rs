@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::ops::Bound::{Included, Unbounded};
 
+use super::format::Format;
 use super::index::Index;
 use super::key::{Key, successor};
 use super::log::{FIRST_RECORD, Log, Position};
@@ -25,6 +26,8 @@ pub struct Changes {
     pub topics: Vec<Topic>,
     pub is_durable: bool,
     pub needs_room: bool,
+    /// Whether they must go straight to LMDB, however small they are.
+    pub needs_checkpoint: bool,
 }
 
 impl Changes {
@@ -41,6 +44,7 @@ impl Changes {
 pub struct Txn<'a, 'l> {
     /// On the boot clock.
     pub began_at: Micros,
+    pub(super) format: Format,
     pub(super) header: &'a Header,
     pub(super) log: &'a Log<'l>,
     pub(super) index: &'a mut Index<'l>,

@@ -1,9 +1,10 @@
 //! Files and descriptors.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io;
 use std::ops::Range;
 use std::os::fd::{AsRawFd, RawFd};
+use std::os::unix::fs::MetadataExt;
 #[cfg(feature = "cli")]
 use std::path::{Path, PathBuf};
 
@@ -37,7 +38,6 @@ pub fn plug_closed_streams() -> Vec<File> {
 
 /// Whether anybody has `file` open for writing, which is when the kernel refuses a read lease.
 /// It tells only the file's owner and root.
-#[cfg(feature = "cli")]
 pub fn has_writer(file: &File) -> Option<bool> {
     // A writer that comes during the lease sets off a signal, and the usual SIGIO would kill us.
     fcntl(file.as_raw_fd(), super::F_SETSIG, libc::SIGURG).ok()?;
@@ -80,4 +80,17 @@ pub fn rename_to_free_name(
         }
     }
     Err(Os::AlreadyExists.into())
+}
+
+/// Tells a file from every other that exists at the same time.
+#[derive(Clone, Copy, PartialEq)]
+pub struct FileId {
+    pub device: u64,
+    pub inode: u64,
+}
+
+impl FileId {
+    pub fn of(metadata: &Metadata) -> Self {
+        Self { device: metadata.dev(), inode: metadata.ino() }
+    }
 }

@@ -1,6 +1,6 @@
 //! Locks on ranges of bytes, which belong to an open file description and not to a process.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
@@ -37,17 +37,12 @@ impl LockFile {
         Ok((i32::from(found.l_type) != libc::F_UNLCK).then_some(end as u64))
     }
 
+    pub fn metadata(&self) -> io::Result<Metadata> {
+        self.0.get()?.metadata()
+    }
+
     fn request(&self, command: i32, kind: i32, bytes: Range<u64>) -> io::Result<libc::flock> {
-        let mut lock = libc::flock {
-            l_type: kind as _,
-            l_whence: libc::SEEK_SET as _,
-            l_start: bytes.start as _,
-            l_len: (bytes.end - bytes.start) as _,
-            l_pid: 0,
-        };
-        // SAFETY: `lock` is what these commands take, and is valid for reading and writing.
-        check(unsafe { libc::fcntl(self.0.get()?.as_raw_fd(), command, &mut lock) })?;
-        Ok(lock)
+        request(self.0.get()?, command, kind, bytes)
     }
 }
 
@@ -56,4 +51,28 @@ impl Drop for LockFile {
         // A child that is between fork and exec shares the description for a moment.
         let _ = self.unlock(0..0);
     }
+}
+
+/// Takes a shared lock on `bytes`, which lasts while any process has this description open or mapped.
+pub fn share(file: &File, bytes: Range<u64>) -> io::Result<()> {
+    request(file, libc::F_OFD_SETLK, libc::F_RDLCK, bytes).map(drop)
+}
+
+/// Whether another description has any kind of lock among `bytes`.
+pub fn is_locked(file: &File, bytes: Range<u64>) -> io::Result<bool> {
+    let found = request(file, libc::F_OFD_GETLK, libc::F_WRLCK, bytes)?;
+    Ok(i32::from(found.l_type) != libc::F_UNLCK)
+}
+
+fn request(file: &File, command: i32, kind: i32, bytes: Range<u64>) -> io::Result<libc::flock> {
+    let mut lock = libc::flock {
+        l_type: kind as _,
+        l_whence: libc::SEEK_SET as _,
+        l_start: bytes.start as _,
+        l_len: (bytes.end - bytes.start) as _,
+        l_pid: 0,
+    };
+    // SAFETY: `lock` is what these commands take, and is valid for reading and writing.
+    check(unsafe { libc::fcntl(file.as_raw_fd(), command, &mut lock) })?;
+    Ok(lock)
 }

@@ -33,7 +33,6 @@ fn fcntl(descriptor: RawFd, command: c_int, argument: c_int) -> io::Result<()> {
 }
 
 /// From fcntl.h. The libc crate lacks it.
-#[cfg(feature = "cli")]
 const F_SETSIG: c_int = 10;
 
 fn check(status: c_int) -> io::Result<()> {

@@ -97,7 +97,7 @@ impl File {
             }
             Kind::Report(Report::Config(queue)) => {
                 let settings: crate::Result<Vec<_>> = text::lines(data)?.map(str::parse).collect();
-                Ok(scope.store.configure(queue, &settings?)?)
+                Ok(scope.store.change_settings(queue, &settings?)?)
             }
             Kind::Join => text::lines(data)?.try_for_each(|line| {
                 let words: Vec<_> =

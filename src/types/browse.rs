@@ -74,7 +74,7 @@ impl Page {
 }
 
 /// What to do with the messages that a move or a purge takes out.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy)]
 pub enum Disposal<'t> {
     Delete,
     MoveTo(&'t str),

@@ -64,7 +64,7 @@ pub enum Selector<'r> {
 }
 
 /// The message of `queue` whose `tag` is `value`, and which, if it is delayed, is due at `due_at`.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub struct Address {
     pub queue: String,
     pub tag: String,
@@ -79,7 +79,7 @@ impl Address {
 }
 
 /// Where a message that nobody holds is.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Place {
     Ready,
     Delayed,

@@ -3,12 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 use super::{Address, ClaimKey, MessageId, Micros, Observation, Payload, Tags};
 
 /// All that a transaction has gathered.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default)]
 pub struct Commit {
     /// Each claim to consume, or with a reason, to send to the dead queue.
     pub claims: BTreeMap<ClaimKey, Option<String>>,
@@ -24,7 +22,7 @@ pub struct Commit {
 }
 
 /// What a commit does with its fence.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum FenceAction {
     Keep,
     Consume,
@@ -32,7 +30,7 @@ pub enum FenceAction {
     Reject,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy)]
 pub enum Due {
     After(Micros),
     At(Micros),
@@ -55,7 +53,6 @@ impl Commit {
     }
 }
 
-#[derive(Serialize, Deserialize)]
 pub struct Enqueue {
     pub id: MessageId,
     pub body: Payload,

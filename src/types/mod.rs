@@ -7,6 +7,7 @@
 mod browse;
 mod claim;
 mod commit;
+pub mod features;
 mod filter;
 pub mod limits;
 mod message;
@@ -27,8 +28,11 @@ pub use payload::{CHUNK_BYTES, Payload};
 pub use receipt::Receipt;
 pub use retry::{DEFAULT_MAX_BACKOFF, JOB_BACKOFF, JOB_MAX_ATTEMPTS, Release, Retry, pause_after};
 pub use rows::{KeyRange, Observation, Row};
-pub use settings::{DEFAULT_DEDUP_WINDOW, DEFAULT_MAX_ATTEMPTS, Setting, Settings};
+pub use settings::{
+    DEFAULT_DEDUP_WINDOW, DEFAULT_MAX_ATTEMPTS, SETTINGS, Setting, SettingChange, SettingKind,
+    SettingSpec, SettingValue, Settings,
+};
 pub use stop::Stop;
 #[cfg(feature = "cli")]
-pub use time::exactly;
-pub use time::{Micros, micros, parse_duration, system_time};
+pub use time::parse_time;
+pub use time::{Micros, exactly, micros, parse_duration, system_time};

@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 use super::{Micros, micros};
 
 pub const DEFAULT_MAX_BACKOFF: Duration = Duration::from_secs(3600);
@@ -12,7 +10,7 @@ pub const JOB_MAX_ATTEMPTS: u32 = 5;
 pub const JOB_BACKOFF: Duration = Duration::from_secs(1);
 
 /// How a message goes back to its queue.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy)]
 pub struct Release<'r> {
     pub retry: Retry,
     /// Replaces the backoff.
@@ -21,7 +19,7 @@ pub struct Release<'r> {
     pub cause: &'r str,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Retry {
     /// As if it had never been claimed.
     Uncounted,

@@ -1,12 +1,10 @@
 //! Ranges of a table's rows, and what was read of them.
 
-use serde::{Deserialize, Serialize};
-
 /// A key and its value.
 pub type Row = (Vec<u8>, Vec<u8>);
 
 /// The keys from `start` up to, but not including, `end`.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct KeyRange {
     pub start: Vec<u8>,
     pub end: Option<Vec<u8>>,
@@ -35,7 +33,7 @@ impl KeyRange {
 }
 
 /// What a transaction saw of one range of a table.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Observation {
     pub table: String,
     pub range: KeyRange,

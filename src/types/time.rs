@@ -27,7 +27,28 @@ pub fn parse_duration(text: &str) -> Result<Duration> {
 }
 
 /// A duration in full, in a form that `parse_duration` takes back.
-#[cfg(feature = "cli")]
 pub fn exactly(duration: Duration) -> String {
     humantime::format_duration(duration).to_string().replace(' ', "")
+}
+
+/// Reads a time in any spelling of RFC 3339. One that has no offset is in UTC.
+#[cfg(feature = "cli")]
+pub fn parse_time(text: &str) -> Result<SystemTime> {
+    // Taken in pieces, since a `jiff::Timestamp` ends a day before the year 9999 does.
+    let read = || {
+        let pieces = jiff::fmt::temporal::Pieces::parse(text.trim()).ok()?;
+        let offset = match pieces.to_numeric_offset() {
+            None if pieces.time_zone_annotation().is_some() => return None,
+            offset => offset.unwrap_or(jiff::tz::Offset::UTC),
+        };
+        let epoch = jiff::civil::datetime(1970, 1, 1, 0, 0, 0, 0);
+        let since = pieces.date().to_datetime(pieces.time()?).duration_since(epoch)
+            - jiff::SignedDuration::from_secs(offset.seconds().into());
+        Some(SystemTime::UNIX_EPOCH + Duration::try_from(since).unwrap_or_default())
+    };
+    read().ok_or_else(|| {
+        Error::invalid(format_args!(
+            "{text:?} is not a time such as 2025-01-31T08:00:00Z or 2025-01-31T09:00:00+01:00"
+        ))
+    })
 }

@@ -59,8 +59,8 @@ local function making(product, make)
 end
 
 for name in ([[enqueue interrupt stats oldest_age settings configure queues tables claims peek
-               move purge remove close start signal result runs run_info steps cancel retry fork
-               prune]]):gmatch("%S+") do
+               move purge remove upgrade close start signal result runs run_info steps cancel retry
+               fork prune]]):gmatch("%S+") do
   Store[name] = method(Store, native_store[name])
 end
 for name in ([[enqueue dequeue dequeue_many join messages release fail reject extend commit

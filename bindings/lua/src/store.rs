@@ -5,7 +5,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 
 use mlua::{Lua, LuaString, Table, Value};
-use queue::{OpenOptions, Store, Watch};
+use queue::{OpenOptions, SettingValue, Store, Watch};
 
 use crate::convert::{
     Ends, Functions, Handle, Open, Outcome, Switch, Whole, message_table, record, unix_seconds,
@@ -63,6 +63,7 @@ pub fn functions(lua: &Lua) -> mlua::Result<Table> {
         Ok(store.get()?.purge(&queue, &options.filter()?)?)
     })?;
     all.add("remove", |_, (mut store, queue): (This, String)| Ok(store.get()?.remove(&queue)?))?;
+    all.add("upgrade", |_, mut store: This| Ok(store.get()?.upgrade()?))?;
     runs::add_functions(&all)?;
     Ok(all.1)
 }
@@ -93,26 +94,26 @@ fn stats(lua: &Lua, (mut store, queue): (This, String)) -> Outcome<Table> {
 }
 
 fn settings(lua: &Lua, (mut store, queue): (This, String)) -> Outcome<Table> {
-    let settings = store.get()?.settings(&queue)?;
-    Ok(record!(lua, {
-        max_attempts: settings.max_attempts,
-        backoff: settings.backoff.as_secs_f64(),
-        max_backoff: settings.max_backoff.as_secs_f64(),
-        lease: settings.lease.as_secs_f64(),
-        max_length: settings.max_length,
-        dedup_window: settings.dedup_window.as_secs_f64(),
-        paused: settings.paused,
-    }))
+    let table = lua.create_table()?;
+    for (name, value) in store.get()?.settings(&queue)?.iter() {
+        match value {
+            SettingValue::Count(count) => table.set(name, count),
+            SettingValue::Duration(time) => table.set(name, time.as_secs_f64()),
+            SettingValue::Switch(is_on) => table.set(name, is_on),
+            other => table.set(name, other.to_string()),
+        }?;
+    }
+    Ok(table)
 }
 
-/// Goes through the core's text form, which alone knows the names and the kinds of the settings.
 fn configure(_: &Lua, (mut store, queue, changes): (This, String, Table)) -> Outcome<()> {
-    let mut settings = Vec::new();
+    let mut texts = Vec::new();
     for pair in changes.pairs::<String, Value>() {
         let (name, value) = pair?;
-        settings.push(format!("{name}={}", value.to_string()?).parse()?);
+        texts.push((name, value.to_string()?));
     }
-    Ok(store.get()?.configure(&queue, &settings)?)
+    let settings: Vec<_> = texts.iter().map(|(name, text)| (&**name, &**text)).collect();
+    Ok(store.get()?.configure_by_name(&queue, &settings)?)
 }
 
 fn claims(lua: &Lua, mut store: This) -> Outcome<Vec<Table>> {

@@ -2,9 +2,9 @@
 
 use pyo3::prelude::*;
 use pyo3::types::PyDelta;
-use queue::{DequeueOptions, EnqueueOptions, Filter, ReleaseOptions, Setting};
+use queue::{DequeueOptions, EnqueueOptions, Filter, ReleaseOptions};
 
-use crate::convert::{Data, Pairs, Raise, Span};
+use crate::convert::{Data, Pairs, Span};
 use crate::message::Message;
 
 fn each(pairs: Option<Pairs>) -> impl Iterator<Item = (String, String)> {
@@ -59,14 +59,13 @@ pub fn filter(exact: Option<Pairs>, prefix: Option<Pairs>) -> Filter {
     filter
 }
 
-/// Goes through the core's text form, which alone knows the names and the kinds of the settings.
-pub fn setting(name: &Bound<PyAny>, value: Bound<PyAny>) -> PyResult<Setting> {
-    let value = if value.is_none() {
+/// A setting's value in the core's text form. Only the core knows the names and their kinds.
+pub fn setting_text(value: Bound<PyAny>) -> PyResult<String> {
+    Ok(if value.is_none() {
         "default".into()
     } else if value.is_instance_of::<PyDelta>() {
         value.call_method0("total_seconds")?.to_string()
     } else {
         value.to_string()
-    };
-    format!("{name}={value}").parse().or_raise()
+    })
 }

@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use queue::OpenOptions;
+use queue::{OpenOptions, SettingValue};
 
 use crate::blocking::{blocking, handler_has_raised};
 use crate::convert::{Data, Given, Names, Pairs, Raise, Span, call_python, invalid};
@@ -121,22 +121,34 @@ impl Store {
 
     /// The settings in force for `queue`.
     fn settings<'py>(&self, py: Python<'py>, queue: &str) -> PyResult<Bound<'py, PyAny>> {
-        let now = self.run(py, |store| store.settings(queue))?;
-        let [backoff, max_backoff, lease, window] =
-            [now.backoff, now.max_backoff, now.lease, now.dedup_window]
-                .map(|time| time.as_secs_f64());
-        let fields =
-            (now.max_attempts, backoff, max_backoff, lease, now.max_length, window, now.paused);
-        call_python(py, RECORDS, "Settings", fields)
+        let fields = PyDict::new(py);
+        for (name, value) in self.run(py, |store| store.settings(queue))?.iter() {
+            match value {
+                SettingValue::Count(count) => fields.set_item(name, count),
+                SettingValue::Duration(time) => fields.set_item(name, time.as_secs_f64()),
+                SettingValue::Switch(is_on) => fields.set_item(name, is_on),
+                other => fields.set_item(name, other.to_string()),
+            }?;
+        }
+        py.import(RECORDS)?.getattr("Settings")?.call((), Some(&fields))
     }
 
     /// Changes some of the `Settings` of `queue`, all or none. None restores a default.
     #[pyo3(signature = (queue, **settings))]
     fn configure(&self, py: Python, queue: &str, settings: Option<&Bound<PyDict>>) -> PyResult<()> {
-        let settings =
-            settings.into_iter().flatten().map(|(name, value)| options::setting(&name, value));
-        let settings = settings.collect::<PyResult<Vec<_>>>()?;
-        self.run(py, |store| store.configure(queue, &settings))
+        let mut texts = Vec::new();
+        for (name, value) in settings.into_iter().flatten() {
+            texts.push((name.to_string(), options::setting_text(value)?));
+        }
+        let settings: Vec<_> = texts.iter().map(|(name, text)| (&**name, &**text)).collect();
+        self.run(py, |store| store.configure_by_name(queue, &settings))
+    }
+
+    /// Brings a store that an older libqueue made to the newest format, which that one cannot open.
+    ///
+    /// Raises `Conflict` while any other handle has the store open. It is safe to kill.
+    fn upgrade(&self, py: Python) -> PyResult<()> {
+        self.run(py, |store| store.upgrade())
     }
 
     /// The names of the queues, in order.

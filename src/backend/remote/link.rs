@@ -22,6 +22,8 @@ const FIRST_SSH_HEARTBEAT: Duration = Duration::from_secs(30);
 
 pub struct Link {
     pub client: Client,
+    /// What the server has announced.
+    pub capabilities: Vec<String>,
     /// Open rpc files that carry no call at present.
     idle_fids: Mutex<Vec<u32>>,
     next_fid: AtomicU32,
@@ -43,7 +45,7 @@ impl Link {
         let (uname, uid) = (String::new(), Some(u32::MAX));
         client.call(Request::Attach { fid: ROOT, afid: NO_FID, uname, aname, uid })?;
         let (idle_fids, next_fid) = (Mutex::default(), AtomicU32::new(ROOT + 1));
-        Ok(Self { client, idle_fids, next_fid, _tunnel: tunnel })
+        Ok(Self { client, capabilities: Vec::new(), idle_fids, next_fid, _tunnel: tunnel })
     }
 
     /// Makes a call. It takes one round trip, and another for each further piece.

@@ -3,12 +3,14 @@
 //! A call is never sent twice. One that finds the connection ended makes a new one first, and the
 //! server refuses the claims of any connection but the caller's own.
 
+mod convert;
 mod endpoint;
-#[cfg(test)]
-mod frozen;
 mod link;
 pub mod protocol;
 mod ssh;
+#[cfg(test)]
+mod tests;
+pub mod wire;
 
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
@@ -17,14 +19,13 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{env, io};
 
+pub use convert::Travels;
 pub use endpoint::Endpoint;
 #[cfg(feature = "cli")]
 pub use endpoint::quote;
-use serde::de::DeserializeOwned;
-use serde_bytes::ByteBuf;
 
 use self::link::{Link, not_ours};
-use self::protocol::{Call, VERSION, encode};
+use self::protocol::{Call, VERSION, capability, encode};
 use super::ids::Ids;
 use super::per_process::PerProcess;
 use super::{Backend, in_doubt, interrupted};
@@ -35,8 +36,8 @@ use crate::sys::futex::{ANYONE, ring};
 use crate::types::limits::check_size;
 use crate::types::{
     Address, Claim, ClaimKey, ClaimRequest, Commit, Cursor, Disposal, Filter, KeyRange, Message,
-    MessageId, Micros, Observation, Page, Place, Receipt, Release, Row, Setting, Settings, Stats,
-    Stop,
+    MessageId, Micros, Observation, Page, Place, Receipt, Release, Row, SettingChange, Settings,
+    Stats, Stop,
 };
 
 pub const MAX_TOKEN_BYTES: usize = 1024;
@@ -95,8 +96,10 @@ impl Remote {
         }
         *current = None;
         let link = Link::open(&self.endpoint, &self.token, self.sync, self.bell.clone());
-        let link = link.map_err(|cause| self.unreachable(cause))?;
-        let heartbeat = self.call_on(&link, Call::Hello, None)?;
+        let mut link = link.map_err(|cause| self.unreachable(cause))?;
+        let (heartbeat, announced) = self.exchange(&link, Call::Hello, None)?;
+        // A server of release 0.1.0 announces nothing.
+        link.capabilities = postcard::from_bytes(&announced).unwrap_or_default();
         link.client.set_heartbeat(heartbeat).map_err(disconnected)?;
         Ok(current.insert(Arc::new(link)).clone())
     }
@@ -122,30 +125,42 @@ impl Remote {
         Error::new(kind, format_args!("cannot reach the server: {cause}; {advice}"))
     }
 
-    fn call_on<T: DeserializeOwned>(
+    fn call_on<T: Travels>(&self, link: &Link, call: Call, stop: Option<Stop>) -> Result<T> {
+        self.exchange(link, call, stop).map(|(answer, _)| answer)
+    }
+
+    /// The answer to `call`, and the bytes that follow it.
+    fn exchange<T: Travels>(
         &self,
         link: &Link,
         call: Call,
         stop: Option<Stop>,
-    ) -> Result<T> {
+    ) -> Result<(T, Vec<u8>)> {
         let request = encode(&(VERSION, &call));
         drop(call);
         // After any failure, only a hang-up makes sure that the server holds no claim for us.
         let hang_up = |cause| disconnected(link.client.hang_up(cause));
         let answer = link.exchange(&request, stop).map_err(hang_up)?;
-        let (now, outcome): (Micros, Result<T>) =
-            postcard::from_bytes(&answer).map_err(|_| hang_up(not_ours()))?;
+        let ((now, outcome), rest): ((Micros, _), _) =
+            postcard::take_from_bytes(&answer).map_err(|_| hang_up(not_ours()))?;
         self.clock_offset.store(now.wrapping_sub(self.host.boot_clock()), SeqCst);
-        outcome
+        Ok((Result::<T>::from_wire(outcome)?, rest.to_vec()))
     }
 
-    fn call<T: DeserializeOwned>(&self, call: Call) -> Result<T> {
+    fn call<T: Travels>(&self, call: Call) -> Result<T> {
         self.call_on(&*self.link()?, call, None)
+    }
+
+    /// Makes a call that not every server has. `None` if this one does not announce `capability`.
+    fn call_if_able<T: Travels>(&self, capability: &str, call: Call) -> Result<Option<T>> {
+        let link = self.link()?;
+        let is_able = link.capabilities.iter().any(|announced| announced == capability);
+        is_able.then(|| self.call_on(&link, call, None)).transpose()
     }
 
     /// Makes a call that may sleep. A `stop` says yes only once, so that counts even if the answer
     /// was already on its way, and the answer is then left to `undo`.
-    fn wait<T: DeserializeOwned>(&self, call: Call, stop: Stop, undo: impl FnOnce(T)) -> Result<T> {
+    fn wait<T: Travels>(&self, call: Call, stop: Stop, undo: impl FnOnce(T)) -> Result<T> {
         let was_wanted = Cell::new(false);
         let is_wanted = || {
             was_wanted.set((stop.is_wanted)());
@@ -163,6 +178,17 @@ impl Remote {
 
 fn disconnected(cause: io::Error) -> Error {
     Error::new(ErrorKind::Disconnected, format_args!("lost the connection to the server: {cause}"))
+}
+
+fn too_old(action: impl std::fmt::Display) -> Error {
+    let message =
+        format_args!("the server is too old to {action}; upgrade libqueue on its machine");
+    Error::new(ErrorKind::Version, message)
+}
+
+/// The wire's form of what is only borrowed.
+fn copied<T: Travels + Clone>(value: &T) -> T::Wire {
+    value.clone().to_wire()
 }
 
 /// A token as it was meant, however its file was saved.
@@ -189,7 +215,12 @@ impl Backend for Remote {
 
     fn claim(&self, request: &ClaimRequest, wait: Duration, stop: Stop) -> Result<Vec<Message>> {
         let ClaimRequest { queues, ref wanted, lease } = *request;
-        let call = |wait| Call::Claim { queues: queues.into(), wanted: wanted.into(), lease, wait };
+        let call = |wait| Call::Claim {
+            queues: queues.into(),
+            wanted: wire::Selector::of(wanted),
+            lease,
+            wait,
+        };
         // As on a local store, `stop` has no say about a message that is ready.
         let ready: Vec<Message> = self.call(call(Duration::ZERO))?;
         if !ready.is_empty() || wait.is_zero() {
@@ -207,30 +238,38 @@ impl Backend for Remote {
         let (link, began) = (self.link()?, Instant::now());
         let is_wanted = || began.elapsed() >= COMMIT_TIME && (stop.is_wanted)();
         let stop = may_wait.then_some(Stop { is_wanted: &is_wanted, ask_every: COMMIT_TIME });
-        self.call_on(&link, Call::Commit(commit), stop).map_err(|error| match error.kind() {
-            ErrorKind::Disconnected => in_doubt(error),
-            _ => error,
+        self.call_on(&link, Call::Commit(commit.to_wire()), stop).map_err(|error| {
+            match error.kind() {
+                ErrorKind::Disconnected => in_doubt(error),
+                _ => error,
+            }
         })
     }
 
     fn release(&self, claims: &[ClaimKey], release: Release) -> Result<()> {
-        self.call(Call::Release { claims: claims.into(), release })
+        let Release { retry, delay, cause } = release;
+        self.call(Call::Release {
+            claims: claims.to_vec().to_wire(),
+            retry: retry.to_wire(),
+            delay,
+            cause,
+        })
     }
 
     fn extend(&self, claims: &[ClaimKey], lease: Option<Micros>) -> Result<()> {
-        self.call(Call::Extend { claims: claims.into(), lease })
+        self.call(Call::Extend { claims: claims.to_vec().to_wire(), lease })
     }
 
     fn detach(&self, claims: &[ClaimKey], receipt: Option<Receipt>) -> Result<Receipt> {
-        self.call(Call::Detach { claims: claims.into(), receipt })
+        self.call(Call::Detach { claims: claims.to_vec().to_wire(), receipt: receipt.to_wire() })
     }
 
     fn resume(&self, receipt: Receipt) -> Result<Vec<ClaimKey>> {
-        self.call(Call::Resume(receipt))
+        self.call(Call::Resume(receipt.to_wire()))
     }
 
     fn claimed_messages(&self, claims: &[ClaimKey]) -> Result<Vec<Message>> {
-        self.call(Call::ClaimedMessages(claims.into()))
+        self.call(Call::ClaimedMessages(claims.to_vec().to_wire()))
     }
 
     fn read_rows(
@@ -239,17 +278,15 @@ impl Backend for Remote {
         range: &KeyRange,
         limit: usize,
     ) -> Result<(Vec<Row>, Observation)> {
-        let (rows, seen): (Vec<(Vec<u8>, ByteBuf)>, _) =
-            self.call(Call::ReadRows { table, range: range.clone(), limit })?;
-        Ok((rows.into_iter().map(|(key, value)| (key, value.into_vec())).collect(), seen))
+        self.call(Call::ReadRows { table, range: copied(range), limit })
     }
 
     fn await_row(&self, seen: &Observation, wait: Duration, stop: Stop) -> Result<()> {
-        self.wait(Call::AwaitRow { seen: seen.clone(), wait }, stop, drop)
+        self.wait(Call::AwaitRow { seen: copied(seen), wait }, stop, drop)
     }
 
     fn locate(&self, address: &Address) -> Result<Option<Place>> {
-        self.call(Call::Locate(address.clone()))
+        self.call(Call::Locate(copied(address)))
     }
 
     fn await_readiness(&self, queues: &[&str], known: Option<bool>, stop: Stop) -> Result<bool> {
@@ -257,7 +294,7 @@ impl Backend for Remote {
     }
 
     fn await_match(&self, queue: &str, filter: &Filter, wait: Duration, stop: Stop) -> Result<()> {
-        self.wait(Call::AwaitMatch { queue, filter: filter.clone(), wait }, stop, drop)
+        self.wait(Call::AwaitMatch { queue, filter: copied(filter), wait }, stop, drop)
     }
 
     fn wake_waiters(&self) {
@@ -277,11 +314,35 @@ impl Backend for Remote {
     }
 
     fn settings(&self, queue: &str) -> Result<Settings> {
-        self.call(Call::Settings(queue))
+        let mut settings: Settings = self.call(Call::Settings(queue))?;
+        let others: Option<Vec<(String, String)>> =
+            self.call_if_able(capability::SETTINGS_BY_NAME, Call::OtherSettings(queue))?;
+        for (name, text) in others.unwrap_or_default() {
+            // A newer server may have settings that we do not.
+            if let Ok(SettingChange { spec, value: Some(value) }) =
+                SettingChange::parse(&name, &text)
+            {
+                settings.others.push((spec.name, value));
+            }
+        }
+        Ok(settings)
     }
 
-    fn configure(&self, queue: &str, settings: &[Setting]) -> Result<()> {
-        self.call(Call::Configure { queue, settings: settings.into() })
+    fn configure(&self, queue: &str, changes: &[SettingChange]) -> Result<()> {
+        let settings = changes.iter().map(|it| (it.spec.name.into(), it.text())).collect();
+        let by_name = Call::ConfigureByName { queue, settings };
+        if let Some(()) = self.call_if_able(capability::SETTINGS_BY_NAME, by_name)? {
+            return Ok(());
+        }
+        let mut settings = Vec::new();
+        for change in changes {
+            match change.to_setting() {
+                Some(setting) => settings.push(setting.to_wire()),
+                None if change.is_default() => {}
+                None => return Err(too_old(format_args!("set {}", change.spec.name))),
+            }
+        }
+        self.call(Call::Configure { queue, settings })
     }
 
     fn queues(&self) -> Result<Vec<String>> {
@@ -297,14 +358,27 @@ impl Backend for Remote {
     }
 
     fn peek(&self, queue: &str, filter: &Filter, from: Cursor, limit: usize) -> Result<Page> {
-        self.call(Call::Peek { queue, filter: filter.clone(), from, limit })
+        self.call(Call::Peek { queue, filter: copied(filter), from: from.to_wire(), limit })
     }
 
     fn transfer(&self, queue: &str, filter: &Filter, to: Disposal, limit: u64) -> Result<u64> {
-        self.call(Call::Transfer { queue, filter: filter.clone(), to, limit })
+        let to = match to {
+            Disposal::Delete => None,
+            Disposal::MoveTo(queue) => Some(queue),
+        };
+        self.call(Call::Transfer { queue, filter: copied(filter), to, limit })
     }
 
     fn remove(&self, queue: &str, purges: bool) -> Result<u64> {
         self.call(Call::Remove { queue, purges })
+    }
+
+    fn upgrade(&self) -> Result<()> {
+        self.call_if_able(capability::UPGRADE, Call::Upgrade)?
+            .ok_or_else(|| too_old("upgrade its store"))
+    }
+
+    fn exists(&self) -> Result<bool> {
+        Ok(self.call_if_able(capability::EXISTS, Call::Exists)?.unwrap_or(true))
     }
 }

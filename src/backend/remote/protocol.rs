@@ -2,36 +2,41 @@
 //!
 //! A client writes `(VERSION, Call)` from offset 0, and then reads from offset 0 until a read comes
 //! short. The first read makes the call. It yields the server's wall clock, and then the `Result`
-//! of the `Backend` method of the same name. Each open file carries one call at a time.
+//! of the `Backend` method of the same name, in the form that `wire` gives it. Each open file
+//! carries one call at a time.
 //!
-//! These bytes are a promise, which `frozen.rs` keeps. New calls and error kinds go at the end.
+//! No call or answer ever changes. The protocol grows by calls, at the end of the list, and a client
+//! makes one of those only if the answer to `Hello` has named it.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::types::{
-    Address, ClaimKey, Commit, Cursor, Disposal, Filter, KeyRange, Micros, Observation, Receipt,
-    Release, Selector, Setting,
+use super::wire::{
+    Address, ClaimKey, Commit, Cursor, Filter, KeyRange, Observation, Retry, Selector, Setting,
 };
+use crate::types::Micros;
 
 pub const FILE: &str = "rpc";
 pub const VERSION: u8 = 1;
 
 #[derive(Serialize, Deserialize)]
 pub enum Call<'c> {
-    /// Asks how often the server wants a heartbeat, and promises to send it.
+    /// Asks how often the server wants a heartbeat, and promises to send it. The server's
+    /// capabilities follow the answer, where a client of release 0.1.0 does not look.
     Hello,
     Claim {
         queues: Vec<&'c str>,
-        wanted: OwnedSelector,
+        wanted: Selector,
         lease: Option<Micros>,
         wait: Duration,
     },
     Commit(Commit),
     Release {
         claims: Vec<ClaimKey>,
-        release: Release<'c>,
+        retry: Retry,
+        delay: Option<Micros>,
+        cause: &'c str,
     },
     Extend {
         claims: Vec<ClaimKey>,
@@ -39,9 +44,9 @@ pub enum Call<'c> {
     },
     Detach {
         claims: Vec<ClaimKey>,
-        receipt: Option<Receipt>,
+        receipt: Option<u64>,
     },
-    Resume(Receipt),
+    Resume(u64),
     ClaimedMessages(Vec<ClaimKey>),
     ReadRows {
         table: &'c str,
@@ -82,57 +87,41 @@ pub enum Call<'c> {
     Transfer {
         queue: &'c str,
         filter: Filter,
-        to: Disposal<'c>,
+        /// `None` deletes.
+        to: Option<&'c str>,
         limit: u64,
     },
     Remove {
         queue: &'c str,
         purges: bool,
     },
+    /// The settings that `Settings` leaves out, where they are set: names, and values as text.
+    OtherSettings(&'c str),
+    /// Names, and values as text.
+    ConfigureByName {
+        queue: &'c str,
+        settings: Vec<(String, String)>,
+    },
+    Upgrade,
+    Exists,
 }
 
-/// A `Selector` that owns its parts.
-#[derive(Serialize, Deserialize)]
-pub enum OwnedSelector {
-    Batch { filter: Filter, at_least: usize, limit: usize },
-    Join { tag: String },
-    AnyOf { tag: String, values: Vec<String> },
-    Exactly(Address),
-}
+/// The names by which a server announces the calls that release 0.1.0 lacks.
+pub mod capability {
+    /// `OtherSettings` and `ConfigureByName`.
+    pub const SETTINGS_BY_NAME: &str = "settings_by_name";
+    pub const UPGRADE: &str = "upgrade";
+    pub const EXISTS: &str = "exists";
 
-impl From<&Selector<'_>> for OwnedSelector {
-    fn from(wanted: &Selector) -> Self {
-        match *wanted {
-            Selector::Batch { filter, at_least, limit } => {
-                Self::Batch { filter: filter.clone(), at_least, limit }
-            }
-            Selector::Join { tag } => Self::Join { tag: tag.into() },
-            Selector::AnyOf { tag, values } => {
-                Self::AnyOf { tag: tag.into(), values: values.into() }
-            }
-            Selector::Exactly(address) => Self::Exactly(address.clone()),
-        }
-    }
-}
-
-impl<'s> From<&'s OwnedSelector> for Selector<'s> {
-    fn from(owned: &'s OwnedSelector) -> Self {
-        match owned {
-            &OwnedSelector::Batch { ref filter, at_least, limit } => {
-                Self::Batch { filter, at_least, limit }
-            }
-            OwnedSelector::Join { tag } => Self::Join { tag },
-            OwnedSelector::AnyOf { tag, values } => Self::AnyOf { tag, values },
-            OwnedSelector::Exactly(address) => Self::Exactly(address),
-        }
-    }
+    #[cfg(feature = "cli")]
+    pub const ALL: [&str; 3] = [SETTINGS_BY_NAME, UPGRADE, EXISTS];
 }
 
 pub fn encode(value: &impl Serialize) -> Vec<u8> {
     postcard::to_allocvec(value).expect("sequences are sized, and times are after 1970")
 }
 
-/// Has something in every field. `frozen.rs` pins its bytes, and the fuzzer starts from it.
+/// Has something in every field. `tests.rs` pins its bytes, and the fuzzer starts from it.
 #[cfg(any(test, feature = "_fuzzing"))]
 pub fn sample_enqueue(wait: Duration) -> crate::types::Enqueue {
     use crate::types::{Due, Enqueue, MessageId, Payload};

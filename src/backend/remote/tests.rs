@@ -1,4 +1,4 @@
-//! Version 1 of the protocol, byte for byte. Add to these; never change one.
+//! The protocol, byte for byte. Add to these; never change one.
 //!
 //! Each value is encoded and compared, or else decoded and shown, so that two fields of one type
 //! cannot change places unnoticed.
@@ -6,10 +6,8 @@
 use std::fmt::Debug;
 use std::time::Duration;
 
-use serde::de::DeserializeOwned;
-use serde_bytes::ByteBuf;
-
-use super::protocol::{Call, OwnedSelector, VERSION, encode, sample_enqueue};
+use super::protocol::{Call, VERSION, encode, sample_enqueue};
+use super::{Travels, wire};
 use crate::error::{ErrorKind, Result};
 use crate::types::*;
 
@@ -28,14 +26,15 @@ fn assert_call(call: Call, hex: &str) {
 }
 
 #[track_caller]
-fn assert_answer<T: DeserializeOwned + Debug>(hex: &str, shown: &str) {
+fn assert_answer<T: Travels + Debug>(hex: &str, shown: &str) {
     let bytes = bytes(hex);
-    let (answer, rest) = postcard::take_from_bytes::<T>(&bytes).unwrap();
+    let (answer, rest) = postcard::take_from_bytes(&bytes).unwrap();
+    let answer = T::from_wire(answer);
     assert_eq!((&*format!("{answer:?}"), rest), (shown, &[][..]));
 }
 
-fn filter() -> Filter {
-    Filter::new().matching("a", "b").prefix("c", "d").clone()
+fn filter() -> wire::Filter {
+    Filter::new().matching("a", "b").prefix("c", "d").clone().to_wire()
 }
 const FILTER: &str = "01 0161 0162 01 0163 0164";
 
@@ -48,7 +47,7 @@ const ADDRESS: &str = "0171 0161 0162 ac02";
 const OBSERVATION: &str = "0174 0161 01 0162 01 07";
 
 fn observation() -> Observation {
-    postcard::from_bytes(&bytes(OBSERVATION)).unwrap()
+    Observation::from_wire(postcard::from_bytes(&bytes(OBSERVATION)).unwrap())
 }
 
 #[test]
@@ -56,27 +55,29 @@ fn the_calls_on_claims_keep_their_bytes() {
     let claim = |wanted| Call::Claim { queues: vec!["q"], wanted, lease: Some(5), wait: WAIT };
     for (wanted, hex) in [
         (
-            OwnedSelector::Batch { filter: filter(), at_least: 1, limit: 2 },
+            wire::Selector::Batch { filter: filter(), at_least: 1, limit: 2 },
             format!("00 {FILTER} 01 02"),
         ),
-        (OwnedSelector::Join { tag: "a".into() }, "01 0161".into()),
+        (wire::Selector::Join { tag: "a".into() }, "01 0161".into()),
         (
-            OwnedSelector::AnyOf { tag: "a".into(), values: vec!["b".into()] },
+            wire::Selector::AnyOf { tag: "a".into(), values: vec!["b".into()] },
             "02 0161 01 0162".into(),
         ),
-        (OwnedSelector::Exactly(address()), format!("03 {ADDRESS}")),
+        (wire::Selector::Exactly(address().to_wire()), format!("03 {ADDRESS}")),
     ] {
         assert_call(claim(wanted), &format!("01 01 0171 {hex} 0105 0304"));
     }
-    let claims = || vec![CLAIM];
+    let claims = || vec![CLAIM.to_wire()];
     for (retry, number) in [Retry::Uncounted, Retry::Counted, Retry::FailedJob].into_iter().zip(0..)
     {
-        let release = Release { retry, delay: Some(5), cause: "a" };
         let hex = format!("03 01 0102 0{number} 0105 0161");
-        assert_call(Call::Release { claims: claims(), release }, &hex);
+        assert_call(
+            Call::Release { claims: claims(), retry: retry.to_wire(), delay: Some(5), cause: "a" },
+            &hex,
+        );
     }
     assert_call(Call::Extend { claims: claims(), lease: None }, "04 01 0102 00");
-    let (receipt, hex) = (Receipt::from_random(5), "85808080808080808001");
+    let (receipt, hex) = (Receipt::from_random(5).to_wire(), "85808080808080808001");
     let detach = Call::Detach { claims: claims(), receipt: Some(receipt) };
     assert_call(detach, &format!("05 01 0102 01 {hex}"));
     assert_call(Call::Resume(receipt), &format!("06 {hex}"));
@@ -99,9 +100,9 @@ fn a_commit_keeps_its_bytes() {
          01 0171 01 00000000000170008000000000000002 0178 01 0161 0162 03 0005 0106 01016b 0304
          01 {OBSERVATION} 01 0174 02 0161 01 0176 0162 00 01 0102 00 01 {ADDRESS}"
     );
-    assert_call(Call::Commit(commit), &hex);
+    assert_call(Call::Commit(commit.to_wire()), &hex);
     assert_eq!(
-        encode(&(FenceAction::Consume, FenceAction::Reject, Due::At(5))),
+        encode(&((FenceAction::Consume, FenceAction::Reject), Due::At(5)).to_wire()),
         bytes("01 02 0105")
     );
 }
@@ -111,10 +112,13 @@ fn the_other_calls_keep_their_bytes() {
     let (queue, Observation { table, range, .. }) = ("q", observation());
     assert_call(Call::Hello, "00");
     assert_eq!((&*table, &*range.start), ("t", &b"a"[..]));
-    assert_call(Call::ReadRows { table: &table, range, limit: 5 }, "08 0174 0161 01 0162 05");
-    let await_row = Call::AwaitRow { seen: observation(), wait: WAIT };
+    assert_call(
+        Call::ReadRows { table: &table, range: range.to_wire(), limit: 5 },
+        "08 0174 0161 01 0162 05",
+    );
+    let await_row = Call::AwaitRow { seen: observation().to_wire(), wait: WAIT };
     assert_call(await_row, &format!("09 {OBSERVATION} 0304"));
-    assert_call(Call::Locate(address()), &format!("0a {ADDRESS}"));
+    assert_call(Call::Locate(address().to_wire()), &format!("0a {ADDRESS}"));
     assert_call(Call::AwaitReadiness { queues: vec![queue], known: Some(true) }, "0b 01 0171 0101");
     let await_match = Call::AwaitMatch { queue, filter: filter(), wait: WAIT };
     assert_call(await_match, &format!("0c 0171 {FILTER} 0304"));
@@ -132,17 +136,27 @@ fn the_other_calls_keep_their_bytes() {
         Setting::Paused(true),
     ];
     let hex = "11 0171 07 000105 01010304 02010304 03010304 040105 05010304 0601";
-    assert_call(Call::Configure { queue, settings }, hex);
+    assert_call(Call::Configure { queue, settings: settings.to_wire() }, hex);
     assert_call(Call::Queues, "12");
     assert_call(Call::Tables, "13");
     assert_call(Call::Claims, "14");
-    let peek = Call::Peek { queue, filter: filter(), from: "w7".parse().unwrap(), limit: 5 };
+    let peek = Call::Peek {
+        queue,
+        filter: filter(),
+        from: "w7".parse::<Cursor>().unwrap().to_wire(),
+        limit: 5,
+    };
     assert_call(peek, &format!("15 0171 {FILTER} 0107 05"));
-    for (to, hex) in [(Disposal::Delete, "00"), (Disposal::MoveTo("r"), "01 0172")] {
+    for (to, hex) in [(None, "00"), (Some("r"), "01 0172")] {
         let transfer = Call::Transfer { queue, filter: filter(), to, limit: 5 };
         assert_call(transfer, &format!("16 0171 {FILTER} {hex} 05"));
     }
     assert_call(Call::Remove { queue, purges: true }, "17 0171 01");
+    assert_call(Call::OtherSettings(queue), "18 0171");
+    let settings = vec![("a".into(), "b".into())];
+    assert_call(Call::ConfigureByName { queue, settings }, "19 0171 01 0161 0162");
+    assert_call(Call::Upgrade, "1a");
+    assert_call(Call::Exists, "1b");
 }
 
 #[test]
@@ -173,17 +187,18 @@ fn the_answers_keep_their_bytes() {
     assert_answer::<Settings>(
         "01 0200 0300 0400 05 0600 01",
         "Settings { max_attempts: 1, backoff: 2s, max_backoff: 3s, lease: 4s, max_length: 5, \
-         dedup_window: 6s, paused: true }",
+         dedup_window: 6s, paused: true, others: [] }",
     );
-    assert_answer::<Vec<(Vec<u8>, ByteBuf)>>("01 0161 0176", "[([97], [118])]");
-    assert_eq!(encode(&(Place::Ready, Place::Delayed)), [0, 1]);
+    assert_answer::<Vec<(Vec<u8>, Vec<u8>)>>("01 0161 0176", "[([97], [118])]");
+    assert_eq!(encode(&(Place::Ready, Place::Delayed).to_wire()), [0, 1]);
     assert_answer::<Result<u64>>("00 05", "Ok(5)");
     assert_answer::<Result<u64>>("01 02 0161", "Err(Error { kind: Lost, message: \"a\" })");
 }
 
 #[test]
 fn the_kinds_of_error_keep_their_numbers() {
-    let kinds = (0..).map_while(|number| postcard::from_bytes::<ErrorKind>(&[number]).ok());
+    let kinds =
+        (0..).map_while(|number| postcard::from_bytes(&[number]).ok().map(ErrorKind::from_wire));
     assert_eq!(
         kinds.map(ErrorKind::name).collect::<Vec<_>>().join(" "),
         "invalid not_found lost conflict full too_large busy diverged corrupt version denied io \

@@ -5,13 +5,12 @@ use std::path::Path;
 use clap::Args;
 
 use super::Tally;
-use super::lines::{FORMAT, Line};
 use crate::cli::terminal::{self, Progress};
 use crate::cli::{Location, output, text};
-use crate::engine::{Finding, next_number, survey};
+use crate::engine::{Finding, survey};
 use crate::error::IoContext;
 use crate::storage::{self, Image};
-use crate::{Error, Result};
+use crate::{Error, Result, export};
 
 /// More would bury the first, which name the cause.
 const MAX_FAULTS_SHOWN: usize = 100;
@@ -56,7 +55,7 @@ fn damaged(remedy: impl std::fmt::Display) -> Error {
 }
 
 /// What the store holds, its first faults, and how many it has.
-pub fn examine(image: &Image) -> Result<(Tally, Vec<String>, usize)> {
+fn examine(image: &Image) -> Result<(Tally, Vec<String>, usize)> {
     let (mut tally, mut faults, mut count) = (Tally::default(), Vec::new(), 0);
     let progress = Progress::counting("checked", None);
     survey(image, &mut |finding| {
@@ -101,25 +100,19 @@ impl Export {
         let image = if needs_a_copy { image_of_a_copy(&path) } else { Image::read(&path) }?;
         let (mut tally, mut is_damaged) = (Tally::default(), false);
         output::print_json_lines(|write| {
-            write(Line::Libqueue { format: FORMAT, next_sequence: next_number(&image) })?;
-            survey(&image, &mut |finding| match finding {
-                Finding::Item(item) => {
-                    tally.count(&item);
-                    write(item.into())
-                }
-                Finding::Fault(fault) => {
-                    image.check_fresh()?;
-                    terminal::note(fault);
-                    is_damaged = true;
-                    if self.salvage {
-                        Ok(())
-                    } else {
-                        Err(damaged("--salvage rescues what is left"))
+            export::export(&image, write, |finding| {
+                match finding {
+                    Finding::Item(item) => tally.count(item),
+                    Finding::Fault(fault) => {
+                        terminal::note(fault);
+                        is_damaged = true;
                     }
                 }
-            })?;
-            image.check_fresh()?;
-            write(Line::End {})
+                match is_damaged && !self.salvage {
+                    true => Err(damaged("--salvage rescues what is left")),
+                    false => Ok(()),
+                }
+            })
         })?;
         if is_damaged { Err(damaged(format_args!("rescued {tally}"))) } else { Ok(()) }
     }

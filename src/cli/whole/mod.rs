@@ -1,9 +1,9 @@
-//! The commands on a store as a whole. They work on its files, and so only where those are.
+//! The commands on a store as a whole. All but `upgrade` work on its files, and so only where those are.
 
 mod copy;
 mod export;
 mod import;
-mod lines;
+mod upgrade;
 
 use std::fmt;
 use std::path::Path;
@@ -12,8 +12,7 @@ use std::sync::Arc;
 pub use copy::{Backup, Compact};
 pub use export::{Check, Export};
 pub use import::Import;
-#[cfg(any(test, feature = "_fuzzing"))]
-pub use {export::examine, import::fill};
+pub use upgrade::Upgrade;
 
 use super::text;
 use crate::Result;
@@ -26,7 +25,7 @@ fn open(path: &Path) -> Result<Storage> {
 }
 
 #[derive(Default)]
-pub struct Tally {
+struct Tally {
     queues: u64,
     messages: u64,
     rows: u64,

@@ -9,14 +9,15 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
-use serde::Serialize;
-use serde_bytes::ByteBuf;
-
-use super::checks::{check_commit, check_rows};
-use crate::backend::remote::protocol::{Call, VERSION, encode};
+use super::checks::{check_commit, check_rows, parse_settings};
+use crate::backend::remote::Travels;
+use crate::backend::remote::protocol::{Call, VERSION, capability, encode};
 use crate::mutex::lock;
 use crate::types::limits::{self, check_queue_name, check_size};
-use crate::types::{ClaimKey, ClaimRequest, Commit, Disposal, FenceAction, Receipt, Release, Stop};
+use crate::types::{
+    Address, ClaimKey, ClaimRequest, Commit, Disposal, FenceAction, Filter, KeyRange, Observation,
+    Receipt, Release, Retry, Setting, Stop,
+};
 use crate::{Error, ErrorKind, Message, Result, Store};
 
 const MAX_CLAIMS: usize = 16 * limits::MAX_OPERATIONS;
@@ -50,15 +51,16 @@ impl<'s> Caller<'s> {
             let is_dismissed =
                 error.kind() == ErrorKind::Interrupted && self.is_leaving.load(SeqCst);
             let stopping = || Error::new(ErrorKind::Disconnected, "the server is stopping");
-            encode(&(
-                self.store.backend().now(),
-                Err::<(), _>(if is_dismissed { stopping() } else { error }),
-            ))
+            self.encode(Err::<(), _>(if is_dismissed { stopping() } else { error }))
         })
     }
 
-    fn reply(&self, answer: Result<impl Serialize>) -> Result<Vec<u8>> {
-        answer.map(|answer| encode(&(self.store.backend().now(), Ok::<_, Error>(answer))))
+    fn reply(&self, answer: Result<impl Travels>) -> Result<Vec<u8>> {
+        answer.map(|answer| self.encode(Ok(answer)))
+    }
+
+    fn encode(&self, answer: Result<impl Travels>) -> Vec<u8> {
+        encode(&(self.store.backend().now(), answer.to_wire()))
     }
 
     fn carry_out(&self, call: Call, stop: Stop) -> Result<Vec<u8>> {
@@ -66,42 +68,44 @@ impl<'s> Caller<'s> {
         match call {
             Call::Hello => {
                 self.has_greeted.store(true, SeqCst);
-                self.reply(Ok(self.heartbeat))
+                Ok([self.encode(Ok(self.heartbeat)), encode(&&capability::ALL[..])].concat())
             }
-            Call::Claim { queues, wanted, lease, wait } => {
-                let request = ClaimRequest { queues: &queues, wanted: (&wanted).into(), lease };
-                self.reply(self.claim(&request, wait, stop))
-            }
-            Call::Commit(commit) => self.reply(self.commit(commit, stop)),
-            Call::Release { mut claims, release } => {
+            Call::Claim { queues, wanted, lease, wait } => wanted.lend(|wanted| {
+                self.reply(self.claim(&ClaimRequest { queues: &queues, wanted, lease }, wait, stop))
+            }),
+            Call::Commit(commit) => self.reply(self.commit(Commit::from_wire(commit), stop)),
+            Call::Release { claims, retry, delay, cause } => {
+                let mut claims = Vec::<ClaimKey>::from_wire(claims);
                 claims.retain(|claim| self.check_holds(&[*claim]).is_ok());
                 self.forget(&claims);
+                let release = Release { retry: Retry::from_wire(retry), delay, cause };
                 self.reply(backend.release(&claims, release))
             }
             Call::Extend { claims, lease } => {
-                self.check_holds(&claims)?;
+                let claims = self.held(Travels::from_wire(claims))?;
                 self.reply(backend.extend(&claims, limits::check_positive("lease", lease)?))
             }
             Call::Detach { claims, receipt } => {
-                self.check_holds(&claims)?;
-                self.reply(backend.detach(&claims, receipt).inspect(|_| self.forget(&claims)))
+                let claims = self.held(Travels::from_wire(claims))?;
+                let detached = backend.detach(&claims, receipt.map(Receipt::from_wire));
+                self.reply(detached.inspect(|_| self.forget(&claims)))
             }
-            Call::Resume(receipt) => self.reply(backend.resume(receipt)),
+            Call::Resume(receipt) => self.reply(backend.resume(Receipt::from_wire(receipt))),
             Call::ClaimedMessages(claims) => {
-                self.check_holds(&claims)?;
-                self.reply(backend.claimed_messages(&claims))
+                self.reply(backend.claimed_messages(&self.held(Travels::from_wire(claims))?))
             }
             Call::ReadRows { table, range, limit } => {
+                let range = KeyRange::from_wire(range);
                 check_rows(table, &range)?;
-                let (rows, seen) = backend.read_rows(table, &range, limit)?;
-                let rows = rows.into_iter().map(|(key, value)| (key, ByteBuf::from(value)));
-                self.reply(Ok((rows.collect::<Vec<_>>(), seen)))
+                self.reply(backend.read_rows(table, &range, limit))
             }
             Call::AwaitRow { seen, wait } => {
+                let seen = Observation::from_wire(seen);
                 check_rows(&seen.table, &seen.range)?;
                 self.reply(backend.await_row(&seen, wait, stop))
             }
             Call::Locate(address) => {
+                let address = Address::from_wire(address);
                 self.reply(address.check().and_then(|()| backend.locate(&address)))
             }
             Call::AwaitReadiness { queues, known } => {
@@ -109,6 +113,7 @@ impl<'s> Caller<'s> {
                 self.reply(backend.await_readiness(&queues, known, stop))
             }
             Call::AwaitMatch { queue, filter, wait } => {
+                let filter = Filter::from_wire(filter);
                 check_queue_name(queue).and(filter.check())?;
                 self.reply(backend.await_match(queue, &filter, wait, stop))
             }
@@ -118,20 +123,34 @@ impl<'s> Caller<'s> {
             Call::Stats(queue) => self.reply(store.stats(queue)),
             Call::OldestAge(queue) => self.reply(store.oldest_age(queue)),
             Call::Settings(queue) => self.reply(store.settings(queue)),
-            Call::Configure { queue, settings } => self.reply(store.configure(queue, &settings)),
+            Call::Configure { queue, settings } => {
+                self.reply(store.configure(queue, &Vec::<Setting>::from_wire(settings)))
+            }
             Call::Queues => self.reply(store.queues()),
             Call::Tables => self.reply(store.tables()),
             Call::Claims => self.reply(store.claims()),
             Call::Peek { queue, filter, from, limit } => {
+                let (filter, from) = Travels::from_wire((filter, from));
                 self.reply(store.peek(queue, &filter, Some(from), limit))
             }
-            Call::Transfer { queue, filter, to: Disposal::MoveTo(to), limit } => {
-                self.reply(store.move_messages(queue, to, &filter, Some(limit)))
+            Call::Transfer { queue, filter, to: Some(to), limit } => {
+                self.reply(store.move_messages(queue, to, &Filter::from_wire(filter), Some(limit)))
             }
-            Call::Transfer { queue, filter, to, limit } => {
-                self.reply(store.transfer(queue, &filter, to, Some(limit)))
+            Call::Transfer { queue, filter, to: None, limit } => {
+                let filter = Filter::from_wire(filter);
+                self.reply(store.transfer(queue, &filter, Disposal::Delete, Some(limit)))
             }
             Call::Remove { queue, purges } => self.reply(store.remove_queue(queue, purges)),
+            Call::OtherSettings(queue) => {
+                let others = store.settings(queue)?.others.into_iter();
+                let texts = others.map(|(name, value)| (name.to_owned(), value.to_string()));
+                self.reply(Ok(texts.collect::<Vec<_>>()))
+            }
+            Call::ConfigureByName { queue, settings } => {
+                self.reply(store.change_settings(queue, &parse_settings(&settings)?))
+            }
+            Call::Upgrade => self.reply(store.upgrade()),
+            Call::Exists => self.reply(backend.exists()),
         }
     }
 
@@ -156,6 +175,10 @@ impl<'s> Caller<'s> {
             self.forget(&fenced);
         }
         Ok(())
+    }
+
+    fn held(&self, claims: Vec<ClaimKey>) -> Result<Vec<ClaimKey>> {
+        self.check_holds(&claims).map(|()| claims)
     }
 
     fn check_holds(&self, claims: &[ClaimKey]) -> Result<()> {
@@ -187,15 +210,13 @@ impl Drop for Caller<'_> {
     }
 }
 
+/// What we cannot read to its end is most likely a newer client's, and is never half obeyed.
 fn decode(bytes: &[u8]) -> Result<Call<'_>> {
-    let remedy = "use the same version of libqueue on both sides";
-    match bytes {
-        [VERSION, call @ ..] => postcard::from_bytes(call).map_err(|cause| {
-            Error::invalid(format_args!("the server cannot read the call ({cause}); {remedy}"))
-        }),
+    match postcard::take_from_bytes(bytes) {
+        Ok(((VERSION, call), [])) => Ok(call),
         _ => Err(Error::new(
             ErrorKind::Version,
-            format_args!("the server speaks only version {VERSION} of the protocol; {remedy}"),
+            "the server cannot read the call; use the same version of libqueue on both sides",
         )),
     }
 }

@@ -1,8 +1,8 @@
 //! The checks that `Transaction` makes as it goes, made again on what a client sends.
 
-use crate::Result;
 use crate::types::limits::{self, check_queue_name, check_table_name};
-use crate::types::{Commit, KeyRange, Observation, Payload};
+use crate::types::{Commit, KeyRange, Observation, Payload, SettingChange, SettingSpec};
+use crate::{Error, ErrorKind, Result};
 
 pub fn check_commit(commit: &Commit) -> Result<()> {
     let (mut operations, mut bytes) = (commit.claims.len() + commit.observations.len(), 0);
@@ -33,4 +33,16 @@ pub fn check_rows(table: &str, range: &KeyRange) -> Result<()> {
     check_table_name(table)?;
     // A range can start just after a key, which takes one more byte to say.
     limits::check_key(range.start.strip_suffix(&[0]).unwrap_or(&range.start))
+}
+
+/// The client has checked the names against its own table, so one that we lack is newer than we are.
+pub fn parse_settings(settings: &[(String, String)]) -> Result<Vec<SettingChange>> {
+    let parse = |(name, text): &(String, String)| match SettingSpec::find(name) {
+        Some(_) => SettingChange::parse(name, text),
+        None => Err(Error::new(
+            ErrorKind::Version,
+            format_args!("the server has no setting {name:?}; upgrade libqueue on its machine"),
+        )),
+    };
+    settings.iter().map(parse).collect()
 }

@@ -1,15 +1,18 @@
-//! A queue's settings: their defaults, and their text form.
+//! A queue's settings. `table` defines them, and everything else reads and writes them by name.
+//!
+//! The seven of format 1 also have a field in `Settings` and a case in `Setting`. Later ones do not.
+
+mod table;
+mod value;
 
 use std::str::FromStr;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+pub use table::{DEFAULT_DEDUP_WINDOW, DEFAULT_MAX_ATTEMPTS, SETTINGS, SettingSpec};
+pub use value::{SettingKind, SettingValue};
 
-use super::parse_duration;
 use crate::error::{Error, Result};
-
-pub const DEFAULT_MAX_ATTEMPTS: u32 = 20;
-pub const DEFAULT_DEDUP_WINDOW: Duration = Duration::from_secs(24 * 3600);
 
 /// The settings in force for a queue. Zero turns a setting off.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,6 +33,9 @@ pub struct Settings {
     pub dedup_window: Duration,
     /// Whether dequeues find nothing. Enqueues go on.
     pub paused: bool,
+    /// Those that have no field, where they are not at their default.
+    #[serde(skip)]
+    pub(crate) others: Vec<(&'static str, SettingValue)>,
 }
 
 /// A change to one of a queue's [`Settings`]. `None` restores the default.
@@ -54,17 +60,107 @@ pub enum Setting {
     Paused(bool),
 }
 
-#[cfg(feature = "cli")]
+/// A change to any setting, whose value is of the setting's kind. `None` restores the default.
+#[derive(Clone)]
+pub struct SettingChange {
+    pub spec: &'static SettingSpec,
+    pub value: Option<SettingValue>,
+}
+
 impl Settings {
-    /// A line for each, which parses back as a `Setting`.
+    /// Every setting by name, in the order of `lq config`.
+    pub fn iter(&self) -> impl Iterator<Item = (&'static str, SettingValue)> {
+        SETTINGS.iter().map(|spec| (spec.name, self.value_of(spec)))
+    }
+
+    pub(crate) fn value_of(&self, spec: &SettingSpec) -> SettingValue {
+        match spec.name {
+            "max_attempts" => SettingValue::Count(self.max_attempts.into()),
+            "backoff" => SettingValue::Duration(self.backoff),
+            "max_backoff" => SettingValue::Duration(self.max_backoff),
+            "lease" => SettingValue::Duration(self.lease),
+            "max_length" => SettingValue::Count(self.max_length),
+            "dedup_window" => SettingValue::Duration(self.dedup_window),
+            "paused" => SettingValue::Switch(self.paused),
+            name => {
+                let chosen = self.others.iter().find(|(other, _)| *other == name);
+                chosen.map_or(&spec.default, |(_, value)| value).clone()
+            }
+        }
+    }
+
+    /// A line for each, which parses back as a `SettingChange`.
+    #[cfg(feature = "cli")]
     pub(crate) fn to_lines(&self) -> String {
-        let Self { max_attempts, max_length, paused, .. } = self;
-        let [backoff, max_backoff, lease, dedup_window] =
-            [self.backoff, self.max_backoff, self.lease, self.dedup_window].map(super::exactly);
-        format!(
-            "max_attempts={max_attempts}\nbackoff={backoff}\nmax_backoff={max_backoff}\nlease={lease}\n\
-             max_length={max_length}\ndedup_window={dedup_window}\npaused={paused}\n"
-        )
+        self.iter().map(|(name, value)| format!("{name}={value}\n")).collect()
+    }
+}
+
+impl SettingChange {
+    /// Reads a name and a value as people type them.
+    pub fn parse(name: &str, value: &str) -> Result<Self> {
+        let spec = SettingSpec::named(name)?;
+        let value = spec.kind.parse(value).map_err(|error| error.during(spec.name))?;
+        Ok(Self { spec, value })
+    }
+
+    pub fn new(spec: &'static SettingSpec, value: Option<SettingValue>) -> Result<Self> {
+        let checked = value.as_ref().map_or(Ok(()), |value| spec.kind.check(value));
+        checked.map(|()| Self { spec, value }).map_err(|error| error.during(spec.name))
+    }
+
+    pub fn is_default(&self) -> bool {
+        self.value.as_ref().is_none_or(|value| *value == self.spec.default)
+    }
+
+    /// The value, as `parse` takes it.
+    pub fn text(&self) -> String {
+        self.value.as_ref().map_or("default".into(), SettingValue::to_string)
+    }
+
+    /// The same change, if it is to one of the settings of format 1.
+    pub fn to_setting(&self) -> Option<Setting> {
+        let count = self.value.as_ref().and_then(SettingValue::as_count);
+        let time = self.value.as_ref().and_then(SettingValue::as_duration);
+        Some(match self.spec.name {
+            "max_attempts" => Setting::MaxAttempts(count.map(|count| count as u32)),
+            "backoff" => Setting::Backoff(time),
+            "max_backoff" => Setting::MaxBackoff(time),
+            "lease" => Setting::Lease(time),
+            "max_length" => Setting::MaxLength(count),
+            "dedup_window" => Setting::DedupWindow(time),
+            "paused" => Setting::Paused(self.value == Some(SettingValue::Switch(true))),
+            _ => return None,
+        })
+    }
+}
+
+impl From<Setting> for SettingChange {
+    fn from(setting: Setting) -> Self {
+        use SettingValue::{Count, Duration, Switch};
+        let (name, value) = match setting {
+            Setting::MaxAttempts(count) => ("max_attempts", count.map(u64::from).map(Count)),
+            Setting::Backoff(time) => ("backoff", time.map(Duration)),
+            Setting::MaxBackoff(time) => ("max_backoff", time.map(Duration)),
+            Setting::Lease(time) => ("lease", time.map(Duration)),
+            Setting::MaxLength(count) => ("max_length", count.map(Count)),
+            Setting::DedupWindow(time) => ("dedup_window", time.map(Duration)),
+            Setting::Paused(paused) => ("paused", paused.then_some(Switch(true))),
+        };
+        Self { spec: SettingSpec::find(name).expect("the table has format 1's settings"), value }
+    }
+}
+
+impl FromStr for SettingChange {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (name, value) = text.split_once('=').ok_or_else(|| {
+            Error::invalid(format_args!(
+                "{text:?} is not a setting; write NAME=VALUE, such as max_attempts=5"
+            ))
+        })?;
+        Self::parse(name, value)
     }
 }
 
@@ -72,51 +168,9 @@ impl FromStr for Setting {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let Some((name, value)) = text.split_once('=') else {
-            return Err(Error::invalid(format_args!(
-                "{text:?} is not a setting; write NAME=VALUE, such as max_attempts=5"
-            )));
-        };
-        let (name, value) = (name.trim().to_lowercase().replace('-', "_"), value.trim());
-        let setting = match name.as_str() {
-            "max_attempts" => optional(value, parse_count).map(Self::MaxAttempts),
-            "backoff" => optional(value, parse_duration).map(Self::Backoff),
-            "max_backoff" => optional(value, parse_duration).map(Self::MaxBackoff),
-            "lease" => optional(value, parse_duration).map(Self::Lease),
-            "max_length" => optional(value, parse_count).map(Self::MaxLength),
-            "dedup_window" => optional(value, parse_duration).map(Self::DedupWindow),
-            "paused" => optional(value, parse_switch).map(|on| Self::Paused(on.unwrap_or(false))),
-            _ => {
-                return Err(Error::invalid(format_args!(
-                    "there is no setting {name:?}; a queue has max_attempts, backoff, \
-                     max_backoff, lease, max_length, dedup_window and paused"
-                )));
-            }
-        };
-        setting.map_err(|error| error.during(name))
-    }
-}
-
-fn optional<T>(value: &str, parse: fn(&str) -> Result<T>) -> Result<Option<T>> {
-    match value.to_lowercase().as_str() {
-        "default" => Ok(None),
-        "none" | "off" => parse("0").map(Some),
-        _ => parse(value).map(Some),
-    }
-}
-
-fn parse_count<T: FromStr<Err = std::num::ParseIntError>>(text: &str) -> Result<T> {
-    text.parse().map_err(|cause| {
-        Error::invalid(format_args!(
-            "{text:?} is not a count such as 5, or 0 for no limit: {cause}"
-        ))
-    })
-}
-
-fn parse_switch(text: &str) -> Result<bool> {
-    match text.to_lowercase().as_str() {
-        "true" | "yes" | "on" | "1" => Ok(true),
-        "false" | "no" | "0" => Ok(false),
-        _ => Err(Error::invalid(format_args!("{text:?} is neither true nor false"))),
+        let change: SettingChange = text.parse()?;
+        change.to_setting().ok_or_else(|| {
+            Error::invalid(format_args!("set {} with `configure_by_name`", change.spec.name))
+        })
     }
 }

@@ -1,0 +1,25 @@
+//! `lq upgrade`.
+
+use clap::Args;
+
+use crate::cli::terminal;
+use crate::{Result, Store};
+
+/// Bring a store that an older libqueue made to the newest format
+#[derive(Args)]
+#[command(after_help = "\
+Older releases can no longer open the store, though they can still reach it through `lq serve`.
+It needs the store to itself, takes a moment at any size, and is safe to kill.
+
+Example:
+  echo hello | lq enqueue jobs
+  lq upgrade")]
+pub struct Upgrade {}
+
+impl Upgrade {
+    pub fn run(self, store: &Store) -> Result<()> {
+        store.upgrade()?;
+        terminal::note("the store has the newest format");
+        Ok(())
+    }
+}

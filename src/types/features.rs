@@ -1,0 +1,11 @@
+//! The features that a format 2 store can use, by name.
+//!
+//! A store lists a feature from its first use, and a libqueue that does not know the name then
+//! refuses the store. So anything that an older libqueue would erase, ignore or misread needs one.
+
+use super::SettingSpec;
+
+/// Each setting that format 1 lacks is a feature of its own name.
+pub fn is_known(feature: &str) -> bool {
+    SettingSpec::find(feature).is_some()
+}
