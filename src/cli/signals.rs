@@ -1,6 +1,8 @@
 //! Stopping in good order: signals become latches, which threads can test or sleep on.
 
 use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
 use std::thread;
 use std::time::Duration;
 
@@ -25,6 +27,32 @@ pub fn stop_on_signal_or_hang_up() -> Result<Latch> {
     let (latch, mut signals) = (stop.clone(), vec![SIGINT, SIGTERM]);
     signals.extend((!is_ignored(SIGHUP)).then_some(SIGHUP));
     on_these(&signals, vec![Box::new(move || latch.set())]).map(|()| stop)
+}
+
+/// Runs `work`, which has files to remove if it is cut short. A signal that would have killed us
+/// sets the latch instead, and kills us once `work` has returned. A second one does so at once.
+pub fn cleaning_up<T>(work: impl FnOnce(&Latch) -> Result<T>) -> Result<T> {
+    const WORKING: i32 = 0;
+    const DONE: i32 = -1;
+    let fatal = [SIGINT, SIGTERM, SIGHUP].into_iter().filter(|&signal| !is_ignored(signal));
+    let mut signals = Signals::new(fatal).cannot("catch signals")?;
+    // One of those two, or the signal that came.
+    let (state, latch) = (Arc::new(AtomicI32::new(WORKING)), Latch::new()?);
+    let (their_state, their_latch) = (state.clone(), latch.clone());
+    let listen = move || {
+        for signal in signals.forever() {
+            match their_state.compare_exchange(WORKING, signal, SeqCst, SeqCst) {
+                Ok(_) => their_latch.set(),
+                Err(_) => drop(emulate_default_handler(signal)),
+            }
+        }
+    };
+    thread::Builder::new().spawn(listen).cannot("start a thread")?;
+    let outcome = work(&latch);
+    if let signal @ 1.. = state.swap(DONE, SeqCst) {
+        let _ = emulate_default_handler(signal);
+    }
+    outcome
 }
 
 fn on_these(signals: &[i32], steps: Vec<Box<dyn FnOnce() + Send>>) -> Result<()> {

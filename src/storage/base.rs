@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use super::directory::{DATA, Directory, sync_directory};
 use super::host::Host;
+use super::layout;
 use super::record::entry_checksum;
 use super::snapshot::{Map, Snapshot};
 use crate::error::{Error, ErrorKind, IoContext, Result};
@@ -74,7 +75,17 @@ impl Base {
         host: &dyn Host,
         first: Generation,
     ) -> Result<Self> {
-        let (path, file) = (directory.join(name), directory.create(name)?);
+        Self::create_in(directory.create(name)?, directory.join(name), host, first)
+    }
+
+    /// `file` is empty, and LMDB can open it by `path`.
+    pub fn create_in(
+        file: File,
+        path: PathBuf,
+        host: &dyn Host,
+        first: Generation,
+    ) -> Result<Self> {
+        host.write(&file, &layout::empty_file(), 0).cannot("create data.mdb")?;
         let mut base =
             Self { lmdb: Some(Lmdb::open(&path, &file)?), path, file, is_named_on_disk: true };
         base.write(host, std::iter::empty(), WriteSize::default(), Some(first)).map(|()| base)
@@ -145,9 +156,13 @@ impl Base {
     }
 
     /// As the meta page has it, whatever a walk of the tree would find.
-    #[cfg(feature = "cli")]
     pub fn entry_count(&mut self) -> Result<usize> {
         Ok(self.mapped_with_room_for(0)?.env.stat().map_err(translate)?.entries())
+    }
+
+    /// Whether release 0.1.0 made the file on a kernel whose pages are larger than ours.
+    pub fn has_large_pages(&mut self) -> Result<bool> {
+        Ok(self.mapped_with_room_for(0)?.page_bytes > layout::PAGE_BYTES as u64)
     }
 
     fn length(&self) -> Result<u64> {
@@ -268,6 +283,23 @@ impl Lmdb {
         checksum.copy_from_slice(&entry_checksum(key, value).to_le_bytes());
         Ok(())
     }
+}
+
+/// Refuses an LMDB whose pages `layout` may not describe. A Rust program gets the system's, if it
+/// has one.
+pub fn check_lmdb_version() -> Result<()> {
+    let (mut major, mut minor, mut patch) = (0, 0, 0);
+    // SAFETY: all three are valid for the write.
+    unsafe { lmdb_sys::mdb_version(&mut major, &mut minor, &mut patch) };
+    // From 0.9.70 on, the numbers are those of LMDB's branches for development.
+    if (major, minor) == (0, 9) && (24..70).contains(&patch) {
+        return Ok(());
+    }
+    let message = format_args!(
+        "this program is linked with LMDB {major}.{minor}.{patch}, and libqueue knows only the \
+         pages of 0.9.24 to 0.9.69; build it with LIBLMDB_NO_PKG_CONFIG=1 to get the bundled LMDB"
+    );
+    Err(Error::new(ErrorKind::Version, message))
 }
 
 #[cold]

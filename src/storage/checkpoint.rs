@@ -25,18 +25,7 @@ impl Locked<'_> {
         let next = self.generation()?.next()?;
         self.storage.note_changes(lengths(&self.index).map(|(key, _)| key));
         self.mark_dirty();
-        let first_try = if self.is_scattered()? && !self.state.is_poisoned(self.state.written()) {
-            self.fold_in_slices(PAGES_IN_MEMORY, next)
-        } else {
-            self.fold(usize::MAX, next)
-        };
-        let folded = match first_try {
-            // LMDB reports a short write on a full disk as an I/O error.
-            Err(error) if matches!(error.kind(), ErrorKind::Full | ErrorKind::Io) => {
-                self.fold_in_slices(PAGES_IN_RESERVE, next)
-            }
-            folded => folded,
-        };
+        let folded = self.repaging_if_stuck(|locked| locked.fold_as_room_allows(next));
         // Whether or not the fold happened, the store holds the same keys.
         folded.map_err(|error| match error.kind() {
             ErrorKind::UnknownOutcome => Error::new(ErrorKind::Io, error),
@@ -56,12 +45,51 @@ impl Locked<'_> {
         let next = self.generation()?.next()?;
         self.storage.note_changes(changes.iter().map(|(key, _)| key));
         self.mark_dirty();
-        let deletes = changes.deletes.into_keys().map(|key| (key, None));
-        let puts = changes.puts.into_iter().map(|(key, value)| (key, Some(Cow::Owned(value))));
-        let updates = deletes.chain(puts).map(|(key, value)| Ok((key.into_vec().into(), value)));
-        self.private.base.write(&*self.storage.host, updates, size_bound, Some(next))?;
+        let host = &*self.storage.host;
+        if self.private.base.has_large_pages()? {
+            self.repaging_if_stuck(|locked| {
+                let updates =
+                    changes.iter().map(|(key, value)| Ok((key.into(), value.map(Cow::from))));
+                locked.private.base.write(host, updates, size_bound, Some(next))
+            })?;
+        } else {
+            // No second try can be needed, so each value is freed as LMDB takes its copy.
+            let deletes = changes.deletes.into_keys().map(|key| (key, None));
+            let puts = changes.puts.into_iter().map(|(key, value)| (key, Some(Cow::Owned(value))));
+            let updates =
+                deletes.chain(puts).map(|(key, value)| Ok((key.into_vec().into(), value)));
+            self.private.base.write(host, updates, size_bound, Some(next))?;
+        }
         self.start(next);
         Ok(())
+    }
+
+    /// Repeats `write` on a new file, if LMDB cannot do it with the large pages of an older one.
+    fn repaging_if_stuck(&mut self, write: impl Fn(&mut Self) -> Result<()>) -> Result<()> {
+        match write(self) {
+            Err(error)
+                if error.kind() == ErrorKind::Internal
+                    && self.private.base.has_large_pages()? =>
+            {
+                self.repage().and_then(|()| write(self))
+            }
+            written => written,
+        }
+    }
+
+    fn fold_as_room_allows(&mut self, next: Generation) -> Result<()> {
+        let first_try = if self.is_scattered()? && !self.state.is_poisoned(self.state.written()) {
+            self.fold_in_slices(PAGES_IN_MEMORY, next)
+        } else {
+            self.fold(usize::MAX, next)
+        };
+        match first_try {
+            // LMDB reports a short write on a full disk as an I/O error.
+            Err(error) if matches!(error.kind(), ErrorKind::Full | ErrorKind::Io) => {
+                self.fold_in_slices(PAGES_IN_RESERVE, next)
+            }
+            folded => folded,
+        }
     }
 
     /// Whether the log's keys fall on more pages than we want in memory, judging by a sample.

@@ -5,33 +5,31 @@
 //! it changes (`notes`), and those are copied again, the last of them without letting go of the lock.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::base::{Base, GENERATION_KEY, Generation, WriteSize};
 use super::checkpoint::updates;
-use super::directory::{DATA, Directory, IMPORT, NEW_DATA, NOTES};
+use super::directory::{DATA, Directory, IMPORT, NEW_DATA, NOTES, REPAGED_DATA};
 use super::locked::Locked;
 use super::log::LogFile;
 use super::notes::{GIVEN_UP, noted_keys};
+use super::replace::{SLICE_BYTES, Target};
 use super::snapshot::Snapshot;
-use super::{Key, Storage, Txn, successor};
+use super::{Image, Storage, Txn, successor};
 use crate::error::{Error, ErrorKind, IoContext, Result};
+use crate::sys::fs::path_of;
+use crate::types::Stop;
 
-/// What one hold of the lock reads, and what one LMDB transaction writes.
-const SLICE_BYTES: usize = 256 << 10;
-const BATCH_BYTES: usize = 8 << 20;
-/// Roughly what an entry costs beside its key and value.
-const ENTRY_BYTES: usize = 64;
 /// So few notes are followed under the lock.
 const FEW_NOTES_BYTES: u64 = 16 << 10;
 
 /// The sole right to the store's scratch files, which go with it.
 struct Copier<'s> {
     storage: &'s Storage,
+    stop: Stop<'s>,
     token: u64,
     notes: File,
     /// How much of the notes has been followed.
@@ -39,7 +37,7 @@ struct Copier<'s> {
 }
 
 impl<'s> Copier<'s> {
-    fn begin(storage: &'s Storage) -> Result<Self> {
+    fn begin(storage: &'s Storage, stop: Stop<'s>) -> Result<Self> {
         let (locked, header) = (storage.lock()?, &storage.shared.header().copy);
         locked.check_files()?;
         if storage.liveness.alive_until(header.copier.get())?.is_some() {
@@ -47,11 +45,26 @@ impl<'s> Copier<'s> {
             return Err(Error::new(ErrorKind::Busy, message));
         }
         storage.directory.remove_scratch();
+        let _ = fs::remove_file(storage.directory.join(REPAGED_DATA));
         let (token, notes) = (storage.liveness.new_token()?, storage.directory.create(NOTES)?);
         storage.directory.copy_ownership(&notes)?;
         header.noted.set(0);
         header.copier.set(token);
-        Ok(Self { storage, token, notes, followed: 0 })
+        Ok(Self { storage, stop, token, notes, followed: 0 })
+    }
+
+    /// Makes `target` hold all that the store did at one moment, the log's changes too.
+    fn copy_with_log(&mut self, target: &mut Target) -> Result<()> {
+        let mut locked = self.copy_to(target)?;
+        let count = locked.private.base.entry_count()?;
+        let logged: Vec<_> = updates(&locked.index, &locked.log)
+            .map(|it| it.map(|(key, value)| (key.into_owned(), value.map(Cow::into_owned))))
+            .collect::<Result<_>>()?;
+        drop(locked);
+        target.write(None)?;
+        target.check_count(count)?;
+        logged.iter().for_each(|(key, value)| target.take(key, value.as_deref()));
+        target.write(None)
     }
 
     /// Makes `target` equal to `data.mdb` once its batch is written, and returns holding the lock.
@@ -89,6 +102,9 @@ impl<'s> Copier<'s> {
         target: &mut Target,
         read: impl FnOnce(&mut Self, &Snapshot, &mut Target) -> Result<T>,
     ) -> Result<T> {
+        if (self.stop.is_wanted)() {
+            return Err(Error::new(ErrorKind::Interrupted, "the copy was interrupted"));
+        }
         let mut locked = self.storage.lock()?;
         let began = Instant::now();
         let answer = read(self, &locked.private.base.snapshot()?, target)?;
@@ -134,109 +150,38 @@ impl Drop for Copier<'_> {
     }
 }
 
-/// The file that is being filled.
-struct Target<'s> {
-    storage: &'s Storage,
-    base: Base,
-    batch: BTreeMap<Key, Option<Vec<u8>>>,
-    bytes: usize,
-}
-
-impl<'s> Target<'s> {
-    fn create(
-        storage: &'s Storage,
-        directory: &Directory,
-        name: &str,
-        first: Generation,
-    ) -> Result<Self> {
-        let base = Base::create(directory, name, &*storage.host, first)?;
-        Ok(Self { storage, base, batch: BTreeMap::new(), bytes: 0 })
-    }
-
-    fn take(&mut self, key: &[u8], value: Option<&[u8]>) {
-        self.bytes += ENTRY_BYTES + key.len() + value.map_or(0, <[u8]>::len);
-        self.batch.insert(key.into(), value.map(<[u8]>::to_vec));
-    }
-
-    /// Takes one slice's worth of the entries from `from` through `last`, and says where to go on.
-    fn take_range(&mut self, base: &Snapshot, mut from: Key, last: &[u8]) -> Result<Option<Key>> {
-        let enough = self.bytes + SLICE_BYTES;
-        while self.bytes < enough {
-            let Some((key, value)) = base.seek(&from)?.filter(|(key, _)| *key <= last) else {
-                return Ok(None);
-            };
-            self.take(key, Some(value));
-            from = successor(key);
-        }
-        Ok(Some(from))
-    }
-
-    fn write_if_full(&mut self) -> Result<()> {
-        if self.bytes < BATCH_BYTES { Ok(()) } else { self.write(None) }
-    }
-
-    fn write(&mut self, generation: Option<Generation>) -> Result<()> {
-        let size_bound =
-            WriteSize { keys: self.batch.len(), bytes: std::mem::take(&mut self.bytes) };
-        let (puts, deletes): (Vec<_>, Vec<_>) =
-            std::mem::take(&mut self.batch).into_iter().partition(|(_, value)| value.is_some());
-        let updates = (deletes.into_iter().chain(puts))
-            .map(|(key, value)| Ok((key.into_vec().into(), value.map(Cow::Owned))));
-        self.base.write(&*self.storage.host, updates, size_bound, generation)
-    }
-
-    /// An old copy of a page can pass for the page, and then only the count shows what is missing.
-    fn check_count(&mut self, expected: usize) -> Result<()> {
-        match self.base.entry_count()? {
-            found if found == expected => Ok(()),
-            found => Err(Error::corrupt(format_args!(
-                "its data.mdb yields {found} of its {expected} entries"
-            ))),
-        }
-    }
-
-    fn finish(mut self) -> Result<()> {
-        self.base.secure_room(&*self.storage.host, 0).map(drop)
-    }
-}
-
 impl Storage {
     /// Makes a store in the empty directory `path` that is as this one was at one moment.
-    pub fn copy_into(&self, path: &Path) -> Result<()> {
-        let (directory, mut copier) = (Directory::prepare(path)?, Copier::begin(self)?);
-        directory
-            .create_once(&*self.host, self.format()?, || {
-                let first = Generation::first()?;
-                LogFile::create(&directory, &*self.host, first)?;
-                let mut target = Target::create(self, &directory, DATA, first)?;
-                let mut locked = copier.copy_to(&mut target)?;
-                let count = locked.private.base.entry_count()?;
-                let logged: Vec<_> = updates(&locked.index, &locked.log)
-                    .map(|it| it.map(|(key, value)| (key.into_owned(), value.map(Cow::into_owned))))
-                    .collect::<Result<_>>()?;
-                drop(locked);
-                target.write(None)?;
-                target.check_count(count)?;
-                logged.iter().for_each(|(key, value)| target.take(key, value.as_deref()));
-                target.write(None)?;
-                // Damage can make LMDB's previous state pass for its newest. Elsewhere the generation
-                // tells them apart. Here they are made equal.
-                target.write(Some(first))?;
-                target.finish()
-            })
-            .map(drop)
+    pub fn copy_into(&self, path: &Path, stop: Stop) -> Result<()> {
+        let (directory, mut copier) = (Directory::prepare(path)?, Copier::begin(self, stop)?);
+        let fill = || {
+            let first = Generation::first()?;
+            LogFile::create(&directory, &*self.host, first)?;
+            let mut target = Target::new(self, Base::create(&directory, DATA, &*self.host, first)?);
+            copier.copy_with_log(&mut target)?;
+            // Damage can make LMDB's previous state pass for its newest. Elsewhere the generation
+            // tells them apart. Here they are made equal.
+            target.write(Some(first))?;
+            target.finish()
+        };
+        directory.create_once(&*self.host, self.format()?, fill).map(drop)
+    }
+
+    /// Copies the store as it was at one moment to an empty `file`, which needs no name, and reads that.
+    pub fn image_in(&self, file: File, stop: Stop) -> Result<Image> {
+        let theirs = file.try_clone().cannot("open the copy")?;
+        let base = Base::create_in(theirs, path_of(&file), &*self.host, Generation::first()?)?;
+        Copier::begin(self, stop)?.copy_with_log(&mut Target::new(self, base))?;
+        Ok(Image::of_pages(file))
     }
 
     /// Replaces `data.mdb` with a file that has the same entries, and no free pages.
-    pub fn compact(&self) -> Result<()> {
-        let mut copier = Copier::begin(self)?;
+    pub fn compact(&self, stop: Stop) -> Result<()> {
+        let mut copier = Copier::begin(self, stop)?;
         self.lock()?.checkpoint()?;
-        let mut target = Target::create(self, &self.directory, NEW_DATA, Generation::first()?)?;
-        let mut locked = copier.copy_to(&mut target)?;
-        target.write(Some(locked.generation()?))?;
-        target.check_count(locked.private.base.entry_count()?)?;
-        target.finish()?;
-        locked.replace_base(&self.directory.join(NEW_DATA))
+        let base = Base::create(&self.directory, NEW_DATA, &*self.host, Generation::first()?)?;
+        let mut target = Target::new(self, base);
+        copier.copy_to(&mut target)?.finish_copy(target, &self.directory.join(NEW_DATA))
     }
 
     /// Replaces all that is in the store, at once, with what `fill` puts in another. `may_replace`
@@ -247,7 +192,7 @@ impl Storage {
         fill: impl FnOnce(&Storage) -> Result<()>,
     ) -> Result<()> {
         self.transact(&may_replace)?;
-        let (_copier, path) = (Copier::begin(self)?, self.directory.join(IMPORT));
+        let (_copier, path) = (Copier::begin(self, Stop::NEVER)?, self.directory.join(IMPORT));
         let other = Storage::open_or_create(&path, self.format()?, false, self.host.clone())?;
         fill(&other)?;
         let mut filled = other.lock()?;
@@ -265,27 +210,5 @@ impl Storage {
         )?;
         locked.mark_dirty();
         locked.replace_base(&path.join(DATA))
-    }
-}
-
-impl Locked<'_> {
-    /// Whether or not this is cut short, every handle opens whichever file has the name.
-    fn replace_base(&mut self, with: &Path) -> Result<()> {
-        self.check_files()?;
-        let Storage { directory, host, shared, .. } = self.storage;
-        let old = directory.open(DATA)?;
-        directory.copy_ownership(&File::open(with).cannot("open the new data.mdb")?)?;
-        let replacements = &shared.header().copy.replacements;
-        replacements.set(replacements.get().wrapping_add(1));
-        fs::rename(with, directory.join(DATA)).cannot("replace data.mdb")?;
-        directory.sync(&**host)?;
-        // Idle handles would keep its space taken. They never touch it again.
-        if old.metadata().is_ok_and(|old| old.nlink() == 0) {
-            old.set_len(0).cannot("empty the old data.mdb")?;
-        }
-        // Until now there may have been no room for the new file's reserve.
-        self.follow_replacement()?;
-        self.top_up_reserve();
-        Ok(())
     }
 }

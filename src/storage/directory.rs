@@ -22,6 +22,8 @@ pub const LOCK: &str = "libqueue.lock";
 pub const LOG: &str = "log";
 pub const INDEX: &str = "index";
 pub const DATA: &str = "data.mdb";
+/// Scratch, which only the holder of the lock needs.
+pub const REPAGED_DATA: &str = "libqueue.repaging";
 /// Scratch, which only whoever is making a copy needs.
 pub const NOTES: &str = "libqueue.notes";
 pub const NEW_DATA: &str = "libqueue.compacting";

@@ -65,6 +65,13 @@ impl Image {
         Ok(image)
     }
 
+    /// Of a copy that has no log, and no writer.
+    pub(super) fn of_pages(file: File) -> Self {
+        let mut pages = Pages::open(file);
+        let faults = pages.walk();
+        Self { pages, logged: BTreeMap::new(), faults, is_torn_by_a_writer: false }
+    }
+
     fn replay(&mut self, mut log: Vec<u8>, directory: &Directory) {
         if log.len() != LOG_BYTES {
             self.faults.push(format!("the log has {} of {LOG_BYTES} bytes", log.len()));

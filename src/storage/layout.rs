@@ -15,16 +15,29 @@ use std::ops::Range;
 use super::key::precedes;
 use super::record::entry_checksum;
 
+/// Of every file that we make. LMDB would take the kernel's page size, and with a larger one it can
+/// fail to split a page (its ITS#9806).
+pub const PAGE_BYTES: usize = 4096;
 pub const HEADER_BYTES: usize = 16;
 const NODE_HEADER_BYTES: usize = 8;
 pub const BRANCH: usize = 1;
 pub const LEAF: usize = 2;
 const OVERFLOW: usize = 4;
+pub const META: usize = 8;
 /// A node's data is the number of the first of its overflow pages.
 const BIG_DATA: usize = 1;
 pub const META_BYTES: usize = 152;
+pub const MAGIC: usize = 0xbeef_c0de;
+pub const DATA_VERSION: usize = 1;
+/// Where in a meta page the tree of free pages is described, starting with the size of a page.
+pub const FREE_TREE: usize = 40;
+/// Integer keys, and the mark of an environment that has no directory.
+pub const FREE_TREE_FLAGS: usize = 0x4008;
 /// Where in a meta page the tree of entries is described.
 pub const MAIN_TREE: usize = 88;
+/// Within a tree's description.
+const ROOT: usize = 40;
+const LAST_PAGE: usize = 136;
 const NO_PAGE: usize = usize::MAX;
 const MAX_DEPTH: usize = 32;
 
@@ -35,6 +48,25 @@ pub fn number(bytes: &[u8], at: usize, width: usize) -> usize {
         4 => u32::from_ne_bytes(field.try_into().expect("4 bytes")) as usize,
         _ => u64::from_ne_bytes(field.try_into().expect("8 bytes")) as usize,
     }
+}
+
+/// The two meta pages of an empty file. LMDB keeps to the page size that it finds in them.
+pub fn empty_file() -> Vec<u8> {
+    let meta_page = |number: usize| {
+        let mut page = vec![0; PAGE_BYTES];
+        let mut set = |at: usize, bytes: &[u8]| page[at..][..bytes.len()].copy_from_slice(bytes);
+        set(0, &number.to_ne_bytes());
+        set(10, &(META as u16).to_ne_bytes());
+        set(16, &(MAGIC as u32).to_ne_bytes());
+        set(20, &(DATA_VERSION as u32).to_ne_bytes());
+        set(FREE_TREE, &(PAGE_BYTES as u32).to_ne_bytes());
+        set(FREE_TREE + 4, &(FREE_TREE_FLAGS as u16).to_ne_bytes());
+        set(FREE_TREE + ROOT, &NO_PAGE.to_ne_bytes());
+        set(MAIN_TREE + ROOT, &NO_PAGE.to_ne_bytes());
+        set(LAST_PAGE, &1usize.to_ne_bytes());
+        page
+    };
+    [meta_page(0), meta_page(1)].concat()
 }
 
 /// How many overflow pages `size` bytes need. An entry has exactly so many, since no transaction
@@ -55,7 +87,7 @@ pub struct Meta<B = [u8; META_BYTES]>(pub B);
 
 impl<B: Borrow<[u8; META_BYTES]>> Meta<B> {
     pub fn page_count(self) -> usize {
-        number(self.0.borrow(), 136, 8).saturating_add(1)
+        number(self.0.borrow(), LAST_PAGE, 8).saturating_add(1)
     }
 
     pub fn transaction(self) -> usize {
@@ -65,7 +97,7 @@ impl<B: Borrow<[u8; META_BYTES]>> Meta<B> {
     /// The root of a tree that is not empty, and its depth.
     pub fn root(self, tree: usize) -> Option<(usize, usize)> {
         let bytes = self.0.borrow();
-        let (root, depth) = (number(bytes, tree + 40, 8), number(bytes, tree + 6, 2));
+        let (root, depth) = (number(bytes, tree + ROOT, 8), number(bytes, tree + 6, 2));
         (root != NO_PAGE).then_some((root, depth.min(MAX_DEPTH)))
     }
 }

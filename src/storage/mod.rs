@@ -33,6 +33,7 @@ mod notifier;
 mod pages;
 pub mod record;
 mod recovery;
+mod replace;
 mod shared;
 mod snapshot;
 mod sync;
@@ -101,6 +102,7 @@ impl Storage {
         syncs: bool,
         host: Arc<dyn Host>,
     ) -> Result<Self> {
+        base::check_lmdb_version()?;
         let _plugs = sys::fs::plug_closed_streams();
         let (directory, timeout) = (Directory::prepare(path)?, host.lock_timeout());
         let gate = Gate::close(&directory.join(LOCK), timeout)?;

@@ -10,15 +10,10 @@ use std::rc::Rc;
 
 use super::Key;
 use super::layout::{
-    ALL_KEYS, BRANCH, Bounds, Data, HEADER_BYTES, LEAF, MAIN_TREE, META_BYTES, Meta, Node, Page,
-    number, overflow_pages, verified,
+    ALL_KEYS, BRANCH, Bounds, DATA_VERSION, Data, FREE_TREE, FREE_TREE_FLAGS, HEADER_BYTES, LEAF,
+    MAGIC, MAIN_TREE, META, META_BYTES, Meta, Node, Page, number, overflow_pages, verified,
 };
 
-const META: usize = 8;
-const MAGIC: usize = 0xbeef_c0de;
-const FREE_TREE: usize = 40;
-/// Integer keys, and the mark of an environment that has no directory.
-const FREE_TREE_FLAGS: usize = 0x4008;
 const CACHED_PAGES: usize = 1024;
 
 impl Meta {
@@ -26,7 +21,7 @@ impl Meta {
         let mut bytes = [0; META_BYTES];
         file.read_exact_at(&mut bytes, offset as u64).ok()?;
         let is_meta = number(&bytes, 10, 2) & META != 0;
-        (is_meta && (number(&bytes, 16, 4), number(&bytes, 20, 4)) == (MAGIC, 1))
+        (is_meta && (number(&bytes, 16, 4), number(&bytes, 20, 4)) == (MAGIC, DATA_VERSION))
             .then_some(Self(bytes))
     }
 

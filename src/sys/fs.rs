@@ -94,3 +94,9 @@ impl FileId {
         Self { device: metadata.dev(), inode: metadata.ino() }
     }
 }
+
+/// A path that opens `file` again, even if it has no name.
+#[cfg(feature = "cli")]
+pub fn path_of(file: &File) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
+}

@@ -7,9 +7,11 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use indicatif::HumanBytes;
 
+use crate::cli::signals::cleaning_up;
 use crate::cli::{Location, terminal};
 use crate::error::IoContext;
 use crate::storage::{self, Storage};
+use crate::types::Stop;
 use crate::{Error, Result};
 
 /// Copy the store as it was at one moment, while writers keep working
@@ -34,6 +36,10 @@ fn open_existing(path: &Path) -> Result<Storage> {
 impl Backup {
     pub fn run(self, location: &Location) -> Result<()> {
         let storage = open_existing(&location.directory("backup")?)?;
+        cleaning_up(|latch| self.copy(&storage, Stop::when(&|| latch.is_set())))
+    }
+
+    fn copy(self, storage: &Storage, stop: Stop) -> Result<()> {
         let destination = std::path::absolute(self.destination).cannot("resolve the path")?;
         let is_vacant = fs::read_dir(&destination).is_ok_and(|mut names| names.next().is_none());
         // One that is there stays: it may be a mount point, or all that we are allowed to write in.
@@ -48,7 +54,7 @@ impl Backup {
         partial.prefix("lq-backup-partial-").permissions(PermissionsExt::from_mode(0o700));
         let partial = (fs::create_dir_all(home).and_then(|()| partial.tempdir_in(home)))
             .cannot(format_args!("write in {home:?}"))?;
-        storage.copy_into(partial.path())?;
+        storage.copy_into(partial.path(), stop)?;
         let moved = match is_vacant {
             true => storage::move_store(partial.path(), home),
             false => {
@@ -73,7 +79,7 @@ impl Compact {
     pub fn run(self, location: &Location) -> Result<()> {
         let path = location.directory("compact")?;
         let (storage, before) = (open_existing(&path)?, size_on_disk(&path)?);
-        storage.compact()?;
+        cleaning_up(|latch| storage.compact(Stop::when(&|| latch.is_set())))?;
         terminal::note(format_args!(
             "the store took {before}, and now takes {}",
             size_on_disk(&path)?

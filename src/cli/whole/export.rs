@@ -5,11 +5,13 @@ use std::path::Path;
 use clap::Args;
 
 use super::Tally;
+use crate::cli::signals::cleaning_up;
 use crate::cli::terminal::{self, Progress};
 use crate::cli::{Location, output, text};
 use crate::engine::{Finding, survey};
 use crate::error::IoContext;
 use crate::storage::{self, Image};
+use crate::types::Stop;
 use crate::{Error, Result, export};
 
 /// More would bury the first, which name the cause.
@@ -72,11 +74,11 @@ fn examine(image: &Image) -> Result<(Tally, Vec<String>, usize)> {
     Ok((tally, faults, count))
 }
 
-/// The copy's files are gone once they are open.
+/// The copy has no name, so it is gone when we are, however we end.
 fn image_of_a_copy(path: &Path) -> Result<Image> {
-    let scratch = tempfile::tempdir().cannot("make room for a copy in $TMPDIR")?;
-    super::open(path)?.copy_into(scratch.path())?;
-    Image::read(scratch.path())
+    let file = tempfile::tempfile().cannot("make room for a copy in $TMPDIR")?;
+    let storage = super::open(path)?;
+    cleaning_up(|latch| storage.image_in(file, Stop::when(&|| latch.is_set())))
 }
 
 /// Write the whole store to stdout as JSON Lines, as it was at one moment

@@ -2,14 +2,17 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, Read};
+use std::os::fd::AsFd;
 use std::path::PathBuf;
 
 use clap::Args;
 
 use super::Tally;
 use crate::cli::Location;
+use crate::cli::signals::{Latch, cleaning_up};
 use crate::cli::terminal::{self, Progress};
 use crate::error::IoContext;
+use crate::sys::poll::await_readable;
 use crate::{Result, export};
 
 /// Fill a new or empty store from an export: all of it, or nothing
@@ -25,18 +28,30 @@ pub struct Import {
 
 impl Import {
     pub fn run(self, location: &Location) -> Result<()> {
-        let input: Box<dyn Read> = match self.file.filter(|file| file.as_os_str() != "-") {
-            Some(file) => Box::new(File::open(&file).cannot(format_args!("open {file:?}"))?),
-            None => Box::new(io::stdin().lock()),
+        let input = match self.file.filter(|file| file.as_os_str() != "-") {
+            Some(file) => File::open(&file).cannot(format_args!("open {file:?}"))?,
+            None => io::stdin().as_fd().try_clone_to_owned().cannot("read stdin")?.into(),
         };
         let (storage, mut tally) = (super::open(&location.directory("import")?)?, Tally::default());
         let progress = Progress::counting("lines", None);
-        export::import(&storage, BufReader::new(input), &mut |item| {
-            tally.count(item);
-            progress.advance(1);
+        cleaning_up(|latch| {
+            export::import(&storage, BufReader::new(Input(input, latch)), &mut |item| {
+                tally.count(item);
+                progress.advance(1);
+            })
         })?;
         drop(progress);
         terminal::note(format_args!("imported {tally}"));
         Ok(())
+    }
+}
+
+/// A file whose reads fail once the latch is set, even one that is waiting.
+struct Input<'l>(File, &'l Latch);
+
+impl Read for Input<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let [_, is_set] = await_readable([Some(self.0.as_fd()), Some(self.1.as_fd())], None)?;
+        if is_set { Err(io::Error::other("interrupted")) } else { self.0.read(buffer) }
     }
 }
