@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::ids::Ids;
 use super::interrupted;
-use crate::engine::{Claimant, Engine, Now, Poll};
+use crate::engine::{Claimant, Engine, Now, Poll, Sweep};
 use crate::error::Result;
 use crate::storage::{Host, Position, Storage};
 use crate::types::{ClaimKey, Release, Stop};
@@ -104,9 +104,11 @@ impl Driver {
     /// of its own, which is also what ends the claims from before a reboot.
     pub fn sweep_if_due(&self) -> Result<()> {
         let storage = &self.storage;
-        if storage.take_sweep_turn(SWEEP_INTERVAL) || !self.has_swept.load(Relaxed) {
-            let alive_until = |token| storage.liveness.alive_until(token);
-            self.run_unconfirmed(Stop::NEVER, |engine| engine.sweep(storage.boot_id, alive_until))?;
+        let is_first = !self.has_swept.load(Relaxed);
+        if storage.take_sweep_turn(SWEEP_INTERVAL) || is_first {
+            let alive_until = &|token| storage.liveness.alive_until(token);
+            let sweep = Sweep { boot_id: storage.boot_id.of_machine(), is_first, alive_until };
+            self.run_unconfirmed(Stop::NEVER, |engine| engine.sweep(&sweep))?;
             self.has_swept.store(true, Relaxed);
         }
         Ok(())

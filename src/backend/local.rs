@@ -150,7 +150,13 @@ impl Backend for Local {
 
     fn detach(&self, claims: &[ClaimKey], receipt: Option<Receipt>) -> Result<Receipt> {
         let receipt = receipt.map_or_else(|| random().map(Receipt::from_random), Ok)?;
-        self.driver()?.once(|engine| engine.detach(claims, receipt))?;
+        let driver = self.driver()?;
+        driver.once(|engine| {
+            if driver.storage.boot_id.of_machine().is_none() {
+                engine.forget_boot();
+            }
+            engine.detach(claims, receipt)
+        })?;
         Ok(receipt)
     }
 

@@ -87,7 +87,7 @@ pub fn counter() -> Key {
     start(Kind::Counter)
 }
 
-/// The id of the boot that all receipts date from.
+/// The id of the boot that all receipts date from, if that is known.
 pub fn boot() -> Key {
     start(Kind::Boot)
 }

@@ -30,6 +30,7 @@ mod select;
 mod settings;
 #[cfg(feature = "cli")]
 mod survey;
+mod sweep;
 mod tables;
 mod timers;
 mod waiting;
@@ -38,6 +39,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 pub use browse::Transfer;
 pub use dequeue::Claimant;
+pub use sweep::Sweep;
 pub use waiting::{Event, LOOK_AT_THE_CALENDAR, LOOK_FOR_DEATHS, Sleep};
 #[cfg(feature = "cli")]
 pub use {

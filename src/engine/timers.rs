@@ -1,4 +1,4 @@
-//! What happens with the passing of time: delays and leases end, messages expire, holders die.
+//! What happens with the passing of time: delays and leases end, and messages expire.
 
 use super::keys::{self, Compose, Timer};
 use super::queue::Queue;
@@ -7,7 +7,7 @@ use super::{Engine, Poll, SLICE};
 use crate::error::Result;
 use crate::storage::Key;
 use crate::types::limits::DEAD_SUFFIX;
-use crate::types::{Micros, Receipt, Release};
+use crate::types::{Micros, Release};
 
 /// What came of asking for a queue with no timer due.
 #[expect(clippy::large_enum_variant, reason = "a box would cost every dequeue an allocation")]
@@ -108,37 +108,5 @@ impl Engine<'_, '_, '_> {
             return Err(super::missing_record());
         }
         self.release(&claims, Release::revoked("its lease ran out"))
-    }
-
-    /// Ends the claims of holders that have died, and every claim from before a reboot.
-    ///
-    /// `alive_until` gives the end of the run of live tokens that a token is in, if it is alive.
-    pub fn sweep(
-        &mut self,
-        boot_id: u64,
-        alive_until: impl Fn(u64) -> Result<Option<u64>>,
-    ) -> Result<Poll<()>> {
-        let has_rebooted = self.read(&keys::boot())? != Some(boot_id);
-        let (all, mut from, mut budget) = (keys::claims(), 0, SLICE);
-        while let Some(key) = self.kv.seek(&all, &all.clone().number(from))? {
-            let (token, _) = keys::last_two_numbers(&key);
-            if Receipt::from_token(token).is_some() && !has_rebooted {
-                break;
-            } else if let Some(end) = alive_until(token)? {
-                from = end;
-            } else {
-                let claims = self.claims_under(token, budget)?;
-                self.release(&claims, Release::revoked("its holder died"))?;
-                budget -= claims.len();
-                if budget == 0 {
-                    return Ok(Poll::Again);
-                }
-            }
-        }
-        if has_rebooted {
-            self.write(keys::boot(), &boot_id);
-        }
-        self.forget_expired_keys(SLICE)?;
-        Ok(Poll::Done(()))
     }
 }

@@ -6,8 +6,26 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
+use xxhash_rust::xxh3::xxh3_64;
+
 use crate::sys::{self, clock};
 use crate::types::{Micros, micros};
+
+/// What a process can tell of which boot this is.
+#[derive(Clone, Copy)]
+pub enum BootId {
+    /// Changes exactly when the machine boots.
+    Machine(u64),
+    /// Changes at least then, and differs from what other processes see.
+    Container(u64),
+    Hidden,
+}
+
+impl BootId {
+    pub fn of_machine(self) -> Option<u64> {
+        if let Self::Machine(id) = self { Some(id) } else { None }
+    }
+}
 
 /// A machine. The provided methods are the real one; tests override them to bend time and disks.
 pub trait Host: Send + Sync {
@@ -19,8 +37,12 @@ pub trait Host: Send + Sync {
         micros(clock::boot_clock())
     }
 
-    fn boot_id(&self) -> io::Result<u64> {
-        clock::boot_id().map(|id| xxhash_rust::xxh3::xxh3_64(&id))
+    fn boot_id(&self) -> BootId {
+        match clock::boot_id() {
+            Some((id, true)) => BootId::Machine(xxh3_64(&id)),
+            Some((id, false)) => BootId::Container(xxh3_64(&id)),
+            None => BootId::Hidden,
+        }
     }
 
     /// How long to wait for a lock whose holder is alive.

@@ -44,7 +44,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 pub use format::Format;
-pub use host::{Host, RealHost};
+pub use host::{BootId, Host, RealHost};
 pub use key::{Key, successor};
 pub use liveness::{Liveness, TOKENS};
 pub use log::Position;
@@ -56,7 +56,7 @@ pub use {
     image::{Image, Leftovers, is_in_use},
 };
 
-use crate::error::{IoContext, Result};
+use crate::error::Result;
 use crate::sys;
 use crate::types::micros;
 use base::{Base, Generation};
@@ -70,7 +70,7 @@ use shared::SharedFile;
 /// One handle on a store, for any number of threads of the process that opened it.
 pub struct Storage {
     pub host: Arc<dyn Host>,
-    pub boot_id: u64,
+    pub boot_id: BootId,
     pub liveness: Liveness,
     directory: Directory,
     identity: Identity,
@@ -116,7 +116,7 @@ impl Storage {
         let (log, index) = (directory.open(LOG)?, directory.open_or_create(INDEX)?);
         let identity = Identity::join(liveness.file_id, &index, &log)?;
         let storage = Self {
-            boot_id: host.boot_id().cannot("read the boot id")?,
+            boot_id: host.boot_id(),
             log: LogFile::map(log, &directory, &*host, syncs, is_alone)?,
             private: Mutex::new(Private::new(Base::open(&directory)?, format)),
             shared: SharedFile::map(index, &*host, is_alone)?,

@@ -9,6 +9,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::base::Generation;
 use super::directory::DATA;
 use super::format::{FEATURES_KEY, check_features};
+use super::host::BootId;
 use super::locked::{Locked, index_record};
 use super::log::{Position, damaged_at, first_tail};
 use crate::error::{Error, Result};
@@ -68,23 +69,27 @@ impl Locked<'_> {
     fn is_as_sealed(&mut self) -> Result<bool> {
         let generation = self.private.base.snapshot()?.generation()?;
         self.log.check_belongs_to(generation)?;
-        Ok(self.storage.shared.header().seal.get() == self.digest()
+        Ok(Some(self.storage.shared.header().seal.get()) == self.digest()
             && self.state.dirty.get() == 0
             && self.state.written().generation() == generation.number
             && first_tail(generation.salt).after_all_records(self.log.bytes()) == self.tail())
     }
 
     pub fn seal(&self) {
-        self.storage.shared.header().seal.set(self.digest());
+        self.storage.shared.header().seal.set(self.digest().unwrap_or_default());
     }
 
-    fn digest(&self) -> u64 {
+    /// `None` if we could not tell a seal from before a power cut.
+    fn digest(&self) -> Option<u64> {
+        let (BootId::Machine(boot) | BootId::Container(boot)) = self.storage.boot_id else {
+            return None;
+        };
         let state = self.state.words().map(|word| word.get().to_le_bytes());
-        let circumstances = self.storage.boot_id ^ self.storage.log.identity;
-        xxh3_64_with_seed(
+        let circumstances = boot ^ self.storage.log.identity;
+        Some(xxh3_64_with_seed(
             self.index.bytes(),
             xxh3_64_with_seed(state.as_flattened(), circumstances),
-        )
+        ))
     }
 
     fn rebuild(&mut self) -> Result<()> {

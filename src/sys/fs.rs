@@ -4,23 +4,44 @@ use std::fs::{File, Metadata};
 use std::io;
 use std::ops::Range;
 use std::os::fd::{AsRawFd, RawFd};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 #[cfg(feature = "cli")]
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{FallocateFlags, SeekFrom, fallocate, seek};
+use rustix::io::{Errno, retry_on_intr};
+
 use super::fcntl;
 
-/// Gives `range` real blocks, so that writing there cannot run out of space.
+/// Gives `range` real blocks, so that writing there cannot run out of space. Nobody else may be
+/// writing there.
 pub fn allocate(file: &File, range: Range<u64>) -> io::Result<()> {
     let length = range.end - range.start;
-    loop {
-        // SAFETY: takes only integers.
-        match unsafe { libc::posix_fallocate(file.as_raw_fd(), range.start as _, length as _) } {
-            0 => return Ok(()),
-            libc::EINTR => {}
-            code => return Err(io::Error::from_raw_os_error(code)),
+    match retry_on_intr(|| fallocate(file, FallocateFlags::empty(), range.start, length)) {
+        // File systems and system call filters have several ways to say that they lack it.
+        Err(Errno::OPNOTSUPP | Errno::NOSYS | Errno::PERM | Errno::INVAL) => {
+            fill_holes(file, range)
+        }
+        allocated => Ok(allocated?),
+    }
+}
+
+fn fill_holes(file: &File, Range { start: mut at, end }: Range<u64>) -> io::Result<()> {
+    const ZEROS: [u8; 4096] = [0; 4096];
+    let seek_or = |whence, past_the_end| match seek(file, whence) {
+        Err(Errno::NXIO) => Ok(past_the_end),
+        found => found,
+    };
+    while at < end {
+        at = seek_or(SeekFrom::Hole(at), at)?;
+        let hole_end = seek_or(SeekFrom::Data(at), end)?.min(end);
+        while at < hole_end {
+            let length = (hole_end - at).min(ZEROS.len() as u64);
+            file.write_all_at(&ZEROS[..length as usize], at)?;
+            at += length;
         }
     }
+    Ok(())
 }
 
 /// Keeps a descriptor that somebody else opened from leaking into programs that we run.
@@ -65,7 +86,6 @@ pub fn rename_to_free_name(
     use std::{fs, io::ErrorKind as Os};
 
     use rustix::fs::{CWD, RenameFlags, renameat_with};
-    use rustix::io::Errno;
 
     for name in names {
         let target = folder.join(&name);

@@ -12,7 +12,7 @@ use std::time::Duration;
 use tempfile::TempDir;
 
 use crate::backend::Local;
-use crate::storage::{Host, RealHost};
+use crate::storage::{BootId, Host, RealHost};
 use crate::types::{Micros, micros};
 use crate::{Result, Store};
 
@@ -37,6 +37,8 @@ pub struct Machine {
     /// How far the wall clock moves each time that it is read.
     pub tick: AtomicU64,
     boots: AtomicU64,
+    /// From the handles that are opened meanwhile.
+    pub hides_boot_id: AtomicBool,
     pub faults: Faults,
     pub syncs: AtomicU64,
     pub checkpoints: AtomicU64,
@@ -53,6 +55,7 @@ impl Machine {
             uptime: AtomicU64::new(1_000_000_000),
             tick: AtomicU64::new(0),
             boots: AtomicU64::new(1),
+            hides_boot_id: AtomicBool::new(false),
             faults: Faults::default(),
             syncs: AtomicU64::new(0),
             checkpoints: AtomicU64::new(0),
@@ -145,8 +148,12 @@ impl Host for Machine {
         self.uptime.load(SeqCst)
     }
 
-    fn boot_id(&self) -> io::Result<u64> {
-        Ok(self.boots.load(SeqCst))
+    fn boot_id(&self) -> BootId {
+        if self.hides_boot_id.load(SeqCst) {
+            BootId::Hidden
+        } else {
+            BootId::Machine(self.boots.load(SeqCst))
+        }
     }
 
     fn lock_timeout(&self) -> Duration {
