@@ -16,6 +16,7 @@ use crate::sys::futex::Futex;
 /// How often a waiter checks that the syncer is alive.
 const CHECK_INTERVAL: Duration = Duration::from_millis(20);
 /// How long a waiter gives a syncer that is alive, and perhaps stopped, before going around it.
+/// Later waiters then go around it at once, so it costs the store one pause.
 const STALL_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Lets the end of a sync wake only those that it has served, and one other to run the next.
@@ -27,10 +28,17 @@ pub struct Rounds {
     word: AtomicU32,
     /// The `Position` that the sync in progress covers.
     covering: AtomicU64,
+    /// The `number` of the last round that somebody gave up on. Release 0.1.0 ignores it.
+    stalled: AtomicU32,
 }
 
 impl Rounds {
     const ONE_ROUND: u32 = 4;
+
+    /// Tells a round from those before it, and is never zero.
+    fn number(word: u32) -> u32 {
+        word | (Self::ONE_ROUND - 1)
+    }
 
     /// Those of this round and of the next.
     fn masks(word: u32) -> (u32, u32) {
@@ -64,21 +72,31 @@ impl Storage {
         if !self.syncs || is_synced() {
             return Ok(());
         }
+        let checkpoint = || {
+            let mut locked = self.lock()?;
+            if is_synced() { Ok(()) } else { locked.checkpoint() }
+        };
         let mut first_sleep: Option<Instant> = None;
         loop {
             let seen = rounds.word.load(SeqCst);
             let waited = first_sleep.map_or(Duration::ZERO, |start| start.elapsed());
+            let is_stalled =
+                waited > STALL_TIMEOUT || rounds.stalled.load(SeqCst) == Rounds::number(seen);
             if is_synced() {
                 return Ok(());
-            } else if state.is_poisoned(position) || waited > STALL_TIMEOUT {
-                let mut locked = self.lock()?;
-                return if is_synced() { Ok(()) } else { locked.checkpoint() };
+            } else if state.is_poisoned(position) {
+                return checkpoint();
             } else if sync_lock.try_acquire(&self.liveness) {
                 if !is_synced() {
                     self.sync_log();
                 }
-            } else if waited > CHECK_INTERVAL && sync_lock.take_from_the_dead(&self.liveness)? {
+            } else if (waited > CHECK_INTERVAL || is_stalled)
+                && sync_lock.take_from_the_dead(&self.liveness)?
+            {
                 state.poison_log();
+            } else if is_stalled {
+                rounds.stalled.store(Rounds::number(seen), SeqCst);
+                return checkpoint();
             } else {
                 first_sleep.get_or_insert_with(Instant::now);
                 let is_covered = rounds.covering.load(SeqCst) >= position.0;
