@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::Store;
-use crate::backend;
+use crate::backend::{self, Create};
 use crate::error::Result;
 use crate::types::limits::RESERVED_PREFIX;
 use crate::types::{Filter, Tags};
@@ -16,12 +16,13 @@ pub const FOREVER: Duration = Duration::MAX;
 #[derive(Clone, Debug)]
 pub struct OpenOptions {
     sync: bool,
+    pub(crate) create: Create,
     interrupt_check: Option<fn() -> bool>,
 }
 
 impl Default for OpenOptions {
     fn default() -> Self {
-        Self { sync: true, interrupt_check: None }
+        Self { sync: true, create: Create::AtOnce, interrupt_check: None }
     }
 }
 
@@ -57,7 +58,7 @@ impl OpenOptions {
     }
 
     fn connect(&self, location: Option<&Path>) -> Result<Store> {
-        Ok(Store::on(backend::connect(location, self.sync)?, self.interrupt_check))
+        Ok(Store::on(backend::connect(location, self.sync, self.create)?, self.interrupt_check))
     }
 }
 

@@ -4,12 +4,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use once_cell::race::OnceBox;
+
 use super::driver::{Deadline, Driver};
 use super::per_process::PerProcess;
-use super::{Backend, in_doubt};
-use crate::engine::{Engine, Event, Poll, Transfer};
+use super::{Backend, Create, in_doubt};
+use crate::engine::{
+    Engine, Event, Poll, Transfer, default_settings, empty_receipt, no_such_queue,
+};
 use crate::error::{Error, ErrorKind, IoContext, Result};
-use crate::storage::Host;
+use crate::storage::{Host, would_be_new};
 use crate::sys::random;
 use crate::types::{
     Address, Claim, ClaimKey, ClaimRequest, Commit, Cursor, Disposal, Filter, KeyRange, Message,
@@ -21,32 +25,48 @@ pub struct Local {
     path: PathBuf,
     sync: bool,
     host: Arc<dyn Host>,
-    drivers: PerProcess<Driver>,
+    /// Empty until there is a store.
+    drivers: PerProcess<OnceBox<Driver>>,
 }
 
 impl Local {
-    pub fn open(path: &Path, sync: bool, host: Arc<dyn Host>) -> Result<Self> {
+    pub fn open(path: &Path, sync: bool, create: Create, host: Arc<dyn Host>) -> Result<Self> {
         // A child opens it again, perhaps after a change of directory.
         let path = std::path::absolute(path).cannot("resolve the path")?;
-        Ok(Self {
-            drivers: PerProcess::new(Driver::open(&path, sync, host.clone())?),
-            path,
-            sync,
-            host,
+        let local = Self { path, sync, host, drivers: PerProcess::new(OnceBox::new()) };
+        if create == Create::AtOnce || !would_be_new(&local.path) {
+            local.driver()?;
+        }
+        Ok(local)
+    }
+
+    /// Creates the store if need be.
+    fn driver(&self) -> Result<&Driver> {
+        self.drivers.ours(|| Ok(OnceBox::new()))?.get_or_try_init(|| {
+            // A forked child must not find, or make, another store at the same path.
+            self.drivers.first().get().map_or(Ok(()), |it| it.storage.check_in_place())?;
+            Driver::open(&self.path, self.sync, self.host.clone()).map(Box::new)
         })
     }
 
-    fn driver(&self) -> Result<&Driver> {
-        self.drivers.ours(|| {
-            // A forked child must not find, or make, another store at the same path.
-            self.drivers.first().storage.check_in_place()?;
-            Driver::open(&self.path, self.sync, self.host.clone())
-        })
+    fn is_missing(&self) -> bool {
+        self.drivers.first().get().is_none() && would_be_new(&self.path)
+    }
+
+    /// For a call that adds nothing: runs `operation`, or answers as an empty store would.
+    fn unless_missing<T: Default>(
+        &self,
+        operation: impl FnOnce(&Driver) -> Result<T>,
+    ) -> Result<T> {
+        if self.is_missing() { Ok(T::default()) } else { operation(self.driver()?) }
     }
 
     /// Gathers a listing that the engine gives in slices, each going on from the last item.
     fn list<T>(&self, step: impl Fn(&mut Engine, Option<&T>) -> Result<Vec<T>>) -> Result<Vec<T>> {
         let mut all = Vec::new();
+        if self.is_missing() {
+            return Ok(all);
+        }
         self.driver()?.look(|engine| {
             let more = step(engine, all.last())?;
             let progress = if more.is_empty() { Poll::Done(()) } else { Poll::Again };
@@ -113,6 +133,9 @@ impl Backend for Local {
     }
 
     fn commit(&self, mut commit: Commit, stop: Stop) -> Result<()> {
+        if self.is_missing() && commit.only_deletes() {
+            return Ok(());
+        }
         let (driver, mut deadline) = (self.driver()?, Deadline::default());
         let committed = driver.run_unconfirmed(stop, |engine| {
             let full = match engine.commit(&mut commit)? {
@@ -161,6 +184,9 @@ impl Backend for Local {
     }
 
     fn resume(&self, receipt: Receipt) -> Result<Vec<ClaimKey>> {
+        if self.is_missing() {
+            return Err(empty_receipt(receipt));
+        }
         self.driver()?.look(|engine| engine.resume(receipt).map(Poll::Done))
     }
 
@@ -174,6 +200,17 @@ impl Backend for Local {
         range: &KeyRange,
         limit: usize,
     ) -> Result<(Vec<Row>, Observation)> {
+        if self.is_missing() {
+            return Ok((
+                Vec::new(),
+                Observation {
+                    table: table.into(),
+                    range: range.clone(),
+                    rows: 0,
+                    newest_version: 0,
+                },
+            ));
+        }
         self.driver()?.once(|engine| engine.read_rows(table, range.clone(), limit))
     }
 
@@ -187,7 +224,7 @@ impl Backend for Local {
     }
 
     fn locate(&self, address: &Address) -> Result<Option<Place>> {
-        self.driver()?.look(|engine| engine.locate(address))
+        self.unless_missing(|driver| driver.look(|engine| engine.locate(address)))
     }
 
     fn await_readiness(&self, queues: &[&str], known: Option<bool>, stop: Stop) -> Result<bool> {
@@ -214,24 +251,31 @@ impl Backend for Local {
 
     fn wake_waiters(&self) {
         // Even an inherited driver shares the store's notifier, and nothing here takes a lock.
-        self.drivers.first().storage.notifier().wake_waiters();
+        if let Some(driver) = self.drivers.first().get() {
+            driver.storage.notifier().wake_waiters();
+        }
     }
 
     fn has_queue(&self, queue: &str) -> Result<bool> {
-        self.driver()?.once(|engine| engine.has_queue(queue))
+        self.unless_missing(|driver| driver.once(|engine| engine.has_queue(queue)))
     }
 
     fn stats(&self, queue: &str) -> Result<Stats> {
-        self.driver()?.look(|engine| engine.stats(queue))
+        self.unless_missing(|driver| driver.look(|engine| engine.stats(queue)))
     }
 
     fn oldest_age(&self, queue: &str) -> Result<Option<Duration>> {
         let (mut from, mut oldest) = (0, None);
-        self.driver()?.look(|engine| engine.find_oldest(queue, &mut from, &mut oldest))?;
+        self.unless_missing(|driver| {
+            driver.look(|engine| engine.find_oldest(queue, &mut from, &mut oldest))
+        })?;
         Ok(oldest)
     }
 
     fn settings(&self, queue: &str) -> Result<Settings> {
+        if self.is_missing() {
+            return Ok(default_settings(queue));
+        }
         self.driver()?.once(|engine| engine.settings(queue))
     }
 
@@ -255,6 +299,9 @@ impl Backend for Local {
     }
 
     fn peek(&self, queue: &str, filter: &Filter, from: Cursor, limit: usize) -> Result<Page> {
+        if self.is_missing() {
+            return Ok(Page { messages: Vec::new(), next: None, bytes: 0 });
+        }
         let mut page = Page::starting_at(from);
         self.driver()?.look(|engine| engine.peek(queue, filter, limit, &mut page))?;
         Ok(page)
@@ -262,11 +309,14 @@ impl Backend for Local {
 
     fn transfer(&self, queue: &str, filter: &Filter, to: Disposal, limit: u64) -> Result<u64> {
         let mut transfer = Transfer::new(queue, filter, to, limit);
-        self.driver()?.look(|engine| engine.transfer(&mut transfer))?;
+        self.unless_missing(|driver| driver.look(|engine| engine.transfer(&mut transfer)))?;
         Ok(transfer.count)
     }
 
     fn remove(&self, queue: &str, purges: bool) -> Result<u64> {
+        if self.is_missing() {
+            return Err(no_such_queue(queue));
+        }
         let driver = self.driver()?;
         driver.look(|engine| engine.check_removable(queue))?;
         let limit = if purges { u64::MAX } else { 0 };
@@ -276,10 +326,13 @@ impl Backend for Local {
     }
 
     fn exists(&self) -> Result<bool> {
-        Ok(true)
+        Ok(!self.is_missing())
     }
 
     fn upgrade(&self) -> Result<()> {
+        if self.is_missing() {
+            return Ok(());
+        }
         self.driver()?.storage.upgrade()
     }
 }

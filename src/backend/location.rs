@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::remote::{Endpoint, Remote};
-use super::{Backend, Local};
+use super::{Backend, Create, Local};
 use crate::error::{Error, Result};
 use crate::storage::RealHost;
 
-pub fn connect(location: Option<&Path>, sync: bool) -> Result<Box<dyn Backend>> {
+pub fn connect(location: Option<&Path>, sync: bool, create: Create) -> Result<Box<dyn Backend>> {
     let location = or_default(location)?;
     // What does not parse may be another program's address, with a password, so it is not repeated.
     let endpoint = Endpoint::parse(location.as_os_str())
@@ -22,7 +22,7 @@ pub fn connect(location: Option<&Path>, sync: bool) -> Result<Box<dyn Backend>> 
             None if location.as_os_str().is_empty() => {
                 return Err(Error::invalid("the location is empty"));
             }
-            None => Box::new(Local::open(&location, sync, Arc::new(RealHost))?),
+            None => Box::new(Local::open(&location, sync, create, Arc::new(RealHost))?),
         })
     };
     open().map_err(|error| error.during(format_args!("cannot open {location:?}")))

@@ -25,6 +25,15 @@ use crate::types::{
     Stats, Stop,
 };
 
+/// When a store that is missing is made.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Create {
+    AtOnce,
+    /// At the first call that adds something or waits. Until then it answers as an empty one.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
+    WhenNeeded,
+}
+
 pub trait Backend: Send + Sync {
     fn location(&self) -> &Path;
 
@@ -107,7 +116,7 @@ pub trait Backend: Send + Sync {
     /// Brings the store to the newest format.
     fn upgrade(&self) -> Result<()>;
 
-    /// False while a store that is to be created at its first write has not had one.
+    /// False while a store that is made `WhenNeeded` has not been.
     #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     fn exists(&self) -> Result<bool>;
 }

@@ -34,6 +34,7 @@ use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
 
+use crate::backend::Create;
 use crate::{ErrorKind, OpenOptions, Result, Store};
 
 const NOTHING_TO_DEQUEUE: u8 = 3;
@@ -72,8 +73,27 @@ pub(crate) struct Location {
 
 impl Location {
     fn open(&self) -> Result<Store> {
+        self.open_creating(Create::AtOnce)
+    }
+
+    /// Runs a command that may only read, and so must not make a store at a mistyped path.
+    fn visit(&self, command: impl FnOnce(&Store) -> Result<()>) -> Result<()> {
+        let store = self.open_creating(Create::WhenNeeded)?;
+        let outcome = command(&store);
+        let may_be_empty = outcome
+            .as_ref()
+            .err()
+            .is_none_or(|it| matches!(it.kind(), ErrorKind::NotFound | ErrorKind::Lost));
+        if may_be_empty && !store.backend().exists().unwrap_or(true) {
+            let location = store.location();
+            terminal::note(format_args!("there is no store at {location:?}, and none was made"));
+        }
+        outcome
+    }
+
+    fn open_creating(&self, create: Create) -> Result<Store> {
         let mut options = OpenOptions::new();
-        options.sync(!self.no_sync);
+        options.sync(!self.no_sync).create = create;
         self.store.as_ref().map_or_else(|| options.open_default(), |store| options.open(store))
     }
 
@@ -130,21 +150,24 @@ impl Cli {
                 dequeue::Outcome::Empty => return Ok(NOTHING_TO_DEQUEUE.into()),
             },
             Command::Work(command) => command.run(&store()?, location),
-            Command::Commit(command) => command.run(&store()?),
-            Command::Rollback(command) => command.run(&store()?),
-            Command::Extend(command) => command.run(&store()?),
-            Command::Show(command) => command.run(&store()?),
-            Command::Ls(command) => command.run(&store()?),
-            Command::Stats(command) => command.run(&store()?),
-            Command::Peek(command) => command.run(&store()?),
-            Command::Claims(command) => command.run(&store()?),
-            Command::Config(command) => command.run(&store()?),
-            Command::Move(command) => command.run(&store()?),
-            Command::Purge(command) => command.run(&store()?),
-            Command::Rm(command) => command.run(&store()?),
-            Command::Table(command) => command.run(&store()?),
-            Command::Runs(command) => command.run(&store()?),
-            Command::Serve(command) => command.run(&store()?),
+            Command::Commit(command) => location.visit(|store| command.run(store)),
+            Command::Rollback(command) => location.visit(|store| command.run(store)),
+            Command::Extend(command) => location.visit(|store| command.run(store)),
+            Command::Show(command) => location.visit(|store| command.run(store)),
+            Command::Ls(command) => location.visit(|store| command.run(store)),
+            Command::Stats(command) => location.visit(|store| command.run(store)),
+            Command::Peek(command) => location.visit(|store| command.run(store)),
+            Command::Claims(command) => location.visit(|store| command.run(store)),
+            Command::Config(command) => location.visit(|store| command.run(store)),
+            Command::Move(command) => location.visit(|store| command.run(store)),
+            Command::Purge(command) => location.visit(|store| command.run(store)),
+            Command::Rm(command) => location.visit(|store| command.run(store)),
+            Command::Table(command) => location.visit(|store| command.run(store)),
+            Command::Runs(command) => location.visit(|store| command.run(store)),
+            Command::Serve(command) => {
+                let store = location.open_creating(command.creates())?;
+                command.run(&store)
+            }
             Command::Mount(command) => command.run(&store()?),
             #[cfg(feature = "bridge")]
             Command::Bridge(command) => command.run(&store()?),
@@ -153,7 +176,7 @@ impl Cli {
             Command::Compact(command) => command.run(location),
             Command::Export(command) => command.run(location),
             Command::Import(command) => command.run(location),
-            Command::Upgrade(command) => command.run(&store()?),
+            Command::Upgrade(command) => location.visit(|store| command.run(store)),
             Command::Completions(command) => command.run(),
             Command::ManPages(command) => command.run(),
         }?;

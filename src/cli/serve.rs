@@ -13,6 +13,7 @@ use tracing::Level;
 use super::args::{misuse, parse_positive};
 use super::signals::{Latch, await_readable, stop_on_signal_or_hang_up};
 use super::terminal::start_logging;
+use crate::backend::Create;
 use crate::backend::remote::{Endpoint, MAX_TOKEN_BYTES, clean_token, quote};
 use crate::error::IoContext;
 use crate::ninep::Socket;
@@ -51,6 +52,11 @@ pub struct Serve {
 }
 
 impl Serve {
+    /// The client of `ssh://` may have come only to read.
+    pub fn creates(&self) -> Create {
+        if self.stdio && self.listen.is_empty() { Create::WhenNeeded } else { Create::AtOnce }
+    }
+
     pub fn run(self, store: &Store) -> Result<()> {
         let token = self.token_file.as_deref().map(read_token).transpose()?;
         let stop = stop_on_signal_or_hang_up()?;

@@ -39,6 +39,9 @@ use serde::{Serialize, de::DeserializeOwned};
 
 pub use browse::Transfer;
 pub use dequeue::Claimant;
+pub use queue::no_such_queue;
+pub use receipts::empty_receipt;
+pub use settings::default_settings;
 pub use sweep::Sweep;
 pub use waiting::{Event, LOOK_AT_THE_CALENDAR, LOOK_FOR_DEATHS, Sleep};
 #[cfg(feature = "cli")]

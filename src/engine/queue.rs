@@ -41,6 +41,10 @@ impl Queue<'_> {
     }
 }
 
+pub fn no_such_queue(name: &str) -> Error {
+    Error::new(ErrorKind::NotFound, format_args!("there is no queue {name:?}"))
+}
+
 fn key_of(name: &str) -> Key {
     keys::queues().bytes(name.as_bytes())
 }
@@ -109,9 +113,7 @@ impl Engine<'_, '_, '_> {
     /// Checks that the queue exists and that nobody holds a message of it.
     pub fn check_removable(&mut self, name: &str) -> Result<Poll<()>> {
         self.when_settled(name, |_, queue| match queue.map(|queue| queue.record.counts.claimed) {
-            None => {
-                Err(Error::new(ErrorKind::NotFound, format_args!("there is no queue {name:?}")))
-            }
+            None => Err(no_such_queue(name)),
             Some(0) => Ok(Poll::Done(())),
             Some(claimed) => Err(Error::new(
                 ErrorKind::Conflict,

@@ -40,15 +40,16 @@ impl Engine<'_, '_, '_> {
 
     pub fn resume(&mut self, receipt: Receipt) -> Result<Vec<ClaimKey>> {
         let claims = self.claims_under(receipt.token(), usize::MAX)?;
-        if !claims.is_empty() {
-            return Ok(claims);
-        }
-        Err(Error::new(
-            ErrorKind::Lost,
-            format_args!(
-                "receipt {receipt} holds nothing: it was committed or rolled back, \
-                 its lease ran out, or it is not from this store"
-            ),
-        ))
+        if claims.is_empty() { Err(empty_receipt(receipt)) } else { Ok(claims) }
     }
+}
+
+pub fn empty_receipt(receipt: Receipt) -> Error {
+    Error::new(
+        ErrorKind::Lost,
+        format_args!(
+            "receipt {receipt} holds nothing: it was committed or rolled back, \
+                 its lease ran out, or it is not from this store"
+        ),
+    )
 }

@@ -12,7 +12,7 @@ use super::format::Format;
 use super::host::Host;
 use super::identity::split;
 use crate::error::{Error, ErrorKind, IoContext, Result};
-use crate::sys::fs::{FileId, has_writer};
+use crate::sys::fs::{FileId, has_writer, open_no_follow};
 use crate::sys::mounts::network_file_system;
 
 const FORMAT: &str = "libqueue.format";
@@ -28,10 +28,13 @@ pub const REPAGED_DATA: &str = "libqueue.repaging";
 pub const NOTES: &str = "libqueue.notes";
 pub const NEW_DATA: &str = "libqueue.compacting";
 pub const IMPORT: &str = "libqueue.importing";
+/// Is in the root of many file systems.
+const LOST_AND_FOUND: &str = "lost+found";
 
 pub struct Directory {
     path: PathBuf,
     file_mode: u32,
+    owner: (u32, u32),
 }
 
 impl Directory {
@@ -53,8 +56,9 @@ impl Directory {
         if existing != path {
             make_private_directory(&path, existing).cannot("create the directory")?;
         }
-        let mode = fs::metadata(&path).cannot("read the directory")?.permissions().mode();
-        let directory = Self { path, file_mode: mode & 0o666 };
+        let found = fs::metadata(&path).cannot("read the directory")?;
+        let directory =
+            Self { path, file_mode: found.mode() & 0o666, owner: (found.uid(), found.gid()) };
         // The lock file is looked for last: a creator makes it before anything that we could list.
         if directory.read_format()?.is_none()
             && !directory.is_vacant()?
@@ -156,7 +160,8 @@ impl Directory {
             // The directory decides who may use the store, whatever this process's umask is.
             created => created
                 .and_then(|file| {
-                    file.set_permissions(Permissions::from_mode(self.file_mode)).map(|()| file)
+                    file.set_permissions(Permissions::from_mode(self.file_mode))?;
+                    give_away_if_roots(&file, self.owner).map(|()| file)
                 })
                 .cannot(format_args!("create its file {name}")),
         }
@@ -212,7 +217,7 @@ impl Directory {
     fn is_vacant(&self) -> Result<bool> {
         for entry in fs::read_dir(&self.path).cannot("read the directory")? {
             let name = entry.cannot("read the directory")?.file_name();
-            if name != LOCK && name != "lost+found" {
+            if name != LOCK && name != LOST_AND_FOUND {
                 return Ok(false);
             }
         }
@@ -225,7 +230,7 @@ impl Directory {
     /// Finds a store to read, however damaged, and creates nothing.
     pub fn existing(path: &Path, mut on_fault: impl FnMut(String)) -> Result<Self> {
         check_exists(path)?;
-        let directory = Self { path: path.into(), file_mode: 0 };
+        let directory = Self { path: path.into(), file_mode: 0, owner: (0, 0) };
         match directory.read_format() {
             Ok(Some(_)) => {}
             Err(error) if error.kind() != ErrorKind::Corrupt => return Err(error),
@@ -237,6 +242,16 @@ impl Directory {
 
 pub fn sync_directory(path: &Path, host: &dyn Host) -> Result<()> {
     File::open(path).and_then(|file| host.sync(&file)).cannot("sync the directory")
+}
+
+/// Whether opening `path` would create a store, and not find one or fail.
+pub fn would_be_new(path: &Path) -> bool {
+    match fs::read_dir(path) {
+        Ok(mut entries) => {
+            entries.all(|it| it.is_ok_and(|entry| entry.file_name() == LOST_AND_FOUND))
+        }
+        Err(error) => error.kind() == io::ErrorKind::NotFound,
+    }
 }
 
 /// Refuses a path that has no trace of a store.
@@ -277,7 +292,24 @@ fn not_a_store() -> Error {
 
 /// Makes `path` below its ancestor `existing`, so that it is still there after a power cut.
 fn make_private_directory(path: &Path, existing: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)?;
-    let mut parents = path.ancestors().skip(1).take_while(|parent| parent.starts_with(existing));
-    parents.try_for_each(|parent| File::open(parent)?.sync_all())
+    let owner = fs::metadata(existing).map(|found| (found.uid(), found.gid()))?;
+    let missing: Vec<&Path> =
+        path.ancestors().take_while(|&ancestor| ancestor != existing).collect();
+    for directory in missing.into_iter().rev() {
+        match DirBuilder::new().mode(0o700).create(directory) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+            made => give_away_if_roots(&made.and_then(|()| open_no_follow(directory))?, owner)?,
+        }
+        File::open(directory.parent().expect("it is below `existing`"))?.sync_all()?;
+    }
+    Ok(())
+}
+
+/// What root makes in a service's directory must not lock the service out.
+fn give_away_if_roots(file: &File, (user, group): (u32, u32)) -> io::Result<()> {
+    if file.metadata()?.uid() == 0 {
+        // Fails if root lacks the capability, or the owner has no id in this namespace.
+        let _ = fchown(file, Some(user), Some(group));
+    }
+    Ok(())
 }

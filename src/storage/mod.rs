@@ -43,6 +43,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+pub use directory::would_be_new;
 pub use format::Format;
 pub use host::{BootId, Host, RealHost};
 pub use key::{Key, successor};

@@ -5,8 +5,9 @@ use std::io;
 use std::ops::Range;
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
 #[cfg(feature = "cli")]
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use rustix::fs::{FallocateFlags, SeekFrom, fallocate, seek};
 use rustix::io::{Errno, retry_on_intr};
@@ -69,7 +70,6 @@ pub fn has_writer(file: &File) -> Option<bool> {
 }
 
 /// Opens a file to read, without following a link or waiting for the writer of a FIFO.
-#[cfg(feature = "cli")]
 pub fn open_no_follow(path: &Path) -> io::Result<File> {
     use rustix::fs::{Mode, OFlags, open};
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 
-use crate::backend::Local;
+use crate::backend::{Create, Local};
 use crate::storage::{BootId, Host, RealHost};
 use crate::types::{Micros, micros};
 use crate::{Result, Store};
@@ -69,7 +69,10 @@ impl Machine {
     }
 
     pub fn try_open(self: &Arc<Self>, sync: bool) -> Result<Store> {
-        Ok(Store::on(Box::new(Local::open(self.scratch.path(), sync, self.clone())?), None))
+        Ok(Store::on(
+            Box::new(Local::open(self.scratch.path(), sync, Create::AtOnce, self.clone())?),
+            None,
+        ))
     }
 
     pub fn open(self: &Arc<Self>) -> Store {

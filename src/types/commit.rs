@@ -48,6 +48,14 @@ impl Commit {
             && !self.has_writes()
     }
 
+    /// Whether it would leave an empty store as it is.
+    pub fn only_deletes(&self) -> bool {
+        self.claims.is_empty()
+            && self.fence.is_none()
+            && self.enqueues.is_empty()
+            && self.writes.values().flat_map(BTreeMap::values).all(Option::is_none)
+    }
+
     pub fn has_writes(&self) -> bool {
         !self.enqueues.is_empty() || !self.writes.is_empty()
     }

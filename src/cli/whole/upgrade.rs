@@ -19,7 +19,9 @@ pub struct Upgrade {}
 impl Upgrade {
     pub fn run(self, store: &Store) -> Result<()> {
         store.upgrade()?;
-        terminal::note("the store has the newest format");
+        if store.backend().exists()? {
+            terminal::note("the store has the newest format");
+        }
         Ok(())
     }
 }
