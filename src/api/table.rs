@@ -33,7 +33,7 @@ impl<'t> Table<'t> {
         let key = key.as_ref();
         check_key(key)?;
         match self.txn.pending.writes.get(self.name).and_then(|writes| writes.get(key)) {
-            Some(written) => Ok(written.as_ref().map(Payload::to_vec)),
+            Some(written) => written.as_ref().map(Payload::to_vec).transpose(),
             None => Ok(self.read(&KeyRange::only(key), 1)?.0.pop().map(|(_, value)| value)),
         }
     }
@@ -70,7 +70,7 @@ impl<'t> Table<'t> {
                     own.next().filter(|(key, _)| !covered.ends_before(key))
             {
                 match written {
-                    Some(value) => drop(merged.insert(key.clone(), value.to_vec())),
+                    Some(value) => drop(merged.insert(key.clone(), value.to_vec()?)),
                     None => drop(merged.remove(key)),
                 }
                 added += usize::from(written.is_some());
@@ -96,9 +96,11 @@ impl<'t> Table<'t> {
         if !self.is_library {
             check_not_reserved(self.name)?;
         }
-        self.txn.spend(check_row(key, value.map_or(0, <[u8]>::len))?)?;
+        let bytes = check_row(key, value.map_or(0, <[u8]>::len))?;
+        let value = value.map(Payload::copy_of).transpose()?;
+        self.txn.spend(bytes)?;
         let writes = self.txn.pending.writes.entry(self.name.into()).or_default();
-        writes.insert(key.to_vec(), value.map(Payload::copy_of));
+        writes.insert(key.to_vec(), value);
         Ok(())
     }
 }

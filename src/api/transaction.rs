@@ -74,12 +74,13 @@ impl Transaction {
         check_users_queue(queue)?;
         let ttl = options.ttl.map(micros);
         let bytes = limits::check_message(body.len(), tags, key.as_deref(), ttl)?;
+        let body = Payload::copy_of(body)?;
         self.spend(bytes)?;
         self.enqueue_unchecked(
             queue,
             Enqueue {
                 id,
-                body: Payload::copy_of(body),
+                body,
                 tags: tags.clone(),
                 priority: options.priority,
                 due: Due::After(micros(options.delay)),

@@ -35,6 +35,7 @@ use std::process::ExitCode;
 use clap::{Args, Parser, Subcommand};
 
 use crate::backend::Create;
+pub use crate::sys::memory::ExitWhenExhausted;
 use crate::{ErrorKind, OpenOptions, Result, Store};
 
 const NOTHING_TO_DEQUEUE: u8 = 3;

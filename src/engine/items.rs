@@ -66,7 +66,7 @@ impl Engine<'_, '_, '_> {
             }
             Item::Row { table, key, value } => {
                 limits::check_table_name(&table).and(limits::check_row(&key, value.len()))?;
-                self.write_row(&table, &key, Some(Payload::copy_of(&value)))
+                self.write_row(&table, &key, Some(Payload::copy_of(&value)?))
             }
         }
     }
@@ -90,7 +90,7 @@ impl Engine<'_, '_, '_> {
         self.write_with_payload(
             keys::content(slot.sequence),
             &envelope,
-            Body::InMemory(Payload::copy_of(&body)),
+            Body::InMemory(Payload::copy_of(&body)?),
         )?;
         self.place(&mut queue, &slot, &envelope.tags)?;
         self.save(queue);

@@ -7,6 +7,7 @@ use super::records::Chunks;
 use super::{Engine, decode, encode, keys, missing_record};
 use crate::error::Result;
 use crate::storage::Key;
+use crate::sys::memory;
 use crate::types::{CHUNK_BYTES, Payload};
 
 /// The bytes that go with a record.
@@ -65,10 +66,10 @@ impl Engine<'_, '_, '_> {
     pub(super) fn load(&self, payload: Body) -> Result<Vec<u8>> {
         let chunks = match payload {
             Body::InMemory(Payload::Inline(bytes)) => return Ok(bytes),
-            Body::InMemory(chunked) => return Ok(chunked.to_vec()),
+            Body::InMemory(chunked) => return chunked.to_vec(),
             Body::Stored(chunks) => chunks,
         };
-        let mut bytes = Vec::with_capacity(chunks.bytes);
+        let mut bytes = memory::with_capacity(chunks.bytes)?;
         for key in chunks.keys() {
             bytes.extend_from_slice(self.kv.get(&key)?.ok_or_else(missing_record)?);
         }

@@ -1,6 +1,6 @@
 //! What happens with the passing of time: delays and leases end, and messages expire.
 
-use super::keys::{self, Compose, Timer};
+use super::keys::{self, Timer};
 use super::queue::Queue;
 use super::records::Slot;
 use super::{Engine, Poll, SLICE};

@@ -15,7 +15,7 @@ pub fn samples() -> Vec<Vec<u8>> {
     let claim = |queues, wanted| Call::Claim { queues, wanted, lease: Some(5_000_000), wait };
     let commit = Commit {
         enqueues: [("q".into(), vec![sample_enqueue(wait)])].into(),
-        writes: [("t".into(), [(b"a".into(), Some(Payload::copy_of(b"v")))].into())].into(),
+        writes: [("t".into(), [(b"a".into(), Some(Payload::Inline(b"v".into())))].into())].into(),
         ..Commit::default()
     };
     let settings = vec![Setting::MaxAttempts(Some(1)), Setting::Backoff(Some(wait))].to_wire();
@@ -37,7 +37,7 @@ pub fn samples() -> Vec<Vec<u8>> {
             Call::OtherSettings(queue),
         ],
     ];
-    let framed = |call| encode(&encode(&(VERSION, call)));
+    let framed = |call| encode(&encode(&(VERSION, call)).unwrap()).unwrap();
     sessions.map(|calls| calls.into_iter().flat_map(framed).collect()).into()
 }
 

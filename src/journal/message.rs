@@ -40,7 +40,7 @@ pub fn send(
     let tags = [(RUN_TAG, id), (WORKFLOW_TAG, &record.workflow)];
     let enqueue = Enqueue {
         id: txn.store().backend().new_id()?,
-        body: Payload::copy_of(&[]),
+        body: Payload::Inline(Vec::new()),
         tags: Tags::from(tags.map(|(key, value)| (key.into(), value.into()))),
         priority: 0,
         due: due_at.map_or(Due::After(0), Due::At),

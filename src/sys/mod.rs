@@ -11,6 +11,7 @@ pub mod futex;
 #[cfg(feature = "cli")]
 pub mod latch;
 pub mod lock_file;
+pub mod memory;
 pub mod mounts;
 #[cfg(feature = "cli")]
 pub mod net;

@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use crate::error::{IoContext, Result};
+use crate::sys::memory;
+
 /// With its head, still fits one page. A search reads heads, and should not have to read much more.
 const INLINE_BYTES: usize = 4000;
 /// With a page's header and the entry's checksum, fills 16 of LMDB's pages exactly.
@@ -14,16 +17,23 @@ pub enum Payload {
 }
 
 impl Payload {
-    pub fn copy_of(bytes: &[u8]) -> Self {
+    pub fn copy_of(bytes: &[u8]) -> Result<Self> {
         if bytes.len() <= INLINE_BYTES {
-            Self::Inline(bytes.to_vec())
-        } else {
-            Self::Chunked(bytes.chunks(CHUNK_BYTES).map(<[u8]>::to_vec).collect())
+            return Ok(Self::Inline(bytes.to_vec()));
         }
+        // The error is made once the chunks have been freed, since it too needs memory.
+        let copy = |chunk: &[u8]| {
+            let mut copy = Vec::new();
+            memory::reserve(&mut copy, chunk.len())?;
+            copy.extend_from_slice(chunk);
+            Ok(copy)
+        };
+        let chunks: std::io::Result<_> = bytes.chunks(CHUNK_BYTES).map(copy).collect();
+        chunks.map(Self::Chunked).cannot("hold a body or a value")
     }
 
-    pub fn to_vec(&self) -> Vec<u8> {
-        self.pieces().concat()
+    pub fn to_vec(&self) -> Result<Vec<u8>> {
+        memory::concat(self.pieces())
     }
 
     /// How many bytes it stands for.
@@ -42,12 +52,12 @@ impl Payload {
 
 impl Serialize for Payload {
     fn serialize<S: Serializer>(&self, sink: S) -> Result<S::Ok, S::Error> {
-        sink.serialize_bytes(&self.to_vec())
+        sink.serialize_bytes(&self.to_vec().map_err(serde::ser::Error::custom)?)
     }
 }
 
 impl<'de> Deserialize<'de> for Payload {
     fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
-        <&[u8]>::deserialize(source).map(Self::copy_of)
+        Self::copy_of(<&[u8]>::deserialize(source)?).map_err(serde::de::Error::custom)
     }
 }

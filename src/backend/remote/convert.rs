@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, SystemTime};
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_bytes::ByteBuf;
+use serde::{Deserialize, Deserializer, Serialize};
 
+use crate::sys::memory;
 use crate::types::Payload;
 
 /// A type that crosses a connection as another, whose bytes never change.
@@ -82,15 +82,25 @@ macro_rules! as_they_are {
 
 as_they_are!((), bool, i32, u32, u64, u128, usize, String, Duration, SystemTime, Payload);
 
-impl Travels for Vec<u8> {
-    type Wire = ByteBuf;
+/// Bytes that may be as many as a body's, so that there may be no memory for them.
+#[derive(Serialize)]
+pub struct Bytes(#[serde(with = "serde_bytes")] Vec<u8>);
 
-    fn to_wire(self) -> ByteBuf {
-        self.into()
+impl<'de> Deserialize<'de> for Bytes {
+    fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
+        memory::concat(&[<&[u8]>::deserialize(source)?]).map(Self).map_err(serde::de::Error::custom)
+    }
+}
+
+impl Travels for Vec<u8> {
+    type Wire = Bytes;
+
+    fn to_wire(self) -> Bytes {
+        Bytes(self)
     }
 
-    fn from_wire(wire: ByteBuf) -> Self {
-        wire.into_vec()
+    fn from_wire(wire: Bytes) -> Self {
+        wire.0
     }
 }
 

@@ -12,6 +12,7 @@ use crate::mutex::lock;
 use crate::ninep::{
     Client, Data, IO_HEADER_BYTES, MAX_MESSAGE_BYTES, NO_FID, Reply, Request, Response,
 };
+use crate::sys::memory;
 use crate::types::Stop;
 
 const ROOT: u32 = 0;
@@ -84,6 +85,7 @@ impl Link {
             let [more] = self.client.send([read(answer.len())]);
             let more = data_of(more, None)?;
             latest = more.len();
+            memory::reserve(&mut answer, latest)?;
             answer.extend(more);
         }
         Ok(answer)

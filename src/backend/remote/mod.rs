@@ -25,7 +25,7 @@ pub use endpoint::Endpoint;
 pub use endpoint::quote;
 
 use self::link::{Link, not_ours};
-use self::protocol::{Call, VERSION, capability, encode};
+use self::protocol::{Call, NO_MEMORY, VERSION, capability, encode};
 use super::ids::Ids;
 use super::per_process::PerProcess;
 use super::{Backend, in_doubt, interrupted};
@@ -136,13 +136,19 @@ impl Remote {
         call: Call,
         stop: Option<Stop>,
     ) -> Result<(T, Vec<u8>)> {
-        let request = encode(&(VERSION, &call));
+        let request = encode(&(VERSION, &call))?;
         drop(call);
         // After any failure, only a hang-up makes sure that the server holds no claim for us.
         let hang_up = |cause| disconnected(link.client.hang_up(cause));
         let answer = link.exchange(&request, stop).map_err(hang_up)?;
         let ((now, outcome), rest): ((Micros, _), _) =
-            postcard::take_from_bytes(&answer).map_err(|_| hang_up(not_ours()))?;
+            postcard::take_from_bytes(&answer).map_err(|cause| {
+                hang_up(if cause == NO_MEMORY {
+                    io::ErrorKind::OutOfMemory.into()
+                } else {
+                    not_ours()
+                })
+            })?;
         self.clock_offset.store(now.wrapping_sub(self.host.boot_clock()), SeqCst);
         Ok((Result::<T>::from_wire(outcome)?, rest.to_vec()))
     }

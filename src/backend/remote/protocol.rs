@@ -10,11 +10,14 @@
 
 use std::time::Duration;
 
+use postcard::ser_flavors::Flavor;
 use serde::{Deserialize, Serialize};
 
 use super::wire::{
     Address, ClaimKey, Commit, Cursor, Filter, KeyRange, Observation, Retry, Selector, Setting,
 };
+use crate::error::{Error, ErrorKind, Result};
+use crate::sys::memory;
 use crate::types::Micros;
 
 pub const FILE: &str = "rpc";
@@ -117,8 +120,39 @@ pub mod capability {
     pub const ALL: [&str; 3] = [SETTINGS_BY_NAME, UPGRADE, EXISTS];
 }
 
-pub fn encode(value: &impl Serialize) -> Vec<u8> {
-    postcard::to_allocvec(value).expect("sequences are sized, and times are after 1970")
+/// Fails only for lack of memory: sequences are sized, and times are after 1970.
+pub fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
+    postcard::serialize_with_flavor(value, Growing(Vec::new())).map_err(|_| out_of_memory())
+}
+
+/// What `postcard` makes of a body that cannot be allocated.
+pub const NO_MEMORY: postcard::Error = postcard::Error::SerdeDeCustom;
+
+pub fn out_of_memory() -> Error {
+    Error::new(ErrorKind::Io, "cannot hold a remote call or its answer: out of memory")
+}
+
+struct Growing(Vec<u8>);
+
+impl Flavor for Growing {
+    type Output = Vec<u8>;
+
+    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
+        if self.0.capacity() - self.0.len() < bytes.len() {
+            // With room for what follows a body, which would otherwise double the buffer.
+            memory::reserve(&mut self.0, bytes.len() + 256).map_err(|_| NO_MEMORY)?;
+        }
+        self.0.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.try_extend(&[byte])
+    }
+
+    fn finalize(self) -> postcard::Result<Vec<u8>> {
+        Ok(self.0)
+    }
 }
 
 /// Has something in every field. `tests.rs` pins its bytes, and the fuzzer starts from it.
@@ -127,7 +161,7 @@ pub fn sample_enqueue(wait: Duration) -> crate::types::Enqueue {
     use crate::types::{Due, Enqueue, MessageId, Payload};
     Enqueue {
         id: MessageId::new(1000, 2),
-        body: Payload::copy_of(b"x"),
+        body: Payload::Inline(b"x".into()),
         tags: [("a".into(), "b".into())].into(),
         priority: -2,
         due: Due::After(5),

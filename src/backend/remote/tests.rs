@@ -6,13 +6,17 @@
 use std::fmt::Debug;
 use std::time::Duration;
 
-use super::protocol::{Call, VERSION, encode, sample_enqueue};
+use super::protocol::{Call, VERSION, sample_enqueue};
 use super::{Travels, wire};
 use crate::error::{ErrorKind, Result};
 use crate::types::*;
 
 const CLAIM: ClaimKey = ClaimKey { token: 1, sequence: 2 };
 const WAIT: Duration = Duration::new(3, 4);
+
+fn encode(value: &impl serde::Serialize) -> Vec<u8> {
+    super::protocol::encode(value).unwrap()
+}
 
 fn bytes(hex: &str) -> Vec<u8> {
     let digits = hex.replace([' ', '\n'], "");
@@ -86,7 +90,7 @@ fn the_calls_on_claims_keep_their_bytes() {
 
 #[test]
 fn a_commit_keeps_its_bytes() {
-    let rows = [(b"a".into(), Some(Payload::copy_of(b"v"))), (b"b".into(), None)];
+    let rows = [(b"a".into(), Some(Payload::Inline(b"v".into()))), (b"b".into(), None)];
     let commit = Commit {
         claims: [(CLAIM, Some("a".into()))].into(),
         enqueues: [("q".into(), vec![sample_enqueue(WAIT)])].into(),

@@ -6,14 +6,13 @@
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
-use serde_bytes::ByteBuf;
 
-use super::convert::{Travels, frozen_copy};
+use super::convert::{Bytes, Travels, frozen_copy};
 use crate::types::{self, Micros, Payload};
 
 type Pairs = Vec<(String, String)>;
 /// By key. `None` deletes.
-type Writes = Vec<(ByteBuf, Option<Payload>)>;
+type Writes = Vec<(Bytes, Option<Payload>)>;
 
 frozen_copy! {
     struct Address { queue: String, tag: String, value: String, due_at: Micros }
@@ -43,15 +42,15 @@ frozen_copy! {
         priority: i32,
         due: Due,
         ttl: Option<Micros>,
-        key: Option<ByteBuf>,
+        key: Option<Bytes>,
         wait: Duration,
     }
     struct Filter { exact: Pairs, prefixes: Pairs }
-    struct KeyRange { start: ByteBuf, end: Option<ByteBuf> }
+    struct KeyRange { start: Bytes, end: Option<Bytes> }
     struct Message {
         id: [u8; 16],
         queue: String,
-        body: ByteBuf,
+        body: Bytes,
         tags: Pairs,
         priority: i32,
         attempt: u32,

@@ -11,14 +11,16 @@ use std::time::Duration;
 
 use super::checks::{check_commit, check_rows, parse_settings};
 use crate::backend::remote::Travels;
-use crate::backend::remote::protocol::{Call, VERSION, capability, encode};
+use crate::backend::remote::protocol::{
+    Call, NO_MEMORY, VERSION, capability, encode, out_of_memory,
+};
 use crate::mutex::lock;
 use crate::types::limits::{self, check_queue_name, check_size};
 use crate::types::{
     Address, ClaimKey, ClaimRequest, Commit, Disposal, FenceAction, Filter, KeyRange, Observation,
     Receipt, Release, Retry, Setting, Stop,
 };
-use crate::{Error, ErrorKind, Message, Result, Store};
+use crate::{Error, ErrorKind, Result, Store};
 
 const MAX_CLAIMS: usize = 16 * limits::MAX_OPERATIONS;
 
@@ -52,14 +54,15 @@ impl<'s> Caller<'s> {
                 error.kind() == ErrorKind::Interrupted && self.is_leaving.load(SeqCst);
             let stopping = || Error::new(ErrorKind::Disconnected, "the server is stopping");
             self.encode(Err::<(), _>(if is_dismissed { stopping() } else { error }))
+                .unwrap_or_default()
         })
     }
 
     fn reply(&self, answer: Result<impl Travels>) -> Result<Vec<u8>> {
-        answer.map(|answer| self.encode(Ok(answer)))
+        answer.and_then(|answer| self.encode(Ok(answer)))
     }
 
-    fn encode(&self, answer: Result<impl Travels>) -> Vec<u8> {
+    fn encode(&self, answer: Result<impl Travels>) -> Result<Vec<u8>> {
         encode(&(self.store.backend().now(), answer.to_wire()))
     }
 
@@ -68,10 +71,10 @@ impl<'s> Caller<'s> {
         match call {
             Call::Hello => {
                 self.has_greeted.store(true, SeqCst);
-                Ok([self.encode(Ok(self.heartbeat)), encode(&&capability::ALL[..])].concat())
+                Ok([self.encode(Ok(self.heartbeat))?, encode(&&capability::ALL[..])?].concat())
             }
             Call::Claim { queues, wanted, lease, wait } => wanted.lend(|wanted| {
-                self.reply(self.claim(&ClaimRequest { queues: &queues, wanted, lease }, wait, stop))
+                self.claim(&ClaimRequest { queues: &queues, wanted, lease }, wait, stop)
             }),
             Call::Commit(commit) => self.reply(self.commit(Commit::from_wire(commit), stop)),
             Call::Release { claims, retry, delay, cause } => {
@@ -154,12 +157,18 @@ impl<'s> Caller<'s> {
         }
     }
 
-    fn claim(&self, request: &ClaimRequest, wait: Duration, stop: Stop) -> Result<Vec<Message>> {
+    fn claim(&self, request: &ClaimRequest, wait: Duration, stop: Stop) -> Result<Vec<u8>> {
         request.check()?;
         check_size("the connection", lock(&self.claims).len(), MAX_CLAIMS, "claims")?;
         let messages = self.store.backend().claim(request, wait, stop)?;
-        lock(&self.claims).extend(messages.iter().filter_map(|message| message.claim));
-        Ok(messages)
+        let claims: Vec<ClaimKey> = messages.iter().filter_map(|message| message.claim).collect();
+        let reply = self.reply(Ok(messages));
+        match reply {
+            Ok(_) => lock(&self.claims).extend(claims),
+            // The client will never know of them.
+            Err(_) => drop(self.store.backend().release(&claims, Release::UNCOUNTED)),
+        }
+        reply
     }
 
     fn commit(&self, commit: Commit, stop: Stop) -> Result<()> {
@@ -214,6 +223,7 @@ impl Drop for Caller<'_> {
 fn decode(bytes: &[u8]) -> Result<Call<'_>> {
     match postcard::take_from_bytes(bytes) {
         Ok(((VERSION, call), [])) => Ok(call),
+        Err(NO_MEMORY) => Err(out_of_memory()),
         _ => Err(Error::new(
             ErrorKind::Version,
             "the server cannot read the call; use the same version of libqueue on both sides",

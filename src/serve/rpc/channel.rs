@@ -4,6 +4,7 @@ use std::mem;
 use std::sync::{Arc, Mutex};
 
 use crate::mutex::lock;
+use crate::sys::memory;
 use crate::tree::{self, Errno, Quota, Share, part_of};
 
 /// An open rpc file, which holds a call and then its answer.
@@ -28,6 +29,7 @@ impl Channel {
             return Err(Errno(libc::ESPIPE));
         }
         buffer.share.resize(buffer.bytes.len() + data.len())?;
+        memory::reserve(&mut buffer.bytes, data.len()).map_err(|_| Errno(libc::ENOMEM))?;
         buffer.bytes.extend(data);
         Ok(())
     }

@@ -132,7 +132,7 @@ fn the_server_checks_every_limit_itself() {
     too_large(enqueue_with(&|new| new.tags = [("k".into(), long.clone())].into()), "tag");
     too_large(enqueue_with(&|new| new.key = Some(long.clone().into())), "key");
     let huge = vec![0; crate::types::limits::MAX_BODY_BYTES + 1];
-    too_large(enqueue_with(&|new| new.body = Payload::copy_of(&huge)), "body");
+    too_large(enqueue_with(&|new| new.body = Payload::copy_of(&huge).unwrap()), "body");
     invalid(enqueue_with(&|new| new.ttl = Some(0)), "ttl");
     invalid(commit_with(&|commit| _ = commit.enqueues.insert("a/b".into(), Vec::new())), "a/b");
     let rows = || [(long.clone().into_bytes(), None)].into();
