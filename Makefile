@@ -242,7 +242,7 @@ test-releases: python debug-all
 	LQ_STAGE="$(DEBUG_STAGE)" $(VENV)/bin/pytest tests/releases
 
 names: python debug-all
-	LQ_STAGE="$(DEBUG_STAGE)" $(VENV)/bin/python tests/releases/names.py
+	LQ_STAGE="$(DEBUG_STAGE)" PYTHONPATH=tests/support $(VENV)/bin/python tests/releases/names.py
 
 # FOLDER reaches the script through the environment, unexpanded, so that any name works.
 demo: export DEMO_FOLDER := $(value FOLDER)

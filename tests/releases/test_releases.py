@@ -7,7 +7,9 @@ import subprocess
 import sys
 
 import pytest
-from names import HERE, STAGE, SURFACES, list_of, output
+from commands import output
+from names import HERE, SURFACES, list_of
+from servers import STAGE
 
 each_release = pytest.mark.parametrize(
     "release", sorted(HERE.glob("*.*.*/")), ids=lambda it: it.name

@@ -4,11 +4,12 @@ import contextlib
 import itertools
 import os
 import socket
+import stat
 import struct
 
 from servers import PATIENCE
 
-LERROR, LOPEN, LCREATE, READDIR, MKDIR = 7, 12, 14, 40, 72
+LERROR, LOPEN, LCREATE, GETATTR, READDIR, MKDIR = 7, 12, 14, 24, 40, 72
 VERSION, ATTACH, FLUSH, WALK, READ, WRITE, CLUNK = 100, 104, 108, 110, 116, 118, 120
 ROOT_FID, NO_FID, MSIZE = 0, 2**32 - 1, 1 << 17
 
@@ -99,6 +100,10 @@ class Connection:
 
     def read(self, fid, offset=0):
         return self.call(READ, reading(fid, offset))[4:]
+
+    def is_folder(self, path):
+        attributes = self.call(GETATTR, struct.pack("<IQ", self.walk(path), 1))
+        return stat.S_ISDIR(struct.unpack_from("<I", attributes, 21)[0])
 
     def list(self, path):
         entries, names = self.call(READDIR, reading(self.open(path)))[4:], []
