@@ -4,6 +4,8 @@
 # make test       runs every check, after installing the Debian packages that they need (its parts:
 #                 lint, and test-rust, -python, -lua, -tcl, -languages, -serve, -bridge, -install
 #                 and -releases)
+# make test-matrix
+#                 builds release 0.1.0 from its commit, and tests it together with this checkout
 # make demo       checksums the files of FOLDER with several workers, and kills one midway;
 #                 then kills and resumes a workflow
 # make bench      measures libqueue beside its peers; make figures puts the results in the manual
@@ -57,7 +59,7 @@ TCL_PACKAGE  := $(STAGE)/lib/tcltk/libqueue
 SHELL_SCRIPTS = $(shell grep -rlIE '^\#!.*[/ ](ba)?sh$$' . --exclude-dir=target --exclude-dir=.git)
 
 .PHONY: all library lq lua tcl python install uninstall demo bench figures soak soak-store fuzz header clean
-.PHONY: names test-releases
+.PHONY: names test-releases test-matrix
 .PHONY: lint lint-rust lint-python lint-lua
 .PHONY: test test-packages test-rust test-python test-lua test-tcl test-languages test-install
 .PHONY: test-programs test-servers test-serve rabbitmq test-bridge soak-bridge python-testsuite
@@ -240,6 +242,10 @@ test-install: $(VENV)/requirements.txt debug-all
 
 test-releases: python debug-all
 	LQ_STAGE="$(DEBUG_STAGE)" $(VENV)/bin/pytest tests/releases
+
+test-matrix: python debug-all
+	CARGO="$(CARGO)" scripts/build-release 380d8ad $(TARGET)/releases/0.1.0
+	CARGO="$(CARGO)" LQ_STAGE="$(DEBUG_STAGE)" $(VENV)/bin/pytest tests/matrix
 
 names: python debug-all
 	LQ_STAGE="$(DEBUG_STAGE)" PYTHONPATH=tests/support $(VENV)/bin/python tests/releases/names.py

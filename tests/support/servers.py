@@ -54,8 +54,8 @@ class Daemon:
 class Server(Daemon):
     """`lq serve` on the store in `folder`."""
 
-    def __init__(self, folder, listen, *flags):
-        command = [LQ, "--store", folder / "store", "serve", *flags, "--listen", listen]
+    def __init__(self, folder, listen, *flags, lq=LQ):
+        command = [lq, "--store", folder / "store", "serve", *flags, "--listen", listen]
         super().__init__(command, folder / "serve.log", r"listening on (.*)\n.*mount it")
         # A restart gets the same port.
         self.location = self.command[-1] = self.logged(self.greeting)[1]
