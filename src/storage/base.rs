@@ -144,15 +144,29 @@ impl Base {
 
     /// Whether `bytes` can be written and still leave the reserve, which this also tops up.
     pub fn secure_room(&mut self, host: &dyn Host, bytes: usize) -> Result<bool> {
-        let used = self.mapped_with_room_for(0)?.map.used_bytes()?;
         let wanted = RESERVE_BYTES + bytes as u64;
-        let allocated = host.allocate(&self.file, used..used + wanted).is_ok();
-        let length = used + if allocated { wanted } else { RESERVE_BYTES };
+        if self.allocate(host, wanted)? {
+            return Ok(true);
+        }
+        let lmdb = self.mapped_with_room_for(0)?;
+        let free = lmdb.env.freelist().map_err(translate)? as u64 * lmdb.page_bytes;
+        if free < wanted && !self.allocate(host, wanted - free)? {
+            return Ok(false);
+        }
+        // LMDB reuses a freed page only once another transaction has followed.
+        let generation = self.snapshot()?.generation()?;
+        Ok(self.write(host, std::iter::empty(), WriteSize::default(), Some(generation)).is_ok())
+    }
+
+    /// Whether the disk gives `bytes` past the last page. What is beyond the reserve goes back to it.
+    fn allocate(&mut self, host: &dyn Host, bytes: u64) -> Result<bool> {
+        let used = self.mapped_with_room_for(0)?.map.used_bytes()?;
+        let is_allocated = host.allocate(&self.file, used..used + bytes).is_ok();
+        let length = used + RESERVE_BYTES.max(if is_allocated { bytes } else { 0 });
         if self.length()? > length {
             self.file.set_len(length).cannot("trim data.mdb")?;
         }
-        let lmdb = self.mapped_with_room_for(0)?;
-        Ok(allocated || lmdb.env.freelist().map_err(translate)? as u64 * lmdb.page_bytes >= wanted)
+        Ok(is_allocated)
     }
 
     /// As the meta page has it, whatever a walk of the tree would find.

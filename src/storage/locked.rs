@@ -163,7 +163,14 @@ impl<'a> Locked<'a> {
     }
 
     fn require_room(&mut self, bytes: usize) -> Result<()> {
-        if !self.private.base.secure_room(&*self.storage.host, bytes)? {
+        let host = &*self.storage.host;
+        let mut has_room = self.private.base.secure_room(host, bytes)?;
+        // What has been deleted keeps its pages until a checkpoint.
+        if !has_room && self.index.tombstones().next().is_some() {
+            self.checkpoint()?;
+            has_room = self.private.base.secure_room(host, bytes)?;
+        }
+        if !has_room {
             return Err(Error::new(
                 ErrorKind::Full,
                 "the store's disk is full; consume some messages, or free some space",
