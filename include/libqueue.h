@@ -32,7 +32,8 @@
  *   others then wait for it, and fail with LQ_BUSY after 30 s.
  * - A signal does not end a wait. Call lq_interrupt() from its handler; no other call is safe there.
  * - Do not cancel a thread that is inside a call, or longjmp() out of one.
- * - If memory runs out, the process aborts. So no lq_*_new() returns NULL.
+ * - A body or a value for which there is no memory is an error. If a small allocation fails, the
+ *   process aborts, so no lq_*_new() returns NULL.
  *
  * CONVENTIONS
  *

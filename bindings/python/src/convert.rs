@@ -26,6 +26,14 @@ pub fn exception(kind: ErrorKind, message: &str) -> PyErr {
     })
 }
 
+/// Raises `MemoryError` where `PyBytes::new` would panic.
+pub fn to_bytes<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyBytes>> {
+    PyBytes::new_with(py, bytes.len(), |copy| {
+        copy.copy_from_slice(bytes);
+        Ok(())
+    })
+}
+
 pub fn invalid(message: &str) -> PyErr {
     exception(ErrorKind::Invalid, message)
 }

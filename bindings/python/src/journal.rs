@@ -4,7 +4,6 @@ use std::sync::{Mutex, TryLockError};
 
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use pyo3::types::PyBytes;
 use queue::{Encoding, Outcome, RunFilter, StepOptions, Taken, Value};
 
 use crate::blocking::blocking;
@@ -45,7 +44,8 @@ impl<'py> IntoPyObject<'py> for Packed {
     fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
         let is_failure = matches!(self.0, Outcome::Failed(_));
         let Value { encoding, bytes, preview, .. } = self.into_value(None);
-        (encoding.name(), PyBytes::new(py, &bytes), preview, is_failure).into_pyobject(py)
+        (encoding.name(), crate::convert::to_bytes(py, &bytes)?, preview, is_failure)
+            .into_pyobject(py)
     }
 }
 

@@ -5,6 +5,8 @@ use std::time::SystemTime;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PySlice};
 
+use crate::convert::to_bytes;
+
 /// A copy of a message. It stays readable after its transaction has ended.
 #[pyclass(frozen, module = "libqueue")]
 pub struct Message {
@@ -15,11 +17,11 @@ pub struct Message {
 }
 
 impl Message {
-    pub fn new(py: Python, mut inner: queue::Message) -> Self {
-        Self { body: PyBytes::new(py, &std::mem::take(&mut inner.body)).unbind(), inner }
+    pub fn new(py: Python, mut inner: queue::Message) -> PyResult<Self> {
+        Ok(Self { body: to_bytes(py, &std::mem::take(&mut inner.body))?.unbind(), inner })
     }
 
-    pub fn list(py: Python, messages: Vec<queue::Message>) -> Vec<Self> {
+    pub fn list(py: Python, messages: Vec<queue::Message>) -> PyResult<Vec<Self>> {
         messages.into_iter().map(|message| Self::new(py, message)).collect()
     }
 }

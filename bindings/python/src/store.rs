@@ -146,7 +146,7 @@ impl Store {
 
     /// Brings a store that an older libqueue made to the newest format, which that one cannot open.
     ///
-    /// Raises `Conflict` while any other handle has the store open. It is safe to kill.
+    /// Raises `ConflictError` while any other handle has the store open. It is safe to kill.
     fn upgrade(&self, py: Python) -> PyResult<()> {
         self.run(py, |store| store.upgrade())
     }
@@ -194,7 +194,7 @@ impl Store {
             (options::filter(r#match, prefix), cursor.map(str::parse).transpose().or_raise()?);
         let page = self.run(py, |store| store.peek(queue, &filter, from, limit))?;
         let next = page.next.map(|cursor| cursor.to_string());
-        call_python(py, RECORDS, "Page", (Message::list(py, page.messages), next))
+        call_python(py, RECORDS, "Page", (Message::list(py, page.messages)?, next))
     }
 
     /// Moves unclaimed messages to the end of `to`, in order and at attempt 1. Returns how many.

@@ -3,10 +3,12 @@
 use std::sync::{Mutex, MutexGuard, TryLockError};
 
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::types::{PyBytes, PyDict, PyTuple};
 
 use crate::blocking::blocking;
-use crate::convert::{Data, Given, Names, Pairs, Raise, Span, body_of, call_python, invalid};
+use crate::convert::{
+    Data, Given, Names, Pairs, Raise, Span, body_of, call_python, invalid, to_bytes,
+};
 use crate::journal::Packed;
 use crate::message::Message;
 use crate::options;
@@ -127,10 +129,7 @@ impl Transaction {
         prefix: Option<Pairs>,
     ) -> PyResult<Vec<Message>> {
         let options = options::dequeue(wait, lease, r#match, prefix);
-        Ok(Message::list(
-            py,
-            self.run(py, |txn| txn.dequeue_many(queue, at_least, limit, &options))?,
-        ))
+        Message::list(py, self.run(py, |txn| txn.dequeue_many(queue, at_least, limit, &options))?)
     }
 
     /// Claims one message from each of `queues`, all with the same value for the tag `on`.
@@ -146,7 +145,9 @@ impl Transaction {
     ) -> PyResult<Option<Vec<Message>>> {
         let queues: Vec<&str> = queues.0.iter().map(String::as_str).collect();
         let options = options::dequeue(wait, lease, None, None);
-        Ok(self.run(py, |txn| txn.join(&queues, on, &options))?.map(|all| Message::list(py, all)))
+        self.run(py, |txn| txn.join(&queues, on, &options))?
+            .map(|all| Message::list(py, all))
+            .transpose()
     }
 
     /// Gives `message` back now, to its old place. The rest of the transaction stays open.
@@ -180,7 +181,7 @@ impl Transaction {
 
     /// The messages that the transaction holds, as after `Store.resume`, oldest first.
     fn messages(&self, py: Python) -> PyResult<Vec<Message>> {
-        Ok(Message::list(py, self.run(py, |txn| txn.messages())?))
+        Message::list(py, self.run(py, |txn| txn.messages())?)
     }
 
     /// The table `name` as a mapping of bytes, as this transaction sees it.
@@ -240,8 +241,14 @@ impl Transaction {
         Ok(self.state()?.as_ref().map(|txn| txn.store().location().into()))
     }
 
-    fn _get(&self, py: Python, table: &str, key: Data) -> PyResult<Option<Vec<u8>>> {
-        self.run(py, |txn| txn.table(table)?.get(key))
+    fn _get<'py>(
+        &self,
+        py: Python<'py>,
+        table: &str,
+        key: Data,
+    ) -> PyResult<Option<Bound<'py, PyBytes>>> {
+        let value = self.run(py, |txn| txn.table(table)?.get(key))?;
+        value.map(|value| to_bytes(py, &value)).transpose()
     }
 
     fn _put(&self, table: &str, key: Data, value: Data) -> PyResult<()> {
@@ -252,15 +259,17 @@ impl Transaction {
         self.buffer(|txn| txn.table(table)?.delete(key))
     }
 
-    fn _scan(
+    fn _scan<'py>(
         &self,
-        py: Python,
+        py: Python<'py>,
         table: &str,
         prefix: Data,
         after: Option<Data>,
         limit: usize,
-    ) -> PyResult<Vec<(Vec<u8>, Vec<u8>)>> {
-        self.run(py, |txn| txn.table(table)?.scan(prefix, after.as_ref().map(Data::as_ref), limit))
+    ) -> PyResult<Vec<(Vec<u8>, Bound<'py, PyBytes>)>> {
+        let after = after.as_ref().map(Data::as_ref);
+        let rows = self.run(py, |txn| txn.table(table)?.scan(prefix, after, limit))?;
+        rows.into_iter().map(|(key, value)| Ok((key, to_bytes(py, &value)?))).collect()
     }
 
     fn __enter__<'py>(this: Bound<'py, Self>) -> PyResult<Bound<'py, Self>> {
