@@ -2,8 +2,8 @@
 #                 module and the Tcl package for each interpreter that is present
 # make install    installs them under PREFIX (and DESTDIR); make uninstall removes them
 # make test       runs every check, after installing the Debian packages that they need (its parts:
-#                 lint, and test-rust, -python, -lua, -tcl, -languages, -serve, -bridge, -install
-#                 and -releases)
+#                 lint, and test-rust, -python, -lua, -tcl, -languages, -serve, -bridge, -install,
+#                 -machines and -releases)
 # make test-matrix
 #                 builds release 0.1.0 from its commit, and tests it together with this checkout
 # make demo       checksums the files of FOLDER with several workers, and kills one midway;
@@ -59,7 +59,7 @@ TCL_PACKAGE  := $(STAGE)/lib/tcltk/libqueue
 SHELL_SCRIPTS = $(shell grep -rlIE '^\#!.*[/ ](ba)?sh$$' . --exclude-dir=target --exclude-dir=.git)
 
 .PHONY: all library lq lua tcl python install uninstall demo bench figures soak soak-store fuzz header clean
-.PHONY: names test-releases test-matrix
+.PHONY: names test-releases test-machines test-matrix
 .PHONY: lint lint-rust lint-python lint-lua
 .PHONY: test test-packages test-rust test-python test-lua test-tcl test-languages test-install
 .PHONY: test-programs test-servers test-serve rabbitmq test-bridge soak-bridge python-testsuite
@@ -159,7 +159,7 @@ side-by-side = printf '%s\n' '$(strip $(1))' '$(strip $(2))' | xargs -P2 -L1 $(M
 test:
 	$(call side-by-side, test-servers rabbitmq python-testsuite debug-library, test-programs)
 	$(MAKE) debug-all python
-	$(call side-by-side, test-rust test-serve test-install, \
+	$(call side-by-side, test-rust test-serve test-machines test-install, \
 	    lint test-python test-lua test-tcl test-languages test-bridge test-releases)
 
 test-programs:
@@ -239,6 +239,9 @@ soak-bridge: $(VENV)/requirements.txt debug-lq rabbitmq
 
 test-install: $(VENV)/requirements.txt debug-all
 	LQ_STAGE="$(DEBUG_STAGE)" $(VENV)/bin/pytest tests/install
+
+test-machines: python debug-lq
+	LQ_STAGE="$(DEBUG_STAGE)" $(VENV)/bin/pytest tests/machines
 
 test-releases: python debug-all
 	LQ_STAGE="$(DEBUG_STAGE)" $(VENV)/bin/pytest tests/releases

@@ -103,3 +103,54 @@ pub struct TableRecord {
     pub id: u64,
     pub rows: u64,
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::encode;
+
+    #[test]
+    fn the_records_keep_their_bytes() {
+        let settings = StoredSettings {
+            max_attempts: Some(8),
+            backoff: Some(9),
+            max_backoff: Some(10),
+            lease: Some(11),
+            max_length: Some(12),
+            dedup_window: Some(13),
+            paused: true,
+        };
+        let counts = Counts { ready: 2, claimed: 3, delayed: 4, retrying: 5 };
+        let earliest = [Some(6), None, Some(7)];
+        let queue = QueueRecord { id: 1, counts, earliest, settings, joins: vec![14] };
+        let bytes =
+            [1, 2, 3, 4, 5, 1, 6, 0, 1, 7, 1, 8, 1, 9, 1, 10, 1, 11, 1, 12, 1, 13, 1, 1, 14];
+        assert_eq!(encode(&queue, &[]), bytes);
+
+        let claim = ClaimRecord {
+            queue: "q".into(),
+            slot: Slot {
+                sequence: 2,
+                priority: -2,
+                failures: 4,
+                was_claimed: true,
+                due_at: Some(5),
+                expires_at: Some(6),
+            },
+            chunks: Some(Chunks { first: 7, bytes: 8 }),
+            lease: Some(Lease { length: 9, ends_at: 10 }),
+            pid: 11,
+            claimed_at: 12,
+        };
+        let bytes = [1, b'q', 2, 3, 4, 1, 1, 5, 1, 6, 1, 7, 8, 1, 9, 10, 11, 12];
+        assert_eq!(encode(&claim, &[]), bytes);
+
+        let tags = [("a".into(), "b".into())].into();
+        let envelope = Envelope { id: [9; 16], enqueued_at: 2, tags };
+        assert_eq!(encode(&envelope, &[])[15..], [9, 2, 1, 1, b'a', 1, b'b']);
+        let (members, unindexed_from) = (vec![(3, "q".into())], Some(vec![4]));
+        let join = Join { id: 2, tag: "a".into(), members, unindexed_from };
+        assert_eq!(encode(&join, &[]), [2, 1, b'a', 1, 3, 1, b'q', 1, 1, 4]);
+        assert_eq!(encode(&TableRecord { id: 1, rows: 2 }, &[]), [1, 2]);
+    }
+}

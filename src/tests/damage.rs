@@ -74,10 +74,10 @@ fn unaware_of_damage(machine: &Arc<Machine>) -> Store {
 }
 
 #[test]
-fn an_open_handle_checks_a_page_again_after_a_second() {
+fn an_open_handle_checks_a_page_again_before_long() {
     let machine = closed_store();
     let store = unaware_of_damage(&machine);
-    machine.advance(secs(1));
+    machine.advance(Duration::from_millis(100));
     assert_fails(bodies(&store, "jobs"), ErrorKind::Corrupt, "data.mdb is damaged");
 }
 
@@ -99,10 +99,10 @@ fn turned_back(machine: &Arc<Machine>) -> Store {
 }
 
 #[test]
-fn an_older_lmdb_under_an_open_handle_is_corrupt_after_a_second() {
+fn an_older_lmdb_under_an_open_handle_is_corrupt_before_long() {
     let machine = closed_store();
     let store = turned_back(&machine);
-    machine.advance(secs(1));
+    machine.advance(Duration::from_millis(100));
     assert_fails(bodies(&store, "jobs"), ErrorKind::Corrupt, "as the last checkpoint left it");
 }
 
@@ -186,7 +186,18 @@ fn an_index_removed_while_in_use_is_refused() {
     let machine = closed_store();
     let _open = machine.open();
     fs::remove_file(machine.file("index")).unwrap();
-    assert_fails(machine.try_open(true), ErrorKind::Corrupt, "while it was in use");
+    assert_fails(machine.try_open(true), ErrorKind::Conflict, "while it was in use");
+}
+
+#[test]
+fn a_handle_notices_within_a_tenth_of_a_second_that_a_file_has_gone() {
+    for name in ["libqueue.lock", "index", "log", "data.mdb", "libqueue.format"] {
+        let machine = closed_store();
+        let store = machine.open();
+        fs::remove_file(machine.file(name)).unwrap();
+        machine.advance(Duration::from_millis(100));
+        assert_fails(store.stats("jobs"), ErrorKind::Io, name);
+    }
 }
 
 #[test]

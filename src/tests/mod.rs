@@ -6,6 +6,7 @@ mod claims;
 mod damage;
 mod dedup;
 mod durability;
+mod formats;
 mod journal;
 mod machine;
 mod model;

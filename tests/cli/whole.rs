@@ -78,11 +78,29 @@ fn an_export_is_imported_however_it_was_saved() {
 }
 
 #[test]
+fn an_import_takes_every_spelling_of_a_time() {
+    let spellings = [
+        "2100-03-02T09:14:07Z",
+        "2100-03-02T10:14:07+01:00",
+        "2100-03-02T03:44:07.000-05:30",
+        "2100-03-02T09:14:07-00:00",
+        "2100-03-02t09:14:07z",
+        "2100-03-02 09:14:07",
+    ];
+    let line = |time| format!(r#"{{"message": {{"queue": "q", "body": "", "due_at": "{time}"}}}}"#);
+    let lq = Scratch::new();
+    fs::write(lq.path("in"), [HEAD, &spellings.map(line).join("\n"), END].join("\n")).unwrap();
+    lq.ok("lq import in");
+    let expected = humantime::parse_rfc3339(spellings[0]).ok();
+    assert_eq!(Vec::from_iter(lq.messages("q").iter().map(|it| it.due_at)), [expected; 6]);
+}
+
+#[test]
 fn a_bad_import_names_its_line_and_leaves_nothing() {
     let (lq, good) = (Scratch::new(), r#"{"message": {"queue": "q", "body": "x"}}"#);
-    let in_india = good.replace('x', r#"", "due_at": "2030-01-01T08:00:00.5+05:30"#);
+    let undated = good.replace('x', r#"", "due_at": "tomorrow"#);
     let cases = [
-        (vec![HEAD, &in_india, END], "UTC"),
+        (vec![HEAD, &undated, END], "not a time"),
         (vec![good, END], "begins with"),
         (vec![r#"{"libqueue": {"format": 2}}"#], "upgrade"),
         (vec![HEAD, good], "cut short"),

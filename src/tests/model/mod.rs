@@ -188,10 +188,10 @@ impl World {
                 return None;
             }
             _ => {
-                let group = txn.receipt.unwrap_or_else(|| self.plain.next());
+                let token = txn.receipt.unwrap_or_else(|| self.plain.next());
                 let receipt =
-                    txn.real.detach().inspect(|&receipt| self.receipts.push((receipt, group)));
-                let expected = self.plain.detach(&txn.plain, group);
+                    txn.real.detach().inspect(|&receipt| self.receipts.push((receipt, token)));
+                let expected = self.plain.detach(&txn.plain, token);
                 self.check("detach", receipt.map(drop), expected);
                 return None;
             }
@@ -364,8 +364,8 @@ impl World {
     }
 
     fn resume(&mut self) {
-        let Some((receipt, group)) = self.receipts.pop() else { return };
-        let (mut txn, claims) = (self.begin(), self.plain.group(group));
+        let Some((receipt, token)) = self.receipts.pop() else { return };
+        let (mut txn, claims) = (self.begin(), self.plain.claims_of(token));
         let resumed = self.handles[txn.handle].resume(receipt).map(|real| txn.real = real);
         self.check(
             "resume",
@@ -374,9 +374,9 @@ impl World {
         );
         txn.messages = txn.real.messages().unwrap();
         assert_eq!(txn.messages.len(), claims.len());
-        txn.plain.claims = txn.messages.iter().map(|message| (message.id, group, false)).collect();
+        txn.plain.claims = txn.messages.iter().map(|message| (message.id, token, false)).collect();
         assert!(txn.plain.claims.iter().all(|claim| claims.contains(claim)));
-        txn.receipt = Some(group);
+        txn.receipt = Some(token);
         self.open.extend((!claims.is_empty()).then_some(txn));
     }
 
@@ -452,8 +452,8 @@ impl World {
         if self.one_in(2) {
             self.machine.reboot();
             for item in self.plain.items.clone() {
-                if let State::Claimed { group, .. } = item.state {
-                    self.plain.revoke(group);
+                if let State::Claimed { token, .. } = item.state {
+                    self.plain.revoke(token);
                 }
             }
         }
@@ -494,7 +494,7 @@ impl World {
     /// Takes from the store the jitter of backoffs, and the order of messages that died together.
     fn learn_what_is_not_promised(&mut self, store: &Store) {
         let is_vague = |item: &Item| matches!(item.state, State::Delayed { earliest, latest } if earliest < latest);
-        if self.plain.just_buried.is_empty() && !self.plain.items.iter().any(is_vague) {
+        if self.plain.just_dead_lettered.is_empty() && !self.plain.items.iter().any(is_vague) {
             return;
         }
         for message in QUEUES.iter().flat_map(|queue| peek_all(store, queue, &Filter::new(), 1000))
@@ -516,7 +516,7 @@ impl World {
                 );
                 (*earliest, *latest) = (due, due);
             }
-            if self.plain.just_buried.remove(&message.id) {
+            if self.plain.just_dead_lettered.remove(&message.id) {
                 item.order = order;
                 self.note("dead");
             }

@@ -26,9 +26,9 @@ pub enum State {
         earliest: u64,
         latest: u64,
     },
-    /// The claims of one dequeue, or of one receipt, are one group.
+    /// The claims of one dequeue, or of one receipt, share a token.
     Claimed {
-        group: u64,
+        token: u64,
         lease: Option<(u64, u64)>,
     },
 }
@@ -79,7 +79,7 @@ pub struct Read {
 
 #[derive(Default)]
 pub struct Pending {
-    /// Each claim's message and group, and whether it is rejected.
+    /// Each claim's message and token, and whether it is rejected.
     pub claims: Vec<(MessageId, u64, bool)>,
     pub enqueues: Vec<NewItem>,
     pub reads: Vec<Read>,
@@ -105,7 +105,7 @@ pub struct Plain {
     pub rules: BTreeMap<String, Rules>,
     pub rows: BTreeMap<Vec<u8>, (Vec<u8>, u64)>,
     /// Those that died together, in an order that nothing promises.
-    pub just_buried: BTreeSet<MessageId>,
+    pub just_dead_lettered: BTreeSet<MessageId>,
     dedup: BTreeMap<(String, String), u64>,
     counter: u64,
 }
@@ -158,18 +158,18 @@ impl Plain {
     }
 
     pub fn claim(&mut self, chosen: &[usize], lease: Option<u64>, txn: &mut Pending) {
-        let group = self.next();
+        let token = self.next();
         for &at in chosen {
             let lease = lease.or(self.rules(&self.items[at].queue).lease);
             self.items[at].state =
-                State::Claimed { group, lease: lease.map(|l| (l, self.now + l)) };
-            txn.claims.push((self.items[at].id, group, false));
+                State::Claimed { token, lease: lease.map(|l| (l, self.now + l)) };
+            txn.claims.push((self.items[at].id, token, false));
         }
     }
 
     fn held(&self, id: MessageId, by: u64) -> Option<usize> {
         (self.items.iter()).position(|item| {
-            item.id == id && matches!(item.state, State::Claimed { group, .. } if group == by)
+            item.id == id && matches!(item.state, State::Claimed { token, .. } if token == by)
         })
     }
 
@@ -177,18 +177,18 @@ impl Plain {
     fn all_held(&self, txn: &Pending) -> Result<Vec<usize>, ErrorKind> {
         txn.claims
             .iter()
-            .map(|&(id, group, _)| self.held(id, group).ok_or(ErrorKind::Lost))
+            .map(|&(id, token, _)| self.held(id, token).ok_or(ErrorKind::Lost))
             .collect()
     }
 
-    pub fn group(&self, wanted: u64) -> Vec<(MessageId, u64, bool)> {
+    pub fn claims_of(&self, wanted: u64) -> Vec<(MessageId, u64, bool)> {
         let ids = self.items.iter().map(|item| item.id);
         ids.filter(|&id| self.held(id, wanted).is_some()).map(|id| (id, wanted, false)).collect()
     }
 
     pub fn give_back(&mut self, claims: &[(MessageId, u64, bool)], how: GiveBack) {
-        for &(id, group, _) in claims {
-            let Some(at) = self.held(id, group) else { continue };
+        for &(id, token, _) in claims {
+            let Some(at) = self.held(id, token) else { continue };
             let rules = self.rules(&self.items[at].queue);
             let item = &mut self.items[at];
             item.failures += u32::from(how.counts);
@@ -198,7 +198,7 @@ impl Plain {
                 && !item.queue.ends_with(".dead")
                 && (1..=item.failures).contains(&max_attempts)
             {
-                self.bury(at);
+                self.dead_letter(at);
                 continue;
             }
             let backoff = rules.backoff.unwrap_or(if how.is_failed_job { 1_000_000 } else { 0 });
@@ -211,11 +211,11 @@ impl Plain {
         }
     }
 
-    pub fn revoke(&mut self, group: u64) {
-        self.give_back(&self.group(group), GiveBack::REVOKED);
+    pub fn revoke(&mut self, token: u64) {
+        self.give_back(&self.claims_of(token), GiveBack::REVOKED);
     }
 
-    fn bury(&mut self, at: usize) {
+    fn dead_letter(&mut self, at: usize) {
         let order = self.next();
         let item = &mut self.items[at];
         item.queue = format!("{}.dead", item.queue.trim_end_matches(".dead"));
@@ -223,21 +223,23 @@ impl Plain {
         (item.order, item.failures, item.was_claimed) = (order, 0, false);
         (item.expires_at, item.state) = (None, State::Ready);
         self.rules.entry(item.queue.clone()).or_default();
-        self.just_buried.insert(item.id);
+        self.just_dead_lettered.insert(item.id);
     }
 
     pub fn run_timers(&mut self) {
         for at in 0..self.items.len() {
-            if let State::Claimed { group, lease: Some((_, end)) } = self.items[at].state
+            if let State::Claimed { token, lease: Some((_, end)) } = self.items[at].state
                 && end <= self.now
             {
-                self.revoke(group);
+                self.revoke(token);
             }
         }
         for at in 0..self.items.len() {
             match self.items[at].state {
                 State::Claimed { .. } => {}
-                _ if self.items[at].expires_at.is_some_and(|end| end <= self.now) => self.bury(at),
+                _ if self.items[at].expires_at.is_some_and(|end| end <= self.now) => {
+                    self.dead_letter(at)
+                }
                 State::Delayed { latest, .. } if latest <= self.now => {
                     self.items[at].state = State::Ready
                 }
@@ -265,13 +267,13 @@ impl Plain {
                 self.all_held(txn)
             };
         for at in held.inspect_err(|_| self.give_back(&txn.claims, GiveBack::UNCOUNTED))? {
-            if let State::Claimed { group, lease } = self.items[at].state
-                && group != receipt
+            if let State::Claimed { token, lease } = self.items[at].state
+                && token != receipt
             {
                 let length = lease.map(|lease| lease.0).or(self.rules(&self.items[at].queue).lease);
                 let length = length.unwrap_or(3_600_000_000);
                 let lease = Some((length, self.now + length));
-                self.items[at].state = State::Claimed { group: receipt, lease };
+                self.items[at].state = State::Claimed { token: receipt, lease };
             }
         }
         Ok(())
@@ -289,7 +291,7 @@ impl Plain {
         let claims = txn.claims.clone();
         self.apply(txn).inspect_err(|_| {
             (self.items, self.dedup, self.rules) = before;
-            self.just_buried.clear();
+            self.just_dead_lettered.clear();
             self.give_back(&claims, GiveBack::UNCOUNTED);
         })
     }
@@ -299,9 +301,9 @@ impl Plain {
             return Err(ErrorKind::Conflict);
         }
         self.all_held(&txn)?;
-        for (id, group, is_rejected) in txn.claims {
-            let at = self.held(id, group).unwrap();
-            if is_rejected { self.bury(at) } else { drop(self.items.remove(at)) }
+        for (id, token, is_rejected) in txn.claims {
+            let at = self.held(id, token).unwrap();
+            if is_rejected { self.dead_letter(at) } else { drop(self.items.remove(at)) }
         }
         for NewItem { mut item, delay, ttl, key } in txn.enqueues {
             let rules = self.rules.entry(item.queue.clone()).or_default().clone();

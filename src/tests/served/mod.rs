@@ -7,4 +7,6 @@ mod journal;
 mod machine;
 mod runs;
 
+pub use machine::Machine;
+
 use super::*;

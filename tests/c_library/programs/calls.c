@@ -329,6 +329,23 @@ static void settings_change_only_where_they_were_set(void)
     lq_settings_free(settings);
 }
 
+static void every_setting_can_be_set_and_read_by_name(void)
+{
+    lq_settings *settings = lq_settings_new();
+    lq_settings_set(settings, "backoff", "1m30s");
+    OK(lq_configure(store, "jobs", settings, &error));
+    lq_settings_set(settings, "colour", "red");
+    FAILS(lq_configure(store, "jobs", settings, &error), LQ_INVALID, "colour");
+    lq_settings_free(settings);
+
+    OK(lq_get_settings(store, "jobs", &settings, &error));
+    CHECK(same(lq_setting_name(1), "backoff") && same(lq_setting_kind(1), "duration"));
+    CHECK(same(lq_settings_get(settings, "backoff"), "90") && !lq_settings_get(settings, "colour"));
+    for (size_t at = 0; lq_setting_name(at); at++)
+        CHECK(lq_setting_kind(at) && lq_settings_get(settings, lq_setting_name(at)));
+    lq_settings_free(settings);
+}
+
 static void peek_pages_through_the_ready_and_then_the_delayed(void)
 {
     int64_t age_ms;
@@ -406,6 +423,7 @@ int main(void)
     RUN(receipt_carries_claims_to_another_transaction);
     RUN(table_is_scanned_in_pages_and_reads_conflict);
     RUN(settings_change_only_where_they_were_set);
+    RUN(every_setting_can_be_set_and_read_by_name);
     RUN(peek_pages_through_the_ready_and_then_the_delayed);
     RUN(move_purge_and_remove_count_what_they_took);
     RUN(watch_is_readable_while_a_message_is_ready);

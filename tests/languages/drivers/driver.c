@@ -256,6 +256,8 @@ static void call_store(lq_store *store, const char *verb)
         put_handle(WATCH, watch);
     } else if (IS("interrupt")) {
         lq_interrupt(store);
+    } else if (IS("upgrade")) {
+        lq_upgrade(store, &error);
     } else if (IS("close")) {
         lq_close(store);
     } else if (IS("configure")) {

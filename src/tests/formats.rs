@@ -1,0 +1,73 @@
+//! Formats and features: what an older store cannot hold, and what a newer one cannot be used for.
+
+use std::fs;
+use std::sync::Arc;
+
+use super::machine::Machine;
+use super::*;
+use crate::SettingValue;
+use crate::storage::{Format, Storage};
+
+fn of_format_1() -> Arc<Machine> {
+    let machine = Machine::new();
+    Storage::open_or_create(&machine.file(""), Format::One, true, machine.clone()).unwrap();
+    machine
+}
+
+fn format_line(machine: &Machine) -> String {
+    fs::read_to_string(machine.file("libqueue.format")).unwrap()
+}
+
+fn trial(store: &Store) -> SettingValue {
+    store.settings("jobs").unwrap().iter().find(|(name, _)| *name == "trial").unwrap().1
+}
+
+#[test]
+fn format_1_refuses_what_is_newer_until_it_is_upgraded() -> Result<()> {
+    let machine = of_format_1();
+    let (store, changes) = (machine.open(), [("lease", "1m"), ("trial", "9")]);
+    assert_fails(store.configure_by_name("jobs", &changes), ErrorKind::Version, "`lq upgrade`");
+    assert!(store.queues()?.is_empty());
+    store.configure_by_name("jobs", &[("lease", "2m"), ("trial", "7")])?;
+    assert_eq!(format_line(&machine), "libqueue store, format 1\n");
+
+    let other = machine.open();
+    assert_fails(store.upgrade(), ErrorKind::Conflict, "open elsewhere");
+    drop(other);
+    store.upgrade()?;
+    assert_eq!(format_line(&machine), "libqueue store, format 2\n");
+    store.configure_by_name("jobs", &changes)?;
+    assert_eq!(trial(&machine.open()), SettingValue::Count(9));
+    Ok(())
+}
+
+#[test]
+fn a_feature_from_a_later_release_stops_open_handles_at_their_next_call() {
+    let machine = Machine::new();
+    let store = machine.open();
+    put(&store, "jobs", "x");
+    let later = Storage::open(&machine.file(""), true, machine.clone()).unwrap();
+    later.transact(|txn| txn.use_feature("teleport")).unwrap();
+    assert_fails(store.stats("jobs"), ErrorKind::Version, "\"teleport\"");
+    drop((store, later));
+    assert_fails(machine.try_open(true), ErrorKind::Version, "\"teleport\"");
+}
+
+#[test]
+fn a_setting_goes_with_its_queue() -> Result<()> {
+    let store = Machine::new().open();
+    assert_fails(store.configure_by_name("jobs", &[("trial", "101")]), ErrorKind::Invalid, "100");
+    store.configure_by_name("jobs", &[("Trial", " 9 ")])?;
+    store.remove("jobs")?;
+    put(&store, "jobs", "x");
+    assert_eq!(trial(&store), SettingValue::Count(7));
+    Ok(())
+}
+
+#[cfg(feature = "cli")]
+#[test]
+fn a_setting_is_served_by_name() {
+    let machine = super::served::Machine::new();
+    machine.open().configure_by_name("jobs", &[("trial", "9")]).unwrap();
+    assert_eq!(trial(&machine.open()), SettingValue::Count(9));
+}
