@@ -29,7 +29,7 @@ pub enum ErrorKind {
     Diverged,
     /// The store's files are damaged.
     Corrupt,
-    /// The store was written by a newer libqueue.
+    /// The store was written by a newer libqueue, or the call needs a newer format or server.
     Version,
     /// Permission was refused.
     Denied,

@@ -23,8 +23,8 @@
 #[cfg(target_pointer_width = "32")]
 compile_error!("libqueue needs a 64-bit target: a store's pages and maps use 64-bit numbers");
 
-// Each layer imports only from those after it: cli and ffi, bridge, serve, tree, journal, api,
-// backend, ninep, engine, storage, types, sys, error and mutex.
+// Each layer imports only from those after it: cli and ffi, bridge and export, serve, tree,
+// journal, api, backend, ninep, engine, storage, types, sys, error and mutex.
 mod api;
 mod backend;
 #[cfg(feature = "bridge")]

@@ -1,4 +1,4 @@
-//! `lq commit`, `rollback`, `extend` and `show`: what can be done with the receipt of `--claims`.
+//! `lq commit`, `rollback`, `extend` and `show`: what can be done with the receipt of `--hold`.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -26,7 +26,7 @@ Example:
   tr a-z A-Z < job.txt > result.txt
   lq commit \"$receipt\" --to results result.txt")]
 pub struct Commit {
-    /// What `lq dequeue --claims` printed
+    /// What `lq dequeue --hold` printed
     receipt: Receipt,
     /// Enqueue FILE here in the same transaction, with the tags that the held messages share
     #[arg(long, value_name = "QUEUE")]
@@ -67,7 +67,7 @@ Example:
   receipt=$(lq dequeue jobs --hold job.txt)
   lq rollback \"$receipt\" --delay 5m")]
 pub struct Rollback {
-    /// What `lq dequeue --claims` printed
+    /// What `lq dequeue --hold` printed
     receipt: Receipt,
     /// Keep them back for this long [default: the queue's backoff]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
@@ -92,7 +92,7 @@ Example:
   receipt=$(lq dequeue jobs --hold job.txt --lease 1m)
   lq extend \"$receipt\" --lease 2h")]
 pub struct Extend {
-    /// What `lq dequeue --claims` printed
+    /// What `lq dequeue --hold` printed
     receipt: Receipt,
     /// How long from now [default: as long as before]
     #[arg(long, value_name = "DURATION", value_parser = parse_positive)]
@@ -114,7 +114,7 @@ Example:
   receipt=$(lq dequeue jobs --hold job.txt)
   lq show \"$receipt\" --json")]
 pub struct Show {
-    /// What `lq dequeue --claims` printed
+    /// What `lq dequeue --hold` printed
     receipt: Receipt,
     #[command(flatten)]
     format: Format,
