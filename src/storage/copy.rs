@@ -208,6 +208,9 @@ impl Storage {
             WriteSize::default(),
             Some(next),
         )?;
+        // While the other store has the file open, it bears that store's mark.
+        drop(filled);
+        drop(other);
         locked.mark_dirty();
         locked.replace_base(&path.join(DATA))
     }

@@ -336,6 +336,8 @@ static void every_setting_can_be_set_and_read_by_name(void)
     OK(lq_configure(store, "jobs", settings, &error));
     lq_settings_set(settings, "colour", "red");
     FAILS(lq_configure(store, "jobs", settings, &error), LQ_INVALID, "colour");
+    /* The store is new, so this must leave it as it is. */
+    OK(lq_upgrade(store, &error));
     lq_settings_free(settings);
 
     OK(lq_get_settings(store, "jobs", &settings, &error));

@@ -178,7 +178,7 @@ static void bad_option_fails_the_call_that_uses_it(void)
     lq_settings *settings = lq_settings_new();
     lq_settings_set_paused(settings, true);
     lq_settings_set_max_attempts(settings, INT64_C(1) << 32);
-    FAILS(lq_configure(store, "jobs", settings, &error), LQ_INVALID, "max_attempts cannot be");
+    FAILS(lq_configure(store, "jobs", settings, &error), LQ_INVALID, "max_attempts: 4294967296");
     lq_settings_free(settings);
     commit_changes_nothing(txn);
 
