@@ -305,6 +305,13 @@ fn make_private_directory(path: &Path, existing: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// Gives a directory that root has just made to the owner of its `parent`.
+#[cfg(feature = "cli")]
+pub fn inherit_owner(directory: &Path, parent: &Path) -> io::Result<()> {
+    let owner = fs::metadata(parent).map(|found| (found.uid(), found.gid()))?;
+    give_away_if_roots(&open_no_follow(directory)?, owner)
+}
+
 /// What root makes in a service's directory must not lock the service out.
 fn give_away_if_roots(file: &File, (user, group): (u32, u32)) -> io::Result<()> {
     if file.metadata()?.uid() == 0 {

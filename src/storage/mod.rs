@@ -53,7 +53,7 @@ pub use notifier::{Notifier, Subscription, Topic};
 pub use txn::Txn;
 #[cfg(feature = "cli")]
 pub use {
-    directory::{check_exists, is_store, move_store},
+    directory::{check_exists, inherit_owner, is_store, move_store},
     image::{Image, Leftovers, is_in_use},
 };
 

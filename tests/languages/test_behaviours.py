@@ -350,5 +350,6 @@ def test_nothing_that_the_c_library_offers_is_left_out(command_for, user):
     calls_and_setters = r"^(?:lq_status|void) (lq_\w+)(?<!_free)\((?!const lq_error)"
     offered = set(re.findall(calls_and_setters, header, re.M))
     assert "lq_commit" in offered
-    # Tcl's messages are dicts, so it copies their tags itself.
-    assert offered - set(used) <= {"lq_enqueue_options_inherit_tags"}
+    # Tcl's messages are dicts, so it copies their tags itself. And it sets every setting by name.
+    spared = r"lq_enqueue_options_inherit_tags|lq_settings_set_\w+"
+    assert not [name for name in offered - set(used) if not re.fullmatch(spared, name)]

@@ -358,7 +358,7 @@ def test_noise_in_the_rpc_file_gets_an_answer(watched):
     client, rng = attach(watched), random.Random(6)
     rpc = client.open("rpc", os.O_RDWR)
     client.write(rpc, b"\x02\x00")
-    assert b"only version 1" in client.read(rpc)
+    assert b"use the same version" in client.read(rpc)
     # The calls that can wait would do so.
     calls = [call for call in range(2, 30) if call not in (9, 11, 12)]
     words = [b"\0", b"\0", b"\1", b"\1z", b"\2", b"\xff" * 9 + b"\1"]

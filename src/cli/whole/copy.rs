@@ -53,6 +53,7 @@ impl Backup {
         let mut partial = tempfile::Builder::new();
         partial.prefix("lq-backup-partial-").permissions(PermissionsExt::from_mode(0o700));
         let partial = (fs::create_dir_all(home).and_then(|()| partial.tempdir_in(home)))
+            .and_then(|made| storage::inherit_owner(made.path(), home).map(|()| made))
             .cannot(format_args!("write in {home:?}"))?;
         storage.copy_into(partial.path(), stop)?;
         let moved = match is_vacant {

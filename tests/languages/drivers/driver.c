@@ -126,7 +126,8 @@ static lq_settings *changes(void)
     SET("lease", lq_settings_set_lease_ms, milliseconds);
     SET("max_length", lq_settings_set_max_length, whole);
     SET("dedup_window", lq_settings_set_dedup_window_ms, milliseconds);
-    SET("paused", lq_settings_set_paused, whole);
+    if (option("paused")->count)
+        lq_settings_set(options, "paused", option("paused")->items[0]);
     return options;
 }
 
