@@ -13,11 +13,10 @@ def test_a_store_that_the_release_got_stuck_works_again(tmp_path, chore):
     store, preload = tmp_path / "store", large_pages.preload(tmp_path)
     stuck = OLD.execute(store, "env", preload, sys.executable, large_pages.__file__, store)
     assert "MDB_PAGE_FULL" in stuck.stderr and large_pages.page_bytes(store) == 16384
-    rows = OLD.json(store, "table", "scan", "t")
-    assert len(rows) == 41
+    assert "MDB_PAGE_FULL" in OLD.try_lq(store, "table", "scan", "t").stderr
 
     TODAY.lq(store, *chore.split(), stdin="x" * (3 << 20))
     assert large_pages.page_bytes(store) == 4096
     assert_sound(store, 1)
     OLD.lq(store, "enqueue", "ballast", stdin="x" * (3 << 20))
-    assert OLD.json(store, "table", "scan", "t") == rows
+    assert len(OLD.json(store, "table", "scan", "t")) == 41

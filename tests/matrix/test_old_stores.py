@@ -13,6 +13,11 @@ def finish(build, name, folder):
     build.python(folder / "store", FROZEN / f"{name}.py", "finish", cwd=folder)
 
 
+def contents(export):
+    """An import advances the sequence in the first line, and numbers the queues afresh."""
+    return sorted(export[1:], key=repr)
+
+
 @each_frozen_store
 @each_format
 def test_nothing_is_lost_and_the_stopped_runs_finish(tmp_path, name, store_format):
@@ -43,12 +48,14 @@ def test_the_release_can_use_todays_copy_of_its_store(tmp_path, name, chore):
 @pytest.mark.parametrize("importer", [OLD, TODAY])
 def test_an_export_takes_an_upgraded_store_back_to_format_1(tmp_path, name, importer):
     store = frozen_store(name, tmp_path)
+    # This releases the claims of the dead, which `finish` expects to have counted as attempts.
+    OLD.lq(store, "table", "ls")
     before = OLD.export(store)
     upgrade(store)
     export = TODAY.lq(store.rename(tmp_path / "upgraded"), "export")
     importer.lq(OLD.create(store), "import", stdin=export)
     assert_sound(store, 1)
-    assert OLD.export(store) == before
+    assert contents(OLD.export(store)) == contents(before)
     finish(OLD, name, tmp_path)
 
 
@@ -59,7 +66,7 @@ def test_the_release_imports_the_export_of_a_new_store(tmp_path):
     TODAY.lq(store, "table", "put", "t", "k", "v")
     TODAY.lq(store, "runs", "start", "order")
     OLD.lq(tmp_path / "old", "import", stdin=TODAY.lq(store, "export"))
-    assert OLD.export(tmp_path / "old") == TODAY.export(store)
+    assert contents(OLD.export(tmp_path / "old")) == contents(TODAY.export(store))
 
 
 @each_format

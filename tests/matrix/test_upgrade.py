@@ -122,7 +122,9 @@ def killed_upgrades(original, store):
 
 def test_a_killed_upgrade_leaves_a_whole_store_of_one_format_or_the_other(tmp_path):
     original, store = frozen_store("store", tmp_path / "original"), tmp_path / "store"
-    expected, formats = OLD.export(original), set()
+    # Opening a store releases the claims of the dead, which changes its export.
+    OLD.lq(shutil.copytree(original, tmp_path / "opened"), "table", "ls")
+    expected, formats = OLD.export(tmp_path / "opened"), set()
     for place in killed_upgrades(original, store):
         # Each build must be the first to meet what the kill has left.
         twin = shutil.copytree(store, tmp_path / "twin")
