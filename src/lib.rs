@@ -63,8 +63,8 @@ pub use journal::{
     Worker,
 };
 pub use types::{
-    Claim, Cursor, Filter, Message, MessageId, Page, Receipt, Setting, SettingValue, Settings,
-    Stats, Tags,
+    Claim, Committed, Cursor, Failure, Filter, Message, MessageId, Page, Receipt, Setting,
+    SettingValue, Settings, Stats, Tags, Totals,
 };
 
 #[cfg(test)]

@@ -18,12 +18,23 @@
 ---@field attempt integer 1 the first time that it is dequeued
 ---@field enqueued_at number
 ---@field due_at? number When it will be ready, if a peek found it delayed
+---@field group? string
+---@field failures libqueue.Failure[] The last five, the oldest first
+
+---@class libqueue.Failure
+---@field at number
+---@field host string
+---@field pid integer
+---@field cause string
 
 ---@class libqueue.EnqueueOptions
 ---@field tags? libqueue.Tags
 ---@field inherit_tags? libqueue.Message Starts from this message's own tags
 ---@field priority? integer Higher leaves first
 ---@field delay? number
+---@field at? number Not ready before this time
+---@field group? string Its messages leave in order
+---@field replace? boolean Takes the place of the unclaimed message with this key
 ---@field ttl? number After this it goes to the dead queue
 ---@field key? string Dropped if the queue has seen this key within its dedup_window
 ---@field wait? number How long the commit waits for room in a full queue
@@ -31,6 +42,7 @@
 ---@class libqueue.Filter
 ---@field match? libqueue.Tags Exact values
 ---@field prefix? libqueue.Tags How values start
+---@field id? string Raises "not_found" if that message is not in the queue
 
 ---@class libqueue.ClaimOptions
 ---@field wait? number How long to wait, or libqueue.FOREVER
@@ -57,6 +69,12 @@
 ---@field claimed integer
 ---@field delayed integer
 ---@field retrying integer The delayed that were claimed before
+---@field behind integer Waiting for earlier messages of their group
+---@field enqueued? integer This total and the next four are absent in a store of format 1
+---@field committed? integer
+---@field failed? integer
+---@field dead_lettered? integer
+---@field dropped? integer
 
 ---Zero turns a setting off, and "default" restores it.
 ---@class libqueue.Settings
@@ -67,12 +85,20 @@
 ---@field max_length? integer|"default"
 ---@field dedup_window? number|"default"
 ---@field paused? boolean|"default"
+---@field group_limit? integer|"default"
+---@field max_claimed? integer|"default"
+---@field rate? string Such as "5/s", or "off"
+---@field overflow? "reject"|"drop_oldest"|"default"
+---@field copy_to? string[]|"default"
+---@field worker_max_attempts? integer What max_attempts is for `fail`. It cannot be set
+---@field worker_backoff? number What backoff is for `fail`. It cannot be set
 
 ---@class libqueue.Claim
 ---@field queue string
 ---@field id string
 ---@field attempt integer
 ---@field pid integer
+---@field host? string
 ---@field receipt? string
 ---@field claimed_at number
 ---@field lease_left? number
@@ -209,6 +235,13 @@ function Store:remove(queue) end
 ---Brings a store that an older libqueue made to the newest format. It needs the store to itself.
 function Store:upgrade() end
 
+---Copies the store as it was at one moment to a new or an empty directory.
+---@param destination string
+function Store:backup(destination) end
+
+---Gives back the disk space that the store no longer needs.
+function Store:compact() end
+
 ---Executes or resumes the run `id` here, and returns its result. Raises "failed" if it has failed.
 ---@param id string
 ---@param workflow libqueue.Workflow
@@ -294,6 +327,12 @@ function Transaction:enqueue(queue, body, options) end
 ---@return libqueue.Message?
 function Transaction:dequeue(queue, options) end
 
+---Claims the next ready message of the first of `queues` that has one. One wait covers them all.
+---@param queues string[]
+---@param options? libqueue.DequeueOptions
+---@return libqueue.Message?
+function Transaction:dequeue_any(queues, options) end
+
 ---Claims from `at_least` to `limit` messages, or none.
 ---@param queue string
 ---@param options libqueue.BatchOptions
@@ -349,6 +388,10 @@ function Transaction:start(workflow, input, options) end
 function Transaction:signal(id, name, value, options) end
 
 function Transaction:commit() end
+
+---After the commit: the ids of the enqueues that were dropped because of their key.
+---@return string[]
+function Transaction:duplicates() end
 
 ---@param options? libqueue.ReleaseOptions
 function Transaction:rollback(options) end

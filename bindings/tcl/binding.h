@@ -119,6 +119,7 @@ Tcl_Obj *new_text(const char *text);
 Tcl_Obj *new_utf8(Bytes utf8);
 Tcl_Obj *new_bytes(Call *call, Bytes bytes);
 Tcl_Obj *new_seconds(int64_t milliseconds);
+Tcl_Obj *new_list(const lq_name_list *names);
 Tcl_Obj *new_message(Call *call, const lq_message *message);
 Tcl_Obj *new_messages(Call *call, const lq_message_list *messages);
 void put(Tcl_Obj *dict, const char *name, Tcl_Obj *value);
@@ -137,9 +138,10 @@ void deliver(Call *call, lq_value *value);
 
 #define ENQUEUE_USAGE \
     "queue body ?-text? ?-tags dict? ?-inherit_tags message? ?-priority number? " \
-    "?-delay seconds? ?-ttl seconds? ?-key key? ?-wait seconds?"
+    "?-delay seconds? ?-at time? ?-ttl seconds? ?-group name? ?-key key? ?-replace boolean? " \
+    "?-wait seconds?"
 #define CLAIM_USAGE "?-text? ?-wait seconds? ?-lease seconds?"
-#define FILTER_USAGE "?-match dict? ?-prefix dict?"
+#define FILTER_USAGE "?-match dict? ?-prefix dict? ?-id id?"
 #define RELEASE_USAGE "?-delay seconds? ?-count_attempt boolean?"
 #define START_USAGE "workflow ?-json? ?-input value? ?-id id?"
 #define SIGNAL_USAGE "id name ?-json? ?-value value? ?-key key?"

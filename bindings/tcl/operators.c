@@ -32,6 +32,12 @@ void store_stats(Call *call)
     put(dict, "claimed", new_count(lq_stats_claimed(stats)));
     put(dict, "delayed", new_count(lq_stats_delayed(stats)));
     put(dict, "retrying", new_count(lq_stats_retrying(stats)));
+    put(dict, "behind", new_count(lq_stats_behind(stats)));
+    const char *totals[] = {"enqueued", "committed", "failed", "dead_lettered", "dropped", NULL};
+    for (const char **name = totals; *name; name++) {
+        int64_t total = lq_stats_total(stats, *name);
+        put(dict, *name, total < 0 ? Tcl_NewObj() : new_count(total));
+    }
     set_result(call, dict);
     lq_stats_free(stats);
 }
@@ -49,8 +55,33 @@ static bool is_kind(size_t setting, const char *kind)
     return strcmp(lq_setting_kind(setting), kind) == 0;
 }
 
+static Tcl_Obj *new_names(const char *with_commas)
+{
+    Tcl_Obj *list = Tcl_NewObj();
+    for (const char *at = with_commas; *at; at += *at == ',') {
+        size_t length = strcspn(at, ",");
+        Tcl_ListObjAppendElement(NULL, list, new_utf8((Bytes){at, length}));
+        at += length;
+    }
+    return list;
+}
+
+/* With a newline after each name, as the library takes a list. */
+static const char *names_of(Call *call, Tcl_Obj *list)
+{
+    Texts names = texts_of(call, list);
+    Tcl_Obj *lines = Tcl_NewObj();
+    for (size_t at = 0; at < names.count; at++) {
+        Tcl_AppendObjToObj(lines, keep(call, new_text(names.items[at])));
+        Tcl_AppendToObj(lines, "\n", 1);
+    }
+    return text_of(call, keep(call, lines));
+}
+
 static Tcl_Obj *new_setting(size_t setting, const char *text)
 {
+    if (is_kind(setting, "list"))
+        return new_names(text);
     Tcl_Obj *value = new_text(text);
     double seconds;
     if (is_kind(setting, "switch"))
@@ -82,6 +113,8 @@ static const char *setting_text(Call *call, size_t setting, Tcl_Obj *word)
         return boolean_of(call, word) ? "true" : "false";
     if (is_kind(setting, "count"))
         return Tcl_GetString(keep(call, new_count(count_of(call, word))));
+    if (is_kind(setting, "list"))
+        return names_of(call, word);
     if (!is_kind(setting, "duration"))
         return text_of(call, word);
     int64_t milliseconds = milliseconds_of(call, word);
@@ -125,10 +158,7 @@ static void list_names(Call *call, lq_status (*list_them)(lq_store *, lq_name_li
     lq_name_list *names;
     if (!ATTEMPT(call, list_them, store_of(call), &names))
         return;
-    Tcl_Obj *list = Tcl_NewObj();
-    for (size_t at = 0; at < lq_name_list_count(names); at++)
-        Tcl_ListObjAppendElement(NULL, list, new_text(lq_name_list_at(names, at)));
-    set_result(call, list);
+    set_result(call, new_list(names));
     lq_name_list_free(names);
 }
 
@@ -150,6 +180,7 @@ static Tcl_Obj *new_claim(const lq_claim *claim)
     put(dict, "id", new_text(lq_claim_message_id(claim)));
     put(dict, "attempt", new_count(lq_claim_attempt(claim)));
     put(dict, "pid", new_count(lq_claim_pid(claim)));
+    put(dict, "host", new_text(lq_claim_host(claim)));
     put(dict, "receipt", new_text(lq_claim_receipt(claim)));
     put(dict, "claimed_at", new_seconds(lq_claim_claimed_at_ms(claim)));
     put(dict, "lease_left", left_ms == LQ_FOREVER ? Tcl_NewObj() : new_seconds(left_ms));

@@ -32,6 +32,12 @@ lq_enqueue_options *enqueue_options(Call *call)
         lq_enqueue_options_set_priority(options, whole_of(call, word, INT32_MIN, INT32_MAX));
     if ((word = option(call, "-delay")))
         lq_enqueue_options_set_delay_ms(options, milliseconds_of(call, word));
+    if ((word = option(call, "-at")))
+        lq_enqueue_options_set_at_ms(options, milliseconds_of(call, word));
+    if ((word = option(call, "-group")))
+        lq_enqueue_options_set_group(options, text_of(call, word));
+    if ((word = option(call, "-replace")))
+        lq_enqueue_options_set_replace(options, boolean_of(call, word));
     if ((word = option(call, "-ttl")))
         lq_enqueue_options_set_ttl_ms(options, milliseconds_of(call, word));
     if ((word = option(call, "-wait")))
@@ -51,6 +57,8 @@ lq_dequeue_options *dequeue_options(Call *call)
         lq_dequeue_options_set_wait_ms(options, milliseconds_of(call, word));
     if ((word = option(call, "-lease")))
         lq_dequeue_options_set_lease_ms(options, milliseconds_of(call, word));
+    if ((word = option(call, "-id")))
+        lq_dequeue_options_set_id(options, text_of(call, word));
     ADD_PAIRS(call, "-match", lq_dequeue_options_add_match, options);
     ADD_PAIRS(call, "-prefix", lq_dequeue_options_add_prefix, options);
     return options;
@@ -70,6 +78,9 @@ lq_release_options *release_options(Call *call)
 lq_filter *filter_options(Call *call)
 {
     lq_filter *filter = lq_filter_new();
+    Tcl_Obj *id = option(call, "-id");
+    if (id)
+        lq_filter_set_id(filter, text_of(call, id));
     ADD_PAIRS(call, "-match", lq_filter_add_match, filter);
     ADD_PAIRS(call, "-prefix", lq_filter_add_prefix, filter);
     return filter;

@@ -12,16 +12,29 @@ static void store_upgrade(Call *call)
     ATTEMPT(call, lq_upgrade, store_of(call));
 }
 
+static void store_backup(Call *call)
+{
+    const char *destination = location_of(call, call->arguments[0]);
+    ATTEMPT(call, lq_backup, store_of(call), destination);
+}
+
+static void store_compact(Call *call)
+{
+    ATTEMPT(call, lq_compact, store_of(call));
+}
+
 static void close_store(void *store)
 {
     lq_close(store);
 }
 
 static const Method METHODS[] = {
+    {"backup", store_backup, 1, "destination"},
     {"begin", store_begin, 0, ""},
     {"cancel", store_cancel, 1, "id"},
     {"claims", store_claims, 0, ""},
     {"close", close_handle, 0, ""},
+    {"compact", store_compact, 0, ""},
     {"configure", store_configure, ANY_WORDS, ""},
     {"enqueue", store_enqueue, 2, ENQUEUE_USAGE},
     {"fork", store_fork, 2, "id step ?-id id?"},

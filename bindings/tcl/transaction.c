@@ -109,20 +109,22 @@ lq_txn *take_txn(Call *call)
     return txn;
 }
 
-static void enqueue_in(Call *call, lq_txn *txn)
+/* Takes exactly one of `store` and `txn`. */
+static void enqueue_with(Call *call, lq_store *store, lq_txn *txn)
 {
     const char *queue = text_of(call, call->arguments[0]);
     Bytes body = bytes_of(call, call->arguments[1]);
     lq_enqueue_options *options = enqueue_options(call);
     char id[LQ_ID_SIZE];
-    if (ATTEMPT(call, lq_enqueue, txn, queue, body.data, body.length, options, id))
+    if (store ? ATTEMPT(call, lq_enqueue_now, store, queue, body.data, body.length, options, id)
+              : ATTEMPT(call, lq_enqueue, txn, queue, body.data, body.length, options, id))
         set_result(call, new_text(id));
     lq_enqueue_options_free(options);
 }
 
 static void enqueue(Call *call)
 {
-    enqueue_in(call, txn_of(call));
+    enqueue_with(call, NULL, txn_of(call));
 }
 
 static void dequeue(Call *call)
@@ -131,6 +133,16 @@ static void dequeue(Call *call)
     lq_dequeue_options *options = dequeue_options(call);
     lq_message *message;
     if (ATTEMPT(call, lq_dequeue, txn_of(call), queue, options, &message))
+        give_out(call, message, NULL);
+    lq_dequeue_options_free(options);
+}
+
+static void dequeue_any(Call *call)
+{
+    Texts queues = texts_of(call, call->arguments[0]);
+    lq_dequeue_options *options = dequeue_options(call);
+    lq_message *message;
+    if (ATTEMPT(call, lq_dequeue_any, txn_of(call), queues.items, queues.count, options, &message))
         give_out(call, message, NULL);
     lq_dequeue_options_free(options);
 }
@@ -197,7 +209,17 @@ static void extend(Call *call)
 
 static void commit(Call *call)
 {
-    ATTEMPT(call, lq_commit, take_txn(call));
+    Tcl_Obj *variable = option(call, "-duplicates");
+    lq_name_list *duplicates;
+    if (!variable) {
+        ATTEMPT(call, lq_commit, take_txn(call));
+    } else if (ATTEMPT(call, lq_commit_and_report, take_txn(call), &duplicates)) {
+        if (duplicates)
+            set_variable(call, variable, new_list(duplicates));
+        else
+            fail(call, LQ_VERSION, new_text("committed, but the server cannot report duplicates"));
+        lq_name_list_free(duplicates);
+    }
 }
 
 static void rollback(Call *call)
@@ -215,8 +237,9 @@ static void detach(Call *call)
 }
 
 static const Method METHODS[] = {
-    {"commit", commit, 0, ""},
+    {"commit", commit, 0, "?-duplicates varName?"},
     {"dequeue", dequeue, 1, "queue " CLAIM_USAGE " " FILTER_USAGE},
+    {"dequeue_any", dequeue_any, 1, "queues " CLAIM_USAGE " " FILTER_USAGE},
     {"dequeue_many", dequeue_many, 1,
      "queue -limit count ?-at_least count? " CLAIM_USAGE " " FILTER_USAGE},
     {"detach", detach, 0, ""},
@@ -261,14 +284,7 @@ void store_resume(Call *call)
 
 void store_enqueue(Call *call)
 {
-    lq_txn *txn;
-    if (!ATTEMPT(call, lq_begin, call->self->object, &txn))
-        return;
-    enqueue_in(call, txn);
-    if (call->code == TCL_OK)
-        ATTEMPT(call, lq_commit, txn);
-    else
-        lq_rollback(txn, NULL);
+    enqueue_with(call, store_of(call), NULL);
 }
 
 /* As in SQLite, only an error rolls back. Deleting a suspended coroutine arrives here as one. */

@@ -258,6 +258,29 @@ void put(Tcl_Obj *dict, const char *name, Tcl_Obj *value)
     Tcl_DictObjPut(NULL, dict, Tcl_NewStringObj(name, -1), value);
 }
 
+Tcl_Obj *new_list(const lq_name_list *names)
+{
+    Tcl_Obj *list = Tcl_NewObj();
+    for (size_t at = 0; at < lq_name_list_count(names); at++)
+        Tcl_ListObjAppendElement(NULL, list, new_text(lq_name_list_at(names, at)));
+    return list;
+}
+
+static Tcl_Obj *new_failures(const lq_message *message)
+{
+    Tcl_Obj *list = Tcl_NewObj();
+    for (size_t at = 0; at < lq_message_failure_count(message); at++) {
+        const lq_failure *failure = lq_message_failure_at(message, at);
+        Tcl_Obj *dict = Tcl_NewDictObj();
+        put(dict, "at", new_seconds(lq_failure_at_ms(failure)));
+        put(dict, "host", new_text(lq_failure_host(failure)));
+        put(dict, "pid", Tcl_NewWideIntObj(lq_failure_pid(failure)));
+        put(dict, "cause", new_text(lq_failure_cause(failure)));
+        Tcl_ListObjAppendElement(NULL, list, dict);
+    }
+    return list;
+}
+
 Tcl_Obj *new_message(Call *call, const lq_message *message)
 {
     Tcl_Obj *dict = Tcl_NewDictObj(), *tags = Tcl_NewDictObj();
@@ -275,6 +298,8 @@ Tcl_Obj *new_message(Call *call, const lq_message *message)
     put(dict, "attempt", Tcl_NewWideIntObj(lq_message_attempt(message)));
     put(dict, "enqueued_at", new_seconds(lq_message_enqueued_at_ms(message)));
     put(dict, "due_at", due_at_ms ? new_seconds(due_at_ms) : Tcl_NewObj());
+    put(dict, "group", new_text(lq_message_group(message)));
+    put(dict, "failures", new_failures(message));
     return dict;
 }
 

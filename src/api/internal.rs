@@ -68,8 +68,20 @@ impl Transaction {
         request: &ClaimRequest,
         wait: Duration,
     ) -> Result<Vec<Message>> {
+        self.claim_until(request, wait, Stop::NEVER)
+    }
+
+    pub(super) fn claim_until(
+        &mut self,
+        request: &ClaimRequest,
+        wait: Duration,
+        also: Stop,
+    ) -> Result<Vec<Message>> {
         self.check_is_ours()?;
-        let claimed = self.interruptibly(|stop| self.store.backend().claim(request, wait, stop));
+        let claimed = self.interruptibly(|stop| {
+            let is_wanted = &|| (stop.is_wanted)() || (also.is_wanted)();
+            self.store.backend().claim(request, wait, Stop { is_wanted, ..stop })
+        });
         let messages = claimed.inspect_err(|error| {
             if error.kind() == ErrorKind::Interrupted {
                 self.interrupts_seen = self.store.interrupts();

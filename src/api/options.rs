@@ -1,13 +1,13 @@
 //! The options of each call. Setting one never fails; the call that uses it checks it.
 
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use super::Store;
 use crate::backend::{self, Create};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::types::limits::RESERVED_PREFIX;
-use crate::types::{Filter, Tags};
+use crate::types::{Due, Enqueue, Filter, MessageId, Tags, micros, wall_time};
 
 /// A wait with no end.
 pub const FOREVER: Duration = Duration::MAX;
@@ -40,7 +40,7 @@ impl OpenOptions {
     }
 
     /// Ends a wait with `Interrupted` once `check` returns true. The waiting thread asks it after
-    /// each signal and every 100 ms, holding no lock. For runtimes that handle signals themselves.
+    /// each signal and at least once a second, holding no lock. For runtimes that handle signals.
     #[doc(hidden)]
     pub fn interrupt_when(&mut self, check: fn() -> bool) -> &mut Self {
         self.interrupt_check = Some(check);
@@ -65,12 +65,15 @@ impl OpenOptions {
 /// How to enqueue a message.
 #[derive(Clone, Debug, Default)]
 pub struct EnqueueOptions {
-    pub(super) tags: Tags,
-    pub(super) priority: i32,
-    pub(super) delay: Duration,
-    pub(super) ttl: Option<Duration>,
-    pub(super) key: Option<Vec<u8>>,
-    pub(super) wait: Duration,
+    tags: Tags,
+    priority: i32,
+    delay: Duration,
+    at: Option<SystemTime>,
+    ttl: Option<Duration>,
+    key: Option<Vec<u8>>,
+    replace: bool,
+    group: Option<String>,
+    wait: Duration,
 }
 
 impl EnqueueOptions {
@@ -105,6 +108,18 @@ impl EnqueueOptions {
         self
     }
 
+    /// Keeps the message from being ready before this time. It cannot have a `delay` too.
+    pub fn at(&mut self, time: SystemTime) -> &mut Self {
+        self.at = Some(time);
+        self
+    }
+
+    /// Puts the message in a group, whose messages leave in commit order, `group_limit` at a time.
+    pub fn group(&mut self, group: impl Into<String>) -> &mut Self {
+        self.group = Some(group.into());
+        self
+    }
+
     /// Sends the message to the dead queue if it is unclaimed this long after the commit, or later.
     pub fn ttl(&mut self, ttl: Duration) -> &mut Self {
         self.ttl = Some(ttl);
@@ -117,10 +132,37 @@ impl EnqueueOptions {
         self
     }
 
+    /// Makes the message take the place of the unclaimed one that has its `key`, if there is one.
+    /// It is then never dropped as a duplicate.
+    pub fn replace(&mut self, replace: bool) -> &mut Self {
+        self.replace = replace;
+        self
+    }
+
     /// Lets the commit wait this long for room in a queue that is at its `max_length`.
     pub fn wait(&mut self, wait: Duration) -> &mut Self {
         self.wait = wait;
         self
+    }
+
+    /// The message that these describe, as yet with no body.
+    pub(super) fn to_enqueue(&self, id: MessageId) -> Result<Enqueue> {
+        let due = match self.at {
+            None => Due::After(micros(self.delay)),
+            Some(time) if self.delay.is_zero() => Due::At(wall_time(time)),
+            Some(_) => return Err(Error::invalid("give a message a delay or a time, not both")),
+        };
+        Ok(Enqueue {
+            tags: self.tags.clone(),
+            priority: self.priority,
+            due,
+            ttl: self.ttl.map(micros),
+            key: self.key.clone(),
+            wait: self.wait,
+            group: self.group.clone(),
+            replace: self.replace,
+            ..Enqueue::new(id)
+        })
     }
 }
 
@@ -164,6 +206,12 @@ impl DequeueOptions {
     /// Takes only messages whose tag `key` starts with `prefix`.
     pub fn prefix(&mut self, key: impl Into<String>, prefix: impl Into<String>) -> &mut Self {
         self.filter.prefix(key, prefix);
+        self
+    }
+
+    /// Takes only the message with this id, once it is ready. See [`Filter::id`].
+    pub fn id(&mut self, id: MessageId) -> &mut Self {
+        self.filter.id(id);
         self
     }
 }

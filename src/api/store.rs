@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
+use super::watch::Watches;
 use super::{EnqueueOptions, OpenOptions, Transaction, Watch};
 use crate::backend::Backend;
 use crate::error::{Error, Result};
@@ -25,6 +26,7 @@ struct Handle {
     backend: Box<dyn Backend>,
     interrupts: AtomicU64,
     interrupt_check: Option<fn() -> bool>,
+    watches: Watches,
 }
 
 impl Store {
@@ -36,7 +38,8 @@ impl Store {
     }
 
     pub(crate) fn on(backend: Box<dyn Backend>, interrupt_check: Option<fn() -> bool>) -> Self {
-        Self(Arc::new(Handle { backend, interrupts: AtomicU64::new(0), interrupt_check }))
+        let (interrupts, watches) = Default::default();
+        Self(Arc::new(Handle { backend, interrupts, interrupt_check, watches }))
     }
 
     /// Where the store is, in a form that opens it from any directory.
@@ -50,6 +53,10 @@ impl Store {
 
     pub(crate) fn backend(&self) -> &dyn Backend {
         &*self.0.backend
+    }
+
+    pub(super) fn watches(&self) -> &Watches {
+        &self.0.watches
     }
 
     pub(super) fn interrupts(&self) -> u64 {
@@ -131,7 +138,7 @@ impl Store {
 
     pub(crate) fn change_settings(&self, queue: &str, changes: &[SettingChange]) -> Result<()> {
         check_users_queue(queue)?;
-        self.backend().configure(queue, changes)
+        self.backend().configure(queue, &SettingChange::without_reports(changes)?)
     }
 
     /// Brings a store that an older libqueue made to the newest format, which that one cannot open.
@@ -140,6 +147,18 @@ impl Store {
     /// Fails with `Conflict` while any other handle has the store open.
     pub fn upgrade(&self) -> Result<()> {
         self.backend().upgrade()
+    }
+
+    /// Copies the store as it was at one moment to `destination`, a new or an empty directory,
+    /// while others go on using it. The copy is itself a store. A remote store refuses.
+    pub fn backup(&self, destination: impl AsRef<Path>) -> Result<()> {
+        self.begin().interruptibly(|stop| self.backend().backup(destination.as_ref(), stop))
+    }
+
+    /// Gives back the disk space that the store no longer needs, while others go on using it. It
+    /// needs room for a second copy of what the store holds, and is safe to kill. A remote store refuses.
+    pub fn compact(&self) -> Result<()> {
+        self.begin().interruptibly(|stop| self.backend().compact(stop))
     }
 
     /// The names of the queues, in order. A queue exists once it is enqueued on or configured.

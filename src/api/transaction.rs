@@ -8,8 +8,8 @@ use crate::error::{Error, Result};
 use crate::sys::fork::ForkEpoch;
 use crate::types::limits::{self, check_not_reserved, check_positive, check_users_queue};
 use crate::types::{
-    ClaimKey, ClaimRequest, Commit, Due, Enqueue, Message, MessageId, Payload, Receipt, Release,
-    Retry, Selector, micros,
+    ClaimKey, ClaimRequest, Commit, Committed, Message, MessageId, Payload, Receipt, Release,
+    Retry, Selector, Stop, micros,
 };
 
 /// Enqueues, dequeues and table writes, over any queues, that happen together or not at all.
@@ -70,31 +70,27 @@ impl Transaction {
         body: &[u8],
         options: &EnqueueOptions,
     ) -> Result<()> {
-        let EnqueueOptions { tags, key, .. } = options;
         check_users_queue(queue)?;
-        let ttl = options.ttl.map(micros);
-        let bytes = limits::check_message(body.len(), tags, key.as_deref(), ttl)?;
-        let body = Payload::copy_of(body)?;
+        let mut enqueue = options.to_enqueue(id)?;
+        let bytes = enqueue.check(body.len())?;
+        enqueue.body = Payload::copy_of(body)?;
         self.spend(bytes)?;
-        self.enqueue_unchecked(
-            queue,
-            Enqueue {
-                id,
-                body,
-                tags: tags.clone(),
-                priority: options.priority,
-                due: Due::After(micros(options.delay)),
-                ttl,
-                key: key.clone(),
-                wait: options.wait,
-            },
-        );
+        self.enqueue_unchecked(queue, enqueue);
         Ok(())
     }
 
     /// Claims the next ready message of `queue`. The commit consumes it.
     pub fn dequeue(&mut self, queue: &str, options: &DequeueOptions) -> Result<Option<Message>> {
         Ok(self.dequeue_many(queue, 1, 1, options)?.pop())
+    }
+
+    /// Claims the next ready message of the first of `queues` that has one. One wait covers them all.
+    pub fn dequeue_any(
+        &mut self,
+        queues: &[&str],
+        options: &DequeueOptions,
+    ) -> Result<Option<Message>> {
+        Ok(self.dequeue_batch(queues, (1, 1), options, Stop::NEVER)?.pop())
     }
 
     /// Claims from `at_least` to `limit` messages of `queue`, in order, or none.
@@ -107,9 +103,25 @@ impl Transaction {
         limit: usize,
         options: &DequeueOptions,
     ) -> Result<Vec<Message>> {
+        self.dequeue_batch(&[queue], (at_least, limit), options, Stop::NEVER)
+    }
+
+    /// A batch from the first of `queues` that has one. `stop` ends a wait as an interrupt does.
+    pub(crate) fn dequeue_batch(
+        &mut self,
+        queues: &[&str],
+        (at_least, limit): (usize, usize),
+        options: &DequeueOptions,
+        stop: Stop,
+    ) -> Result<Vec<Message>> {
         let limit =
             if at_least > limit { limit } else { limit.min(self.operations_left(at_least)?) };
-        self.claim(&[queue], Selector::Batch { filter: &options.filter, at_least, limit }, options)
+        self.claim(
+            queues,
+            Selector::Batch { filter: &options.filter, at_least, limit },
+            options,
+            stop,
+        )
     }
 
     /// Claims one message from each of `queues`, all with the same value for the tag `on`, or none.
@@ -123,10 +135,10 @@ impl Transaction {
         options: &DequeueOptions,
     ) -> Result<Option<Vec<Message>>> {
         if !options.filter.is_empty() {
-            return Err(Error::invalid("a join takes no match or prefix"));
+            return Err(Error::invalid("a join takes no match or prefix, and no id"));
         }
         self.operations_left(queues.len())?;
-        let messages = self.claim(queues, Selector::Join { tag: on }, options)?;
+        let messages = self.claim(queues, Selector::Join { tag: on }, options, Stop::NEVER)?;
         Ok(Some(messages).filter(|messages| !messages.is_empty()))
     }
 
@@ -138,20 +150,20 @@ impl Transaction {
     /// Gives `message` back now as a job that failed, with `cause` for its dead letter if this was
     /// the last attempt. Where its queue sets nothing else, a job has 5 attempts and a backoff of 1 s.
     pub fn fail(&mut self, message: &Message, cause: &str) -> Result<()> {
+        let cause = &limits::clip_cause(cause);
         self.give_back(message, Release { retry: Retry::FailedJob, delay: None, cause })
     }
 
     /// Makes the commit send `message` to the dead queue, with `reason` as its tag `lq.reason`.
-    /// A reason is cut to the 255 bytes that a tag holds.
+    /// The tag has its first 255 bytes, and the message's `failures` have it whole.
     pub fn reject(&mut self, message: &Message, reason: &str) -> Result<()> {
         let claim = self.claim_on(message)?;
-        let reason = reason.chars().take(limits::MAX_TAG_VALUE_BYTES).collect();
-        self.pending.claims.insert(claim, Some(reason));
+        self.pending.claims.insert(claim, Some(limits::clip_cause(reason)));
         Ok(())
     }
 
     /// Restarts the lease of every claim, for `lease` or each for its own length.
-    /// Fails with `Lost`, and renews none, if one has ended.
+    /// Fails with `Lost` if one has ended.
     pub fn extend(&mut self, lease: Option<Duration>) -> Result<()> {
         self.check_is_ours()?;
         self.store
@@ -177,11 +189,16 @@ impl Transaction {
     ///
     /// If it fails with anything but `UnknownOutcome`, nothing happened, and its messages are ready
     /// again with no attempt counted.
-    pub fn commit(mut self) -> Result<()> {
+    pub fn commit(self) -> Result<()> {
+        self.commit_and_report().map(drop)
+    }
+
+    /// Like [`commit`](Self::commit), and tells which enqueues were dropped as duplicates.
+    pub fn commit_and_report(mut self) -> Result<Committed> {
         self.check_is_ours()?;
         let commit = mem::take(&mut self.pending);
         if commit.is_empty() {
-            return Ok(());
+            return Ok(Committed::WHOLE);
         }
         self.interruptibly(|stop| self.store.backend().commit(commit, stop))
     }
@@ -224,11 +241,16 @@ impl Transaction {
         queues: &[&str],
         wanted: Selector,
         options: &DequeueOptions,
+        stop: Stop,
     ) -> Result<Vec<Message>> {
-        let request = ClaimRequest { queues, wanted, lease: options.lease.map(micros) };
+        let request = ClaimRequest::new(queues, wanted, options.lease.map(micros));
         request.check()?;
         queues.iter().try_for_each(|queue| check_not_reserved(queue))?;
-        self.claim_unchecked(&request, options.wait)
+        let messages = self.claim_until(&request, options.wait, stop)?;
+        if messages.is_empty() {
+            self.store.watches().found_nothing_in(queues);
+        }
+        Ok(messages)
     }
 
     pub(super) fn claim_on(&self, message: &Message) -> Result<ClaimKey> {

@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 
 use super::ids::Ids;
 use super::interrupted;
-use crate::engine::{Claimant, Engine, Now, Poll, Sweep};
-use crate::error::Result;
-use crate::storage::{Host, Position, Storage};
-use crate::types::{ClaimKey, Release, Stop};
+use crate::engine::{Engine, Now, Poll, SLICE, Sweep};
+use crate::error::{Error, ErrorKind, Result};
+use crate::storage::{Host, Listener, Position, Storage};
+use crate::types::{ClaimKey, Holder, Release, Stop};
 
 /// With a waiter's own 100 ms, this keeps a dead holder's message from staying held for 250 ms.
 const SWEEP_INTERVAL: Duration = Duration::from_millis(50);
@@ -20,7 +20,7 @@ const LONGEST_SLEEP: Duration = Duration::from_millis(800);
 
 pub struct Driver {
     pub storage: Storage,
-    pid: u32,
+    pub this_process: Holder,
     pub ids: Ids,
     has_swept: AtomicBool,
 }
@@ -29,19 +29,28 @@ impl Driver {
     pub fn open(path: &Path, sync: bool, host: Arc<dyn Host>) -> Result<Self> {
         Ok(Self {
             storage: Storage::open(path, sync, host)?,
-            pid: std::process::id(),
+            this_process: Holder::this_process(),
             ids: Ids::new()?,
             has_swept: AtomicBool::new(false),
         })
     }
 
-    pub fn new_claimant(&self) -> Result<Claimant> {
-        Ok(Claimant { token: self.storage.liveness.new_token()?, pid: self.pid })
-    }
-
     /// Runs an operation of one slice.
     pub fn once<T>(&self, mut operation: impl FnMut(&mut Engine) -> Result<T>) -> Result<T> {
         self.run(Stop::NEVER, |engine| operation(engine).map(Poll::Done))
+    }
+
+    /// Runs an operation on one slice's worth of `claims` at a time.
+    pub fn in_slices(
+        &self,
+        claims: &[ClaimKey],
+        mut operation: impl FnMut(&mut Engine, &[ClaimKey]) -> Result<()>,
+    ) -> Result<()> {
+        let mut slices = claims.chunks(SLICE);
+        self.run(Stop::NEVER, |engine| {
+            operation(engine, slices.next().unwrap_or_default())?;
+            Ok(if slices.len() == 0 { Poll::Done(()) } else { Poll::Again })
+        })
     }
 
     /// Runs an operation that depends on which claims are alive, and confirms its answer.
@@ -64,10 +73,24 @@ impl Driver {
     pub fn run_unconfirmed<T>(
         &self,
         stop: Stop,
+        operation: impl FnMut(&mut Engine) -> Result<Poll<T>>,
+    ) -> Result<(T, Position)> {
+        let mut last_listener = None;
+        let outcome = self.run_to_its_end(stop, operation, &mut last_listener);
+        if let Some(listener) = last_listener {
+            self.storage.hand_over(&listener);
+        }
+        outcome
+    }
+
+    fn run_to_its_end<T>(
+        &self,
+        mut stop: Stop,
         mut operation: impl FnMut(&mut Engine) -> Result<Poll<T>>,
+        last_listener: &mut Option<Listener>,
     ) -> Result<(T, Position)> {
         let (host, mut depends_on) = (&*self.storage.host, Position::default());
-        let mut awake_since = None;
+        let (mut awake_since, mut first_sleep) = (None, None);
         loop {
             let mut began_at = 0;
             let finished = self.storage.transact(|txn| {
@@ -92,7 +115,11 @@ impl Driver {
             if let Some(sleep) = sleep {
                 awake_since = None;
                 let timeout = Duration::from_micros(sleep.at_most).min(LONGEST_SLEEP);
-                if !self.storage.notifier().sleep(&sleep.subscriptions, timeout, stop) {
+                // One that has been idle for a while asks once in each sleep, and so costs less.
+                if first_sleep.get_or_insert_with(Instant::now).elapsed() >= LONGEST_SLEEP {
+                    stop.ask_every = Duration::MAX;
+                }
+                if !self.storage.sleep(last_listener.insert(sleep.listener), timeout, stop) {
                     return Err(interrupted());
                 }
                 self.sweep_if_due()?;
@@ -119,12 +146,24 @@ impl Driver {
         if claims.is_empty() {
             return Ok(());
         }
-        let released = self
-            .run_unconfirmed(Stop::NEVER, |engine| engine.release(claims, release).map(Poll::Done));
-        released.map(drop).inspect_err(|_| self.disown(claims))
+        let mut in_order = claims.to_vec();
+        in_order.sort_unstable();
+        let mut rest = &in_order[..];
+        let released =
+            self.run_unconfirmed(Stop::NEVER, |engine| engine.release_some(&mut rest, release));
+        released.map(drop).inspect_err(|_| self.disown(&in_order))
     }
 
-    pub fn disown(&self, claims: &[ClaimKey]) {
+    /// Ends the claims of a call that has failed with `cause`, and counts no attempt if it can.
+    pub fn abandon(&self, claims: &[ClaimKey], cause: &Error) {
+        if cause.kind() == ErrorKind::Busy {
+            self.disown(claims);
+        } else {
+            let _ = self.release(claims, Release::UNCOUNTED);
+        }
+    }
+
+    fn disown(&self, claims: &[ClaimKey]) {
         for same_token in claims.chunk_by(|a, b| a.token == b.token) {
             self.storage.liveness.disown(same_token[0].token);
         }

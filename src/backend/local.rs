@@ -10,15 +10,16 @@ use super::driver::{Deadline, Driver};
 use super::per_process::PerProcess;
 use super::{Backend, Create, in_doubt};
 use crate::engine::{
-    Engine, Event, Poll, Transfer, default_settings, empty_receipt, no_such_queue,
+    Dequeue, Engine, Event, Peek, Poll, Search, Sleep, Transfer, Walk, Whereabouts,
+    default_settings, empty_receipt, no_such_queue,
 };
 use crate::error::{Error, ErrorKind, IoContext, Result};
 use crate::storage::{Host, would_be_new};
 use crate::sys::random;
 use crate::types::{
-    Address, Claim, ClaimKey, ClaimRequest, Commit, Cursor, Disposal, Filter, KeyRange, Message,
-    MessageId, Micros, Observation, Page, Place, Receipt, Release, Row, SettingChange, Settings,
-    Stats, Stop, micros,
+    Address, Claim, ClaimKey, ClaimRequest, Commit, Committed, Cursor, Disposal, Filter, KeyRange,
+    Message, MessageId, Micros, Observation, Page, Place, Receipt, Release, Row, SettingChange,
+    Settings, Stats, Stop, Totals, micros,
 };
 
 pub struct Local {
@@ -75,17 +76,69 @@ impl Local {
         })?;
         Ok(all)
     }
+
+    fn claim_within(
+        &self,
+        request: &ClaimRequest,
+        wait: Duration,
+        stop: Stop,
+    ) -> Result<Vec<Message>> {
+        let driver = self.driver()?;
+        driver.sweep_if_due()?;
+        let (token, mut deadline) = (driver.storage.liveness.new_token()?, Deadline::default());
+        let mut dequeue = Dequeue::new(request, token, &driver.this_process);
+        let claimed = driver.run_unconfirmed(stop, |engine| match engine.claim(&mut dequeue)? {
+            Poll::Done(()) if dequeue.messages.is_empty() => match deadline.left(wait) {
+                Some(_) if engine.is_worth_retrying(&dequeue)? => Ok(Poll::Again),
+                Some(left) => engine.plan_sleep_in_line(request).map(|it| for_at_most(it, left)),
+                None => Ok(Poll::Done(())),
+            },
+            progress => Ok(progress),
+        });
+        match claimed.and_then(|((), depends_on)| driver.storage.confirm(depends_on)) {
+            Ok(()) => Ok(dequeue.messages),
+            Err(error) if error.kind() == ErrorKind::UnknownOutcome => {
+                driver.storage.liveness.disown(token);
+                Err(Error::new(ErrorKind::Io, error))
+            }
+            Err(error) => {
+                driver.abandon(&dequeue.claims(), &error);
+                Err(error)
+            }
+        }
+    }
+
+    /// For a call that found nothing: fails if it named an id that is not in one of `queues`, and
+    /// otherwise says whether that message is claimed.
+    fn check_id(&self, queues: &[&str], filter: &Filter) -> Result<bool> {
+        let Some(id) = filter.id else { return Ok(false) };
+        for &queue in queues.iter().filter(|_| !self.is_missing()) {
+            let (mut walk, mut claim) = (Walk::default(), ClaimKey::default());
+            match self
+                .driver()?
+                .look(|engine| engine.whereabouts((queue, id), &mut walk, &mut claim))?
+            {
+                Whereabouts::Nowhere => {}
+                found => return Ok(found == Whereabouts::Claimed),
+            }
+        }
+        let names: Vec<String> = queues.iter().map(|name| format!("{name:?}")).collect();
+        let message = format_args!("there is no message {id} in {}", names.join(" or "));
+        Err(Error::new(ErrorKind::NotFound, message))
+    }
+
+    fn check_id_is_unclaimed(&self, queue: &str, filter: &Filter) -> Result<()> {
+        if !self.check_id(&[queue], filter)? {
+            return Ok(());
+        }
+        let message = "the message with that id is claimed; `lq claims` shows who holds it";
+        Err(Error::new(ErrorKind::Conflict, message))
+    }
 }
 
-fn sleep_until<T>(
-    engine: &mut Engine,
-    queues: &[&str],
-    event: Event,
-    left: Duration,
-) -> Result<Poll<T>> {
-    let mut sleep = engine.plan_sleep(queues, event)?;
+fn for_at_most<T>(mut sleep: Sleep, left: Duration) -> Poll<T> {
     sleep.at_most = sleep.at_most.min(micros(left).saturating_add(1));
-    Ok(Poll::Sleep(sleep))
+    Poll::Sleep(sleep)
 }
 
 impl Backend for Local {
@@ -106,41 +159,25 @@ impl Backend for Local {
     }
 
     fn claim(&self, request: &ClaimRequest, wait: Duration, stop: Stop) -> Result<Vec<Message>> {
-        let driver = self.driver()?;
-        driver.sweep_if_due()?;
-        let (claimant, mut deadline) = (driver.new_claimant()?, Deadline::default());
-        let claimed =
-            driver.run_unconfirmed(stop, |engine| match engine.claim(request, claimant)? {
-                Poll::Done(messages) if messages.is_empty() => match deadline.left(wait) {
-                    Some(left) => sleep_until(engine, request.queues, Event::Arrived, left),
-                    None => Ok(Poll::Done(messages)),
-                },
-                progress => Ok(progress),
-            });
-        let (messages, depends_on) = claimed.map_err(|error| {
-            if error.kind() != ErrorKind::UnknownOutcome {
-                return error;
+        if request.filter().id.is_some() {
+            let messages = self.claim_within(request, Duration::ZERO, stop)?;
+            if !messages.is_empty() {
+                return Ok(messages);
             }
-            driver.storage.liveness.disown(claimant.token);
-            Error::new(ErrorKind::Io, error)
-        })?;
-        driver.storage.confirm(depends_on).inspect_err(|_| {
-            let claims: Vec<ClaimKey> =
-                messages.iter().filter_map(|message| message.claim).collect();
-            let _ = driver.release(&claims, Release::UNCOUNTED);
-        })?;
-        Ok(messages)
+            self.check_id(request.queues, request.filter())?;
+        }
+        self.claim_within(request, wait, stop)
     }
 
-    fn commit(&self, mut commit: Commit, stop: Stop) -> Result<()> {
+    fn commit(&self, mut commit: Commit, stop: Stop) -> Result<Committed> {
         if self.is_missing() && commit.only_deletes() {
-            return Ok(());
+            return Ok(Committed::WHOLE);
         }
         let (driver, mut deadline) = (self.driver()?, Deadline::default());
         let committed = driver.run_unconfirmed(stop, |engine| {
             let full = match engine.commit(&mut commit)? {
-                Poll::Done(Some(full)) => full,
-                Poll::Done(None) => return Ok(Poll::Done(())),
+                Poll::Done(Err(full)) => full,
+                Poll::Done(Ok(duplicates)) => return Ok(Poll::Done(duplicates)),
                 _ => return Ok(Poll::Again),
             };
             let left = deadline.left(full.wait).ok_or(full.error)?;
@@ -149,17 +186,16 @@ impl Backend for Local {
             claims.extend(commit.fence.map(|(claim, _)| claim));
             let shortest_lease = engine.extend(&claims, None)?;
             let renew_in = shortest_lease.map_or(left, |lease| Duration::from_micros(lease / 3));
-            sleep_until(engine, &[&full.queue], Event::Shrunk, left.min(renew_in))
+            Ok(for_at_most(engine.plan_sleep(&[&full.queue], Event::Shrunk)?, left.min(renew_in)))
         });
         let error = match committed {
-            Ok(((), depends_on)) => return driver.storage.confirm(depends_on).map_err(in_doubt),
+            Ok((duplicates, depends_on)) => {
+                driver.storage.confirm(depends_on).map_err(in_doubt)?;
+                return Ok(Committed { duplicates: Some(duplicates) });
+            }
             Err(error) => error,
         };
-        if error.kind() == ErrorKind::Busy {
-            driver.disown(&commit.held());
-        } else {
-            let _ = driver.release(&commit.held(), Release::UNCOUNTED);
-        }
+        driver.abandon(&commit.held(), &error);
         Err(if error.kind() == ErrorKind::UnknownOutcome { in_doubt(error) } else { error })
     }
 
@@ -168,30 +204,43 @@ impl Backend for Local {
     }
 
     fn extend(&self, claims: &[ClaimKey], lease: Option<Micros>) -> Result<()> {
-        self.driver()?.once(|engine| engine.extend(claims, lease).map(drop))
+        self.driver()?.in_slices(claims, |engine, slice| engine.extend(slice, lease).map(drop))
     }
 
     fn detach(&self, claims: &[ClaimKey], receipt: Option<Receipt>) -> Result<Receipt> {
         let receipt = receipt.map_or_else(|| random().map(Receipt::from_random), Ok)?;
         let driver = self.driver()?;
-        driver.once(|engine| {
+        let mut moved = Vec::new();
+        let detached = driver.in_slices(claims, |engine, slice| {
             if driver.storage.boot_id.of_machine().is_none() {
                 engine.forget_boot();
             }
-            engine.detach(claims, receipt)
-        })?;
-        Ok(receipt)
+            engine.detach(slice, receipt)?;
+            claims
+                .first()
+                .map_or(Ok(()), |first| engine.check_is_whole(receipt, first.sequence))?;
+            let are_new = slice.iter().filter(|claim| claim.token != receipt.token());
+            moved.extend(are_new.map(|&claim| ClaimKey { token: receipt.token(), ..claim }));
+            Ok(())
+        });
+        // The caller frees what it still has, and knows nothing of the earlier slices.
+        detached.inspect_err(|error| driver.abandon(&moved, error)).map(|()| receipt)
     }
 
     fn resume(&self, receipt: Receipt) -> Result<Vec<ClaimKey>> {
         if self.is_missing() {
             return Err(empty_receipt(receipt));
         }
-        self.driver()?.look(|engine| engine.resume(receipt).map(Poll::Done))
+        let mut claims = Vec::new();
+        self.driver()?.look(|engine| engine.resume(receipt, &mut claims)).map(|()| claims)
     }
 
     fn claimed_messages(&self, claims: &[ClaimKey]) -> Result<Vec<Message>> {
-        self.driver()?.once(|engine| engine.claimed_messages(claims))
+        let mut messages = Vec::new();
+        self.driver()?.in_slices(claims, |engine, slice| {
+            engine.claimed_messages(slice).map(|more| messages.extend(more))
+        })?;
+        Ok(messages)
     }
 
     fn read_rows(
@@ -230,7 +279,7 @@ impl Backend for Local {
     fn await_readiness(&self, queues: &[&str], known: Option<bool>, stop: Stop) -> Result<bool> {
         let driver = self.driver()?;
         driver.sweep_if_due()?;
-        driver.run(stop, |engine| match engine.has_ready(queues)? {
+        driver.run(stop, |engine| match engine.has_ready(queues, known)? {
             Poll::Done(ready) if Some(ready) == known => {
                 let event = if ready { Event::Emptied } else { Event::Arrived };
                 engine.plan_sleep(queues, event).map(Poll::Sleep)
@@ -242,17 +291,22 @@ impl Backend for Local {
     fn await_match(&self, queue: &str, filter: &Filter, wait: Duration, stop: Stop) -> Result<()> {
         let (driver, mut deadline) = (self.driver()?, Deadline::default());
         driver.sweep_if_due()?;
-        driver.run(stop, |engine| match (engine.has_match(queue, filter)?, deadline.left(wait)) {
-            (Poll::Done(false), Some(left)) => sleep_until(engine, &[queue], Event::Arrived, left),
-            (Poll::Done(_), _) => Ok(Poll::Done(())),
-            _ => Ok(Poll::Again),
+        let mut search = Search::default();
+        driver.run(stop, |engine| {
+            match (engine.has_match(queue, filter, &mut search)?, deadline.left(wait)) {
+                (Poll::Done(false), Some(left)) => {
+                    Ok(for_at_most(engine.plan_sleep(&[queue], Event::Arrived)?, left))
+                }
+                (Poll::Done(_), _) => Ok(Poll::Done(())),
+                _ => Ok(Poll::Again),
+            }
         })
     }
 
     fn wake_waiters(&self) {
         // Even an inherited driver shares the store's notifier, and nothing here takes a lock.
         if let Some(driver) = self.drivers.first().get() {
-            driver.storage.notifier().wake_waiters();
+            driver.storage.wake_waiters();
         }
     }
 
@@ -261,7 +315,10 @@ impl Backend for Local {
     }
 
     fn stats(&self, queue: &str) -> Result<Stats> {
-        self.unless_missing(|driver| driver.look(|engine| engine.stats(queue)))
+        if self.is_missing() {
+            return Ok(Stats { totals: Some(Totals::default()), ..Stats::default() });
+        }
+        self.driver()?.look(|engine| engine.stats(queue))
     }
 
     fn oldest_age(&self, queue: &str) -> Result<Option<Duration>> {
@@ -299,17 +356,25 @@ impl Backend for Local {
     }
 
     fn peek(&self, queue: &str, filter: &Filter, from: Cursor, limit: usize) -> Result<Page> {
+        let (walk, page) = (Walk::starting_at(from), Page::starting_at(from));
+        let mut peek = Peek { queue, filter, limit, walk, page };
         if self.is_missing() {
-            return Ok(Page { messages: Vec::new(), next: None, bytes: 0 });
+            peek.page.next = None;
+        } else {
+            self.driver()?.look(|engine| engine.peek(&mut peek))?;
         }
-        let mut page = Page::starting_at(from);
-        self.driver()?.look(|engine| engine.peek(queue, filter, limit, &mut page))?;
-        Ok(page)
+        if peek.page.messages.is_empty() {
+            self.check_id_is_unclaimed(queue, filter)?;
+        }
+        Ok(peek.page)
     }
 
     fn transfer(&self, queue: &str, filter: &Filter, to: Disposal, limit: u64) -> Result<u64> {
         let mut transfer = Transfer::new(queue, filter, to, limit);
         self.unless_missing(|driver| driver.look(|engine| engine.transfer(&mut transfer)))?;
+        if transfer.count == 0 {
+            self.check_id_is_unclaimed(queue, filter)?;
+        }
         Ok(transfer.count)
     }
 
@@ -321,8 +386,16 @@ impl Backend for Local {
         driver.look(|engine| engine.check_removable(queue))?;
         let limit = if purges { u64::MAX } else { 0 };
         let count = self.transfer(queue, &Filter::new(), Disposal::Delete, limit)?;
-        driver.once(|engine| engine.remove_queue(queue))?;
+        driver.run(Stop::NEVER, |engine| engine.remove_queue(queue))?;
         Ok(count)
+    }
+
+    fn backup(&self, destination: &Path, stop: Stop) -> Result<()> {
+        self.driver()?.storage.backup(destination, stop)
+    }
+
+    fn compact(&self, stop: Stop) -> Result<()> {
+        self.driver()?.storage.compact(stop)
     }
 
     fn exists(&self) -> Result<bool> {

@@ -20,9 +20,9 @@ pub use {ids::Ids, location::local_directory};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::types::{
-    Address, Claim, ClaimKey, ClaimRequest, Commit, Cursor, Disposal, Filter, KeyRange, Message,
-    MessageId, Micros, Observation, Page, Place, Receipt, Release, Row, SettingChange, Settings,
-    Stats, Stop,
+    Address, Claim, ClaimKey, ClaimRequest, Commit, Committed, Cursor, Disposal, Filter, KeyRange,
+    Message, MessageId, Micros, Observation, Page, Place, Receipt, Release, Row, SettingChange,
+    Settings, Stats, Stop,
 };
 
 /// When a store that is missing is made.
@@ -50,7 +50,7 @@ pub trait Backend: Send + Sync {
     fn claim(&self, request: &ClaimRequest, wait: Duration, stop: Stop) -> Result<Vec<Message>>;
 
     /// Whatever this returns, the commit's claims are no longer held. Its fence is not one of them.
-    fn commit(&self, commit: Commit, stop: Stop) -> Result<()>;
+    fn commit(&self, commit: Commit, stop: Stop) -> Result<Committed>;
 
     /// Whatever this returns, the claims are no longer held by this process.
     fn release(&self, claims: &[ClaimKey], release: Release) -> Result<()>;
@@ -115,6 +115,12 @@ pub trait Backend: Send + Sync {
 
     /// Brings the store to the newest format.
     fn upgrade(&self) -> Result<()>;
+
+    /// Copies the store as it was at one moment to a new or an empty directory.
+    fn backup(&self, destination: &Path, stop: Stop) -> Result<()>;
+
+    /// Gives back the disk space that the store no longer needs.
+    fn compact(&self, stop: Stop) -> Result<()>;
 
     /// False while a store that is made `WhenNeeded` has not been.
     #[cfg_attr(not(feature = "cli"), expect(dead_code))]

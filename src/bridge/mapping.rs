@@ -1,4 +1,4 @@
-//! A message's id, tags and priority as AMQP's properties, and back.
+//! A message's id, tags, group and priority as AMQP's properties, and back.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 use uuid::Uuid;
 
 use super::properties::{FrameMax, MAX_BYTES, RAW_HEADER, encode};
-use crate::types::REASON_TAG;
+use crate::types::{GROUP_TAG, REASON_TAG};
 use crate::{EnqueueOptions, Error, Message, MessageId, Result};
 
 const PERSISTENT: u8 = 2;
@@ -45,6 +45,9 @@ pub fn to_properties(message: &Message) -> BasicProperties {
             None => _ = headers.insert(header_of(key).into(), text(value)),
         }
     }
+    if let Some(group) = &message.group {
+        headers.insert(GROUP_TAG.into(), text(group));
+    }
     if message.priority != 0 {
         properties = properties.with_priority(message.priority.clamp(0, 255) as u8);
     }
@@ -76,6 +79,7 @@ pub fn from_properties(
         };
         match name {
             PRIORITY_HEADER => options.priority(value.parse().map_err(|_| fault("a priority"))?),
+            GROUP_TAG => options.group(value),
             _ => options.tag(tag_of(name), value),
         };
     }

@@ -40,12 +40,18 @@ impl Config {
 
 fn settings_help() -> String {
     let line = |spec: &SettingSpec| {
-        format!("  {:13} {} [default: {}]\n", spec.name, spec.help, spec.default)
+        let default = Some(spec.default.to_string()).filter(|text| !text.is_empty());
+        format!(
+            "  {:13} {} [default: {}]\n",
+            spec.name,
+            spec.help,
+            default.unwrap_or("none".into())
+        )
     };
     format!(
         "Settings (0 turns one off, and \"default\" restores it):\n{}\n\
          Example:\n  lq config jobs max_attempts=3 backoff=10s\n  lq config jobs",
-        SETTINGS.iter().map(line).collect::<String>()
+        SettingSpec::settable().map(line).collect::<String>()
     )
 }
 
@@ -95,7 +101,11 @@ impl Purge {
     pub fn run(self, store: &Store) -> Result<()> {
         let (queue, filter) = (&self.queue, self.filter.to_filter());
         let count = unclaimed(store, queue)?;
-        if count > 0 {
+        if let Some(id) = filter.id {
+            // Fails, before anything is asked, if there is no such message.
+            store.peek(queue, &filter, None, 1)?;
+            self.consent.ask(format_args!("Delete message {id} in {queue:?}?"))?;
+        } else if count > 0 {
             let which = if filter.is_empty() { "the" } else { "those that match, of the" };
             self.consent
                 .ask(format_args!("Delete {which} {} in {queue:?}?", text::messages(count)))?;
@@ -130,7 +140,7 @@ impl Rm {
 }
 
 fn unclaimed(store: &Store, queue: &str) -> Result<u64> {
-    store.stats(queue).map(|stats| stats.ready + stats.delayed)
+    store.stats(queue).map(|stats| stats.ready + stats.delayed + stats.behind)
 }
 
 /// Runs `work`, which takes messages out of `queue`, with progress and then a count.

@@ -1,12 +1,12 @@
 //! The flags and values that several commands share, so that they mean the same in all.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use clap::error::ErrorKind as Mistake;
 use clap::{Args, CommandFactory};
 
-use crate::types::parse_duration;
-use crate::{DequeueOptions, EnqueueOptions, Error, FOREVER, Filter, Result};
+use crate::types::{parse_duration, parse_time};
+use crate::{DequeueOptions, EnqueueOptions, Error, FOREVER, Filter, MessageId, Result};
 
 type Tag = (String, String);
 
@@ -23,12 +23,21 @@ pub struct MessageFlags {
     /// Keep it from being ready for this long
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     delay: Option<Duration>,
+    /// Keep it from being ready before this time, such as 2030-01-31T09:00:00+01:00
+    #[arg(long, value_name = "TIME", value_parser = parse_time, conflicts_with = "delay")]
+    at: Option<SystemTime>,
+    /// Keep it in order with the other messages of this group
+    #[arg(long, value_name = "NAME")]
+    group: Option<String>,
     /// Send it to the dead queue if it is still waiting after this long
     #[arg(long, value_name = "DURATION", value_parser = parse_positive)]
     ttl: Option<Duration>,
     /// Drop it if the queue has seen this key within its dedup_window
     #[arg(long)]
     pub key: Option<String>,
+    /// Take the place of the unclaimed message that has this --key, and never be dropped
+    #[arg(long, requires = "key")]
+    replace: bool,
     /// Wait this long, or "forever", for room in a full queue
     #[arg(long, value_name = "DURATION", value_parser = parse_wait)]
     wait: Option<Duration>,
@@ -40,6 +49,13 @@ impl MessageFlags {
         options.priority(self.priority.unwrap_or(0)).delay(self.delay.unwrap_or_default());
         for (key, value) in &self.tags {
             options.tag(key, value);
+        }
+        options.replace(self.replace);
+        if let Some(time) = self.at {
+            options.at(time);
+        }
+        if let Some(group) = &self.group {
+            options.group(group);
         }
         if let Some(ttl) = self.ttl {
             options.ttl(ttl);
@@ -58,7 +74,7 @@ impl MessageFlags {
     }
 }
 
-// Conditions on tags, all of which must hold.
+// Conditions on a message, all of which must hold.
 #[derive(Args)]
 pub struct FilterFlags {
     /// Only messages with exactly this tag (repeatable)
@@ -67,11 +83,14 @@ pub struct FilterFlags {
     /// Only messages whose tag KEY starts so (repeatable)
     #[arg(long = "prefix", value_name = "KEY=START", value_parser = parse_tag)]
     prefixes: Vec<Tag>,
+    /// Only the message with this id, which must be in the queue
+    #[arg(long)]
+    id: Option<MessageId>,
 }
 
 impl FilterFlags {
     pub fn to_filter(&self) -> Filter {
-        let mut filter = Filter::new();
+        let mut filter = Filter { id: self.id, ..Filter::new() };
         self.exact.iter().for_each(|(key, value)| _ = filter.matching(key, value));
         self.prefixes.iter().for_each(|(key, start)| _ = filter.prefix(key, start));
         filter

@@ -8,8 +8,8 @@ use serde::Serialize;
 
 use super::args::FilterFlags;
 use super::json::{Timestamp, seconds};
-use super::message::MessageRow;
-use super::output::{Cell, Format, Row, cell, optional_cell};
+use super::message::{MessageRow, describe_failures};
+use super::output::{Cell, Format, Row, cell, optional_cell, print};
 use super::terminal::note;
 use super::text;
 use crate::{Claim, Cursor, Result, Store};
@@ -19,6 +19,8 @@ const PAGE_MESSAGES: usize = 1000;
 /// List a queue's unclaimed messages, in the order that they would leave
 #[derive(Args)]
 #[command(after_help = "\
+With --id, it also shows the message's last failures.
+
 Example:
   seq 3 | lq enqueue jobs --lines --tag kind=number
   lq peek jobs --match kind=number")]
@@ -40,6 +42,13 @@ pub struct Peek {
 impl Peek {
     pub fn run(self, store: &Store) -> Result<()> {
         let filter = self.filter.to_filter();
+        if filter.id.is_some() {
+            let found = store.peek(&self.queue, &filter, None, 1)?.messages;
+            let failures: String =
+                found.iter().filter(|_| !self.format.json).map(describe_failures).collect();
+            self.format.list(found.into_iter().map(MessageRow::from).map(Ok))?;
+            return print(|out| out.write_all(failures.as_bytes()));
+        }
         let mut left = if self.all { usize::MAX } else { self.limit };
         let mut next = Some(Cursor::default());
         let pages = iter::from_fn(|| {
@@ -85,6 +94,7 @@ struct ClaimRow {
     queue: String,
     attempt: u32,
     pid: u32,
+    host: Option<String>,
     receipt: Option<String>,
     claimed_at: Timestamp,
     lease_left_seconds: Option<f64>,
@@ -97,6 +107,7 @@ impl From<Claim> for ClaimRow {
             queue: claim.queue,
             attempt: claim.attempt,
             pid: claim.pid,
+            host: claim.host,
             receipt: claim.receipt.map(|receipt| receipt.to_string()),
             claimed_at: Timestamp(claim.claimed_at),
             lease_left_seconds: claim.lease_left.map(seconds),
@@ -105,7 +116,7 @@ impl From<Claim> for ClaimRow {
 }
 
 impl Row for ClaimRow {
-    const HEADINGS: &[&str] = &["ID", "QUEUE", "ATTEMPT", "HOLDER", "HELD", "LEASE"];
+    const HEADINGS: &[&str] = &["ID", "QUEUE", "ATTEMPT", "HOLDER", "HELD", "LEASE", "HOST"];
 
     fn cells(&self) -> Vec<Cell<'_>> {
         vec![
@@ -115,6 +126,7 @@ impl Row for ClaimRow {
             self.receipt.as_ref().map_or_else(|| cell(format_args!("pid {}", self.pid)), cell),
             cell(text::roughly(self.claimed_at.age())),
             optional_cell(self.lease_left_seconds.map(Duration::from_secs_f64).map(text::roughly)),
+            optional_cell(self.host.as_ref()),
         ]
     }
 }

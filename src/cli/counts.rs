@@ -42,19 +42,29 @@ struct Counts {
     ready: u64,
     claimed: u64,
     delayed: u64,
+    behind: u64,
 }
 
 impl Counts {
-    fn new(name: String, crate::Stats { ready, claimed, delayed, .. }: crate::Stats) -> Self {
-        Self { name, ready, claimed, delayed }
+    fn new(
+        name: String,
+        crate::Stats { ready, claimed, delayed, behind, .. }: crate::Stats,
+    ) -> Self {
+        Self { name, ready, claimed, delayed, behind }
     }
 }
 
 impl Row for Counts {
-    const HEADINGS: &[&str] = &["NAME", "READY", "CLAIMED", "DELAYED"];
+    const HEADINGS: &[&str] = &["NAME", "READY", "CLAIMED", "DELAYED", "BEHIND"];
 
     fn cells(&self) -> Vec<Cell<'_>> {
-        vec![cell(&self.name), cell(self.ready), cell(self.claimed), cell(self.delayed)]
+        vec![
+            cell(&self.name),
+            cell(self.ready),
+            cell(self.claimed),
+            cell(self.delayed),
+            cell(self.behind),
+        ]
     }
 }
 
@@ -86,7 +96,7 @@ impl Stats {
             return self.format.list(queues);
         }
         let queues = queues.collect::<Result<Vec<_>>>()?;
-        print(|out| GAUGES.iter().try_for_each(|gauge| gauge.write(out, &queues)))
+        print(|out| METRICS.iter().try_for_each(|metric| metric.write(out, &queues)))
     }
 }
 
@@ -97,6 +107,12 @@ struct Health {
     retrying: u64,
     oldest_age_seconds: Option<f64>,
     paused: bool,
+    /// Each of these is `None` in a store of format 1.
+    enqueued: Option<u64>,
+    committed: Option<u64>,
+    failed: Option<u64>,
+    dead_lettered: Option<u64>,
+    dropped: Option<u64>,
 }
 
 impl Health {
@@ -106,69 +122,125 @@ impl Health {
             retrying: stats.retrying,
             oldest_age_seconds: store.oldest_age(&name)?.map(seconds),
             paused: store.settings(&name)?.paused,
+            enqueued: stats.totals.map(|it| it.enqueued),
+            committed: stats.totals.map(|it| it.committed),
+            failed: stats.totals.map(|it| it.failed),
+            dead_lettered: stats.totals.map(|it| it.dead_lettered),
+            dropped: stats.totals.map(|it| it.dropped),
             counts: Counts::new(name, stats),
         })
     }
 }
 
 impl Row for Health {
-    const HEADINGS: &[&str] =
-        &["NAME", "READY", "CLAIMED", "DELAYED", "RETRYING", "OLDEST", "PAUSED"];
+    const HEADINGS: &[&str] = &[
+        "NAME",
+        "READY",
+        "CLAIMED",
+        "DELAYED",
+        "RETRYING",
+        "OLDEST",
+        "PAUSED",
+        "BEHIND",
+        "ENQUEUED",
+        "COMMITTED",
+        "FAILED",
+        "DEAD",
+        "DROPPED",
+    ];
 
     fn cells(&self) -> Vec<Cell<'_>> {
         let oldest = self.oldest_age_seconds.map(Duration::from_secs_f64).map(text::roughly);
-        let more = [cell(self.retrying), optional_cell(oldest), cell(self.paused)];
-        self.counts.cells().into_iter().chain(more).collect()
+        let Counts { name, ready, claimed, delayed, behind } = &self.counts;
+        let mut cells =
+            vec![cell(name), cell(ready), cell(claimed), cell(delayed), cell(self.retrying)];
+        cells.extend([optional_cell(oldest), cell(self.paused), cell(behind)]);
+        let totals = [self.enqueued, self.committed, self.failed, self.dead_lettered, self.dropped];
+        cells.extend(totals.map(optional_cell));
+        cells
     }
 }
 
-struct Gauge {
+/// A counter if its name ends in `_total`, and otherwise a gauge.
+struct Metric {
     name: &'static str,
     help: &'static str,
-    read: fn(&Health) -> f64,
+    read: fn(&Health) -> Option<f64>,
 }
 
-const GAUGES: [Gauge; 6] = [
-    Gauge {
+const METRICS: [Metric; 12] = [
+    Metric {
         name: "lq_ready_messages",
         help: "Messages waiting to be dequeued.",
-        read: |queue| queue.counts.ready as f64,
+        read: |queue| Some(queue.counts.ready as f64),
     },
-    Gauge {
+    Metric {
         name: "lq_claimed_messages",
         help: "Messages held by a transaction or a receipt.",
-        read: |queue| queue.counts.claimed as f64,
+        read: |queue| Some(queue.counts.claimed as f64),
     },
-    Gauge {
+    Metric {
         name: "lq_delayed_messages",
         help: "Messages that are not yet due.",
-        read: |queue| queue.counts.delayed as f64,
+        read: |queue| Some(queue.counts.delayed as f64),
     },
-    Gauge {
+    Metric {
         name: "lq_retrying_messages",
         help: "Those of the delayed that await another attempt.",
-        read: |queue| queue.retrying as f64,
+        read: |queue| Some(queue.retrying as f64),
     },
-    Gauge {
+    Metric {
+        name: "lq_behind_messages",
+        help: "Messages waiting behind earlier ones of their group.",
+        read: |queue| Some(queue.counts.behind as f64),
+    },
+    Metric {
         name: "lq_oldest_age_seconds",
         help: "The age of the oldest ready message, or 0 if there is none.",
-        read: |queue| queue.oldest_age_seconds.unwrap_or(0.0),
+        read: |queue| queue.oldest_age_seconds.or(Some(0.0)),
     },
-    Gauge {
+    Metric {
         name: "lq_paused",
         help: "1 if the queue is paused.",
-        read: |queue| queue.paused.into(),
+        read: |queue| Some(queue.paused.into()),
+    },
+    Metric {
+        name: "lq_enqueued_total",
+        help: "Messages that have entered the queue.",
+        read: |queue| queue.enqueued.map(|count| count as f64),
+    },
+    Metric {
+        name: "lq_committed_total",
+        help: "Messages that a commit has consumed.",
+        read: |queue| queue.committed.map(|count| count as f64),
+    },
+    Metric {
+        name: "lq_failed_total",
+        help: "Attempts that have failed.",
+        read: |queue| queue.failed.map(|count| count as f64),
+    },
+    Metric {
+        name: "lq_dead_lettered_total",
+        help: "Messages that have gone to the dead queue.",
+        read: |queue| queue.dead_lettered.map(|count| count as f64),
+    },
+    Metric {
+        name: "lq_dropped_total",
+        help: "Duplicates, and messages that were replaced or deleted to make room.",
+        read: |queue| queue.dropped.map(|count| count as f64),
     },
 ];
 
-impl Gauge {
+impl Metric {
     fn write(&self, out: &mut dyn Write, queues: &[Health]) -> io::Result<()> {
         let Self { name, help, read } = self;
-        writeln!(out, "# HELP {name} {help}\n# TYPE {name} gauge")?;
+        let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
+        writeln!(out, "# HELP {name} {help}\n# TYPE {name} {kind}")?;
         for queue in queues {
+            let Some(value) = read(queue) else { continue };
             // The format's third escape is for a newline, which a queue's name cannot hold.
             let label = queue.counts.name.replace('\\', r"\\").replace('"', r#"\""#);
-            writeln!(out, "{name}{{queue=\"{label}\"}} {}", read(queue))?;
+            writeln!(out, "{name}{{queue=\"{label}\"}} {value}")?;
         }
         Ok(())
     }

@@ -22,6 +22,7 @@ use super::output::write_line;
 use super::signals::{Latch, stop_on_signal};
 use super::terminal::{Progress, note};
 use crate::error::IoContext;
+use crate::types::Stop;
 use crate::{Error, ErrorKind, FOREVER, Message, Result, Store, Transaction};
 
 /// With `--all`, messages share a commit, up to these bounds on what a crash can make us repeat.
@@ -38,7 +39,7 @@ Example:
   lq dequeue jobs --wait 5s
   lq dequeue jobs --all --into out/")]
 pub struct Dequeue {
-    /// The queue, or with --join, several
+    /// The queue, or several in order of preference
     #[arg(value_name = "QUEUE", required = true)]
     queues: Vec<String>,
     /// Wait this long, or "forever", whenever there is nothing to take
@@ -57,13 +58,13 @@ pub struct Dequeue {
     at_least: NonZeroUsize,
     /// Take one message from each QUEUE, all with the same value for this tag
     #[arg(long, value_name = "TAG")]
-    #[arg(conflicts_with_all = ["limit", "at_least", "exact", "prefixes"])]
+    #[arg(conflicts_with_all = ["limit", "at_least", "exact", "prefixes", "id"])]
     join: Option<String>,
     /// Go on until there is nothing to take
-    #[arg(long, conflicts_with = "limit")]
+    #[arg(long, conflicts_with_all = ["limit", "id"])]
     all: bool,
     /// Go on for ever, taking messages as they come
-    #[arg(long, conflicts_with_all = ["limit", "wait"])]
+    #[arg(long, conflicts_with_all = ["limit", "wait", "id"])]
     watch: bool,
 
     /// End each body with a newline, if it has none
@@ -84,8 +85,8 @@ pub struct Dequeue {
 
 impl Dequeue {
     pub fn run(self, store: &Store, location: &Location) -> Result<Outcome> {
-        if self.join.is_some() != (self.queues.len() > 1) {
-            misuse("dequeue", "name one queue, or several with --join TAG");
+        if self.join.is_some() && self.queues.len() < 2 {
+            misuse("dequeue", "--join needs several queues");
         }
         if self.limit.is_some_and(|limit| limit < self.at_least) {
             misuse("dequeue", "--at-least cannot be more than --limit");
@@ -141,7 +142,7 @@ impl Dequeue {
         let mut deliver = || {
             let mut txn = store.begin();
             stop.check()?;
-            let lease = lease_for(store, &self.queues[0], self.lease)?;
+            let lease = lease_for(store, &self.queues, self.lease)?;
             let messages = self.claim(&mut txn, FOREVER, lease)?;
             let (claims, count) = (DurableClaims::new(txn, stop)?, messages.len() as u64);
             messages.into_iter().try_for_each(|message| sink.write(message))?;
@@ -219,7 +220,12 @@ impl Dequeue {
         let limit = self.limit.unwrap_or(self.at_least);
         match &self.join {
             Some(tag) => txn.join(&queues, tag, &options).map(Option::unwrap_or_default),
-            None => txn.dequeue_many(queues[0], self.at_least.get(), limit.get(), &options),
+            None => txn.dequeue_batch(
+                &queues,
+                (self.at_least.get(), limit.get()),
+                &options,
+                Stop::NEVER,
+            ),
         }
     }
 

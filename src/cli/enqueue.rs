@@ -9,7 +9,8 @@ use globset::{Glob, GlobMatcher};
 use super::args::{MessageFlags, misuse};
 use super::inbox::{FileRules, Inbox};
 use super::input::{Source, name_of};
-use super::terminal::Progress;
+use super::output::print;
+use super::terminal::{Progress, note};
 use crate::tree::NAME_TAG;
 use crate::types::limits::{MAX_BODY_BYTES, MAX_TRANSACTION_BYTES, check_size, check_users_queue};
 use crate::types::parse_duration;
@@ -30,6 +31,9 @@ pub struct Enqueue {
     /// Make a message of each line that is not blank
     #[arg(long, conflicts_with = "key")]
     lines: bool,
+    /// Print each message's id, unless it was dropped as a duplicate
+    #[arg(long, conflicts_with = "watch")]
+    print_id: bool,
     /// Keep taking the files that appear in DIR, and remove each once it is enqueued
     #[arg(long, value_name = "DIR", conflicts_with_all = ["files", "lines", "key"])]
     watch: Option<PathBuf>,
@@ -79,14 +83,27 @@ impl Enqueue {
         let progress =
             if is_typed { Progress::default() } else { Progress::counting("read", total) };
 
-        let mut txn = store.begin();
+        let (mut txn, mut ids) = (store.begin(), Vec::new());
         for source in sources {
             let options = self.options_for(source, &EnqueueOptions::new())?;
-            let mut add =
-                |body: &[u8]| txn.enqueue(&self.queue, body, &options).map(|_| progress.advance(1));
+            let mut add = |body: &[u8]| {
+                ids.push(txn.enqueue(&self.queue, body, &options)?);
+                progress.advance(1);
+                Ok(())
+            };
             if self.lines { source.each_line(add) } else { add(&source.read()?) }?;
         }
-        txn.commit()
+        let committed = txn.commit_and_report()?;
+        drop(progress);
+        if !self.print_id {
+            return Ok(());
+        }
+        // A key names one message.
+        if self.message.key.is_some() && !committed.duplicates()?.is_empty() {
+            note("dropped as a duplicate: the queue has seen this key");
+            return Ok(());
+        }
+        print(|out| ids.iter().try_for_each(|id| writeln!(out, "{id}")))
     }
 
     /// Refuses files that cannot fit before any is read. Reading reports all other trouble.

@@ -13,13 +13,20 @@ use crate::{Error, ErrorKind, Receipt, Result, Store, Transaction};
 /// It is also how long they outlast the command, if that is killed.
 const REMOTE_LEASE: Duration = Duration::from_secs(600);
 
-/// The lease of a `DurableClaims` on a message of `queue`.
-pub fn lease_for(store: &Store, queue: &str, chosen: Option<Duration>) -> Result<Option<Duration>> {
+/// The lease of a `DurableClaims` on a message of one of `queues`. `None` leaves it to its queue.
+pub fn lease_for(
+    store: &Store,
+    queues: &[String],
+    chosen: Option<Duration>,
+) -> Result<Option<Duration>> {
     if chosen.is_some() {
         return Ok(chosen);
     }
-    let of_queue = Some(store.settings(queue)?.lease).filter(|lease| !lease.is_zero());
-    Ok(of_queue.or(store.backend().is_remote().then_some(REMOTE_LEASE)))
+    let of_queue = |queue: &String| {
+        let lease = Some(store.settings(queue)?.lease).filter(|lease| !lease.is_zero());
+        Ok(lease.or(store.backend().is_remote().then_some(REMOTE_LEASE)))
+    };
+    Ok(queues.iter().map(of_queue).collect::<Result<Vec<_>>>()?.into_iter().min().flatten())
 }
 
 pub fn is_outage(store: &Store, error: &Error) -> bool {

@@ -16,7 +16,7 @@ use crate::{EnqueueOptions, Message, Receipt, ReleaseOptions, Result, Store, Tag
 /// Consume the messages that a receipt holds, and with --to, enqueue a result as well
 #[derive(Args)]
 #[command(group(ArgGroup::new("result")
-    .args(["file", "tags", "priority", "delay", "ttl", "key", "wait"])
+    .args(["file", "tags", "priority", "delay", "at", "group", "ttl", "key", "replace", "wait"])
     .multiple(true)
     .requires("to")))]
 #[command(after_help = "\

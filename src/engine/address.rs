@@ -6,7 +6,7 @@ use super::records::Slot;
 use super::{Engine, Poll};
 use crate::error::Result;
 use crate::storage::successor;
-use crate::types::{Address, Filter, Place};
+use crate::types::{Address, Place};
 
 impl Engine<'_, '_, '_> {
     pub fn locate(&mut self, address: &Address) -> Result<Poll<Option<Place>>> {
@@ -20,25 +20,21 @@ impl Engine<'_, '_, '_> {
     pub(super) fn expedite(&mut self, address: &Address) -> Result<()> {
         let Some(mut queue) = self.queue(&address.queue)? else { return Ok(()) };
         if let Some(slot) = self.find(&queue, address)?.filter(|slot| slot.due_at.is_some()) {
-            let tags = self.envelope(slot.sequence)?.tags;
-            self.unplace(&mut queue, &slot, &tags)?;
-            self.place(&mut queue, &Slot { due_at: None, ..slot }, &tags)?;
+            self.make_ready(&mut queue, slot)?;
             self.save(queue);
         }
         Ok(())
     }
 
     pub(super) fn find(&mut self, queue: &Queue, address: &Address) -> Result<Option<Slot>> {
-        let mut filter = Filter::new();
-        filter.matching(&address.tag, &address.value);
-        if let Some(rank) = self.first_match(queue, &filter)? {
-            return self.ready_slot(queue, rank).map(Some);
+        if let Some(rank) = self.first_tagged(queue.record.id, &address.tag, &address.value)? {
+            return self.ready_slot(queue, rank);
         }
         let due_then = keys::timers(queue.record.id, Timer::Due).number(address.due_at);
         let mut from = due_then.clone();
         while let Some(key) = self.kv.seek(&due_then, &from)? {
             let slot: Slot = self.read_existing(&key)?;
-            if filter.accepts(&self.envelope(slot.sequence)?.tags) {
+            if self.envelope(slot.sequence)?.tags.get(&address.tag) == Some(&address.value) {
                 return Ok(Some(slot));
             }
             from = successor(&key);

@@ -1,163 +1,131 @@
-//! Going through a queue without claiming, a slice at a time: to peek, to move and to purge.
+//! Going through a queue without claiming, a slice at a time.
 //!
-//! The ready messages come first, in the order that they would leave, and then the delayed, in the
-//! order that they fall due.
+//! The ready messages come first, in the order that they would leave; then the delayed, in the
+//! order that they fall due; and then those that are behind, group by group.
 
 use std::time::Duration;
 
 use super::keys::{self, Compose, Timer};
+use super::message::Content;
 use super::placement::Rank;
 use super::queue::Queue;
 use super::records::Slot;
+use super::select::Search;
 use super::{Engine, Poll, SLICE};
-use crate::error::{Error, ErrorKind, Result};
-use crate::types::{Cursor, Disposal, Filter, Micros, Page, REASON_TAG};
+use crate::error::Result;
+use crate::storage::successor;
+use crate::types::{ClaimKey, Cursor, Filter, MessageId, Page};
 
 /// A page ends early once its bodies come to this many bytes.
 const PAGE_BYTES: usize = 16 << 20;
+/// Sets a place behind a group apart from a rank, since a cursor has no field to say so.
+const BEHIND: u128 = 1 << 127;
 
 impl Cursor {
     const FIRST_DELAYED: Self = Self { among_delayed: true, from: 0 };
+    const FIRST_BEHIND: Self = Self { among_delayed: false, from: BEHIND };
 
-    fn after(slot: &Slot) -> Self {
-        let due = slot.due_at.map(|at| u128::from(at) << 64 | u128::from(slot.sequence));
-        Self { among_delayed: due.is_some(), from: due.unwrap_or(slot.rank().0) + 1 }
+    fn is_among_ready(self) -> bool {
+        !self.among_delayed && self.from < BEHIND
     }
 }
 
-/// A move or a purge, and how far it has got.
-pub struct Transfer<'t> {
-    from: &'t str,
-    filter: &'t Filter,
-    disposal: Disposal<'t>,
-    limit: u64,
-    pub count: u64,
-    /// Messages from this number on arrived after we began, and are left alone.
-    horizon: Option<u64>,
-    cursor: Cursor,
-    count_before_pass: u64,
+/// How far a walk through the unclaimed messages has got.
+pub struct Walk {
+    /// `None` at the end.
+    pub(super) next: Option<Cursor>,
+    search: Search,
 }
 
-impl<'t> Transfer<'t> {
-    pub fn new(from: &'t str, filter: &'t Filter, disposal: Disposal<'t>, limit: u64) -> Self {
-        let cursor = Cursor::default();
-        Self {
-            from,
-            filter,
-            disposal,
-            limit,
-            count: 0,
-            horizon: None,
-            cursor,
-            count_before_pass: 0,
-        }
+impl Walk {
+    pub fn starting_at(cursor: Cursor) -> Self {
+        Self { next: Some(cursor), search: Search::default() }
     }
+}
+
+impl Default for Walk {
+    fn default() -> Self {
+        Self::starting_at(Cursor::default())
+    }
+}
+
+/// A message that a walk has come to.
+pub(super) struct Visit {
+    pub slot: Slot,
+    pub content: Content,
+    /// Where a walk would go on from.
+    pub after: Cursor,
+}
+
+/// A peek, and how far it has got.
+pub struct Peek<'p> {
+    pub queue: &'p str,
+    pub filter: &'p Filter,
+    pub limit: usize,
+    pub walk: Walk,
+    pub page: Page,
+}
+
+/// Where a message is.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Whereabouts {
+    Unclaimed,
+    Claimed,
+    Nowhere,
 }
 
 impl Engine<'_, '_, '_> {
-    /// Adds to `page` until it has `limit` messages.
-    pub fn peek(
-        &mut self,
-        name: &str,
-        filter: &Filter,
-        limit: usize,
-        page: &mut Page,
-    ) -> Result<Poll<()>> {
+    /// Adds to the page until it has `limit` messages.
+    pub fn peek(&mut self, peek: &mut Peek) -> Result<Poll<()>> {
+        let Peek { queue: name, filter, limit, walk, page } = peek;
         self.when_settled(name, |engine, queue| {
-            let (Some(queue), Some(cursor)) = (queue, page.next.take()) else {
+            let Some(queue) = queue else {
+                page.next = None;
                 return Ok(Poll::Done(()));
             };
             // One more than is needed shows whether there is a next page.
-            let wanted = (limit - page.messages.len()).saturating_add(1);
-            let (slots, next) = engine.walk(&queue, filter, cursor, wanted)?;
-            page.next = Some(cursor);
-            for slot in slots {
-                if page.messages.len() == limit || page.bytes >= PAGE_BYTES {
+            let wanted = (*limit - page.messages.len()).saturating_add(1);
+            for Visit { slot, content, after } in engine.walk(&queue, filter, walk, wanted)? {
+                if page.messages.len() == *limit || page.bytes >= PAGE_BYTES {
                     return Ok(Poll::Done(()));
                 }
-                let message = engine.deliver(name, &slot, engine.content(slot.sequence)?, None)?;
+                let message = engine.deliver(name, &slot, content, None)?;
                 page.bytes += message.body.len();
                 page.messages.push(message);
-                page.next = Some(Cursor::after(&slot));
+                page.next = Some(after);
             }
-            page.next = next;
-            Ok(if next.is_some() { Poll::Again } else { Poll::Done(()) })
+            page.next = walk.next.filter(|_| filter.id.is_none() || page.messages.is_empty());
+            Ok(if page.next.is_some() { Poll::Again } else { Poll::Done(()) })
         })
     }
 
-    /// Takes one slice of `transfer`.
-    pub fn transfer(&mut self, transfer: &mut Transfer) -> Result<Poll<()>> {
-        self.kv.make_durable();
-        self.when_settled(transfer.from, |engine, queue| {
-            let Some(mut queue) = queue.filter(|_| transfer.count < transfer.limit) else {
-                return Ok(Poll::Done(()));
-            };
-            let horizon = *transfer.horizon.get_or_insert(engine.next_number()?);
-            let wanted = usize::try_from(transfer.limit - transfer.count).unwrap_or(usize::MAX);
-            let (slots, next) = engine.walk(&queue, transfer.filter, transfer.cursor, wanted)?;
-            let mut slots: Vec<Slot> =
-                slots.into_iter().filter(|slot| slot.sequence < horizon).collect();
-            let is_cut_short = engine.dispose(&mut queue, &mut slots, transfer)?;
-            engine.save(queue);
-            transfer.count += slots.len() as u64;
-            if is_cut_short {
+    /// Looks for the message `id` among the unclaimed, and then among the claims after `claim`.
+    pub fn whereabouts(
+        &mut self,
+        (name, id): (&str, MessageId),
+        walk: &mut Walk,
+        claim: &mut ClaimKey,
+    ) -> Result<Poll<Whereabouts>> {
+        let Some(queue) = self.queue(name)? else { return Ok(Poll::Done(Whereabouts::Nowhere)) };
+        while walk.next.is_some() {
+            if !self.walk(&queue, Filter::new().id(id), walk, 1)?.is_empty() {
+                return Ok(Poll::Done(Whereabouts::Unclaimed));
+            } else if self.is_slice_over() {
                 return Ok(Poll::Again);
             }
-            // A message can fall due, or come back, behind the cursor: go on until a pass is idle.
-            transfer.cursor = next.unwrap_or_default();
-            if next.is_none()
-                && std::mem::replace(&mut transfer.count_before_pass, transfer.count)
-                    == transfer.count
-            {
-                return Ok(Poll::Done(()));
-            }
-            Ok(Poll::Again)
-        })
+        }
+        let claims = self.list_claims(*claim)?;
+        if claims.iter().any(|(_, claim)| claim.id == id && claim.queue == name) {
+            return Ok(Poll::Done(Whereabouts::Claimed));
+        }
+        let Some((last, _)) = claims.get(SLICE - 1) else {
+            return Ok(Poll::Done(Whereabouts::Nowhere));
+        };
+        *claim = *last;
+        Ok(Poll::Again)
     }
 
-    /// Takes `slots` out of `queue`. Returns true if it left some, and then drops them from `slots`.
-    fn dispose(
-        &mut self,
-        queue: &mut Queue,
-        slots: &mut Vec<Slot>,
-        transfer: &Transfer,
-    ) -> Result<bool> {
-        let (mut target, offered) = (None, slots.len());
-        if let Disposal::MoveTo(name) = transfer.disposal
-            && offered > 0
-        {
-            let queue = target.insert(self.queue_or_new(name)?);
-            let max_length = queue.record.settings.max_length().unwrap_or(u64::MAX);
-            slots.truncate(max_length.saturating_sub(queue.record.counts.length()) as usize);
-            if slots.is_empty() {
-                let moved = transfer.count;
-                let message = format_args!(
-                    "moved {moved}, and then {name:?} held its max_length of {max_length}; \
-                     drain it, or raise the limit with `lq config`"
-                );
-                return Err(Error::new(ErrorKind::Full, message));
-            }
-        }
-        for slot in slots.iter() {
-            let mut content = self.content(slot.sequence)?;
-            self.unplace(queue, slot, &content.envelope.tags)?;
-            self.kv.delete(keys::content(slot.sequence));
-            let Some(target) = &mut target else {
-                self.delete_chunks(content.body.chunks());
-                continue;
-            };
-            if !target.is_dead_queue() {
-                content.envelope.tags.remove(REASON_TAG);
-            }
-            let sequence = self.take_numbers(1)?;
-            let slot = Slot { sequence, failures: 0, was_claimed: false, ..slot.clone() };
-            self.admit(target, &slot, content)?;
-        }
-        target.into_iter().for_each(|target| self.save(target));
-        Ok(slots.len() < offered)
-    }
-
-    /// Looks at one priority of the ready messages, and lowers `oldest` to its first's arrival.
+    /// Looks at the first ready message of each priority, and raises `oldest` to its age.
     pub fn find_oldest(
         &mut self,
         name: &str,
@@ -167,48 +135,79 @@ impl Engine<'_, '_, '_> {
         self.when_settled(name, |engine, queue| {
             let Some(queue) = queue else { return Ok(Poll::Done(())) };
             for _ in 0..SLICE {
-                let next = engine.select(&queue, &Filter::new(), Rank(*from), 1)?;
-                let Some(first) = next.first() else { return Ok(Poll::Done(())) };
-                let arrival: Micros = engine.envelope(first.sequence())?.enqueued_at;
+                let Some(first) = engine.next_ready(&queue, Rank(*from))? else {
+                    return Ok(Poll::Done(()));
+                };
+                let arrival = engine.ready_envelope(queue.record.id, first)?.enqueued_at;
                 *oldest = (*oldest)
                     .max(Some(Duration::from_micros(engine.now.wall.saturating_sub(arrival))));
-                *from = first.0 | u128::from(u64::MAX);
+                *from = first.next_priority().0;
             }
             Ok(Poll::Again)
         })
     }
 
-    /// One slice's worth of the messages that pass `filter`, and where the walk goes on from.
-    fn walk(
+    /// The next few messages that pass `filter`: at most `limit`, and one slice's worth.
+    pub(super) fn walk(
         &mut self,
         queue: &Queue,
         filter: &Filter,
-        cursor: Cursor,
+        walk: &mut Walk,
         limit: usize,
-    ) -> Result<(Vec<Slot>, Option<Cursor>)> {
+    ) -> Result<Vec<Visit>> {
         let (id, limit) = (queue.record.id, limit.min(SLICE));
-        if !cursor.among_delayed {
-            let ranks = self.select(queue, filter, Rank(cursor.from), limit)?;
-            let slots = ranks.into_iter().map(|rank| self.ready_slot(queue, rank));
-            let slots = slots.collect::<Result<Vec<Slot>>>()?;
-            let next = slots.get(limit - 1).map_or(Cursor::FIRST_DELAYED, Cursor::after);
-            return Ok((slots, Some(next)));
+        let Some(cursor) = walk.next else { return Ok(Vec::new()) };
+        if cursor.is_among_ready() {
+            return self.walk_ready(queue, filter, (Rank(cursor.from), limit), walk);
         }
-        // Delayed messages are not in the tags' indexes, so each has to be read.
-        let timers = keys::timers(id, Timer::Due);
-        let found =
-            self.keys_from(&timers, &timers.clone().bytes(&cursor.from.to_be_bytes()), SLICE)?;
-        let mut slots = Vec::new();
-        for (seen, key) in (1..).zip(&found) {
-            let slot: Slot = self.read_existing(key)?;
-            let next = Cursor::after(&slot);
-            if filter.is_empty() || filter.accepts(&self.envelope(slot.sequence)?.tags) {
-                slots.push(slot);
-            }
-            if slots.len() == limit || seen == SLICE {
-                return Ok((slots, Some(next)));
+        // The others are not in the tags' indexes, so each has to be read.
+        let (list, mark) = match cursor.among_delayed {
+            true => (keys::timers(id, Timer::Due), 0),
+            false => (keys::behind(id), BEHIND),
+        };
+        let (mut from, mut visits) =
+            (list.clone().bytes(&(cursor.from - mark).to_be_bytes()), Vec::new());
+        while let Some(key) = self.kv.seek(&list, &from)? {
+            let (high, low) = keys::last_two_numbers(&key);
+            let position = mark | u128::from(high) << 64 | u128::from(low);
+            let after = Cursor { from: position.saturating_add(1), ..cursor };
+            let slot: Slot = self.read_existing(&key)?;
+            let slot = if cursor.among_delayed { slot } else { self.as_of_now(slot) };
+            visits.extend(self.visit(slot, filter, after)?);
+            (walk.next, from) = (Some(after), successor(&key));
+            if visits.len() == limit || self.is_slice_over() {
+                return Ok(visits);
             }
         }
-        Ok((slots, None))
+        let has_more = cursor.among_delayed && queue.record.flow.behind > 0;
+        walk.next = has_more.then_some(Cursor::FIRST_BEHIND);
+        Ok(visits)
+    }
+
+    fn walk_ready(
+        &mut self,
+        queue: &Queue,
+        filter: &Filter,
+        (from, limit): (Rank, usize),
+        walk: &mut Walk,
+    ) -> Result<Vec<Visit>> {
+        let Some(ranks) = self.select(queue, filter, (from, limit), &mut walk.search)? else {
+            return Ok(Vec::new());
+        };
+        let after = |rank: &Rank| Cursor { among_delayed: false, from: rank.next().0 };
+        walk.next = Some(ranks.get(limit - 1).map_or(Cursor::FIRST_DELAYED, after));
+        let mut visits = Vec::new();
+        for rank in &ranks {
+            if let Some(slot) = self.ready_slot(queue, *rank)? {
+                visits.extend(self.visit(slot, filter, after(rank))?);
+            }
+        }
+        Ok(visits)
+    }
+
+    fn visit(&mut self, slot: Slot, filter: &Filter, after: Cursor) -> Result<Option<Visit>> {
+        self.spend(2);
+        let content = self.content(slot.sequence)?;
+        Ok(content.envelope.passes(filter).then_some(Visit { slot, content, after }))
     }
 }

@@ -48,7 +48,7 @@ impl Engine<'_, '_, '_> {
             self.set_timer(queue, Timer::Lease, (lease.ends_at, claim.sequence), &claim.token);
         }
         queue.record.counts.claimed += 1;
-        self.write(claim.key(), &record);
+        self.write_extended(claim.key(), &mut record);
     }
 
     /// Deletes claims and leaves their messages to `then`. Returns false if any had ended.
@@ -60,7 +60,7 @@ impl Engine<'_, '_, '_> {
         let (mut rest, mut withdrawn) = (claims.iter(), 0);
         let mut next_held = |engine: &Self| {
             let read = |&claim: &ClaimKey| {
-                let record = engine.read::<ClaimRecord>(&claim.key()).transpose()?;
+                let record = engine.read_extended::<ClaimRecord>(&claim.key()).transpose()?;
                 Some(record.map(|record| (claim, record)))
             };
             rest.find_map(read).transpose()
@@ -86,13 +86,13 @@ impl Engine<'_, '_, '_> {
 
     /// Fails with `Lost` if `claim` has ended.
     pub(super) fn check_claim(&self, claim: ClaimKey) -> Result<ClaimRecord> {
-        self.read(&claim.key())?.ok_or_else(lost)
+        self.read_extended(&claim.key())?.ok_or_else(lost)
     }
 
     /// Makes the claimed message's present attempt its first.
     pub(super) fn reset_attempts(&mut self, claim: ClaimKey, mut record: ClaimRecord) {
         if std::mem::take(&mut record.slot.failures) > 0 {
-            self.write(claim.key(), &record);
+            self.write_extended(claim.key(), &mut record);
         }
     }
 
@@ -139,8 +139,8 @@ impl Engine<'_, '_, '_> {
     pub fn list_claims(&mut self, after: ClaimKey) -> Result<Vec<(ClaimKey, Claim)>> {
         let keys = self.keys_from(&keys::claims(), &successor(&after.key()), SLICE)?;
         let describe = |key: &Key| {
-            let (claim, record) =
-                (ClaimKey::from_key(key), self.read_existing::<ClaimRecord>(key)?);
+            let claim = ClaimKey::from_key(key);
+            let record = self.check_claim(claim)?;
             let left =
                 |lease: Lease| Duration::from_micros(lease.ends_at.saturating_sub(self.now.boot));
             let info = Claim {
@@ -148,6 +148,7 @@ impl Engine<'_, '_, '_> {
                 queue: record.queue,
                 attempt: record.slot.attempt(),
                 pid: record.pid,
+                host: self.kv.is_extensible().then_some(record.more.host),
                 receipt: Receipt::from_token(claim.token),
                 claimed_at: system_time(record.claimed_at),
                 lease_left: record.lease.map(left),

@@ -3,16 +3,18 @@
 use super::Engine;
 use super::keys;
 use super::payload::Body;
-use super::records::{Envelope, Slot};
+use super::records::{Envelope, FailureRecord, Slot, StoredTotals};
+use super::replace::{KEY_TAG, key_from_tag};
 use crate::error::{Error, Result};
 use crate::types::limits::{self, MAX_BODY_BYTES};
-use crate::types::{Micros, Payload, REASON_TAG, SettingChange};
+use crate::types::{GROUP_TAG, Micros, Payload, REASON_TAG, SettingChange, Tags};
 
 /// Leaves the counter far from overflowing.
 const MAX_NUMBER: u64 = 1 << 62;
 
 pub enum Item {
     Queue { name: String, settings: Vec<SettingChange> },
+    Totals { queue: String, totals: StoredTotals },
     Message(StoredMessage),
     DedupKey { queue: String, key: Vec<u8>, expires_at: Micros },
     Row { table: String, key: Vec<u8>, value: Vec<u8> },
@@ -26,6 +28,7 @@ pub struct StoredMessage {
     pub is_numbered: bool,
     pub envelope: Envelope,
     pub body: Vec<u8>,
+    pub failures: Vec<FailureRecord>,
 }
 
 impl Engine<'_, '_, '_> {
@@ -56,6 +59,13 @@ impl Engine<'_, '_, '_> {
                 limits::check_queue_name(&name)?;
                 self.configure(&name, &settings)
             }
+            Item::Totals { queue, totals } => {
+                limits::check_queue_name(&queue)?;
+                let mut queue = self.queue_or_new(&queue)?;
+                *queue.totals() = totals;
+                self.save(queue);
+                Ok(())
+            }
             Item::Message(message) => self.restore_message(message, reserved),
             Item::DedupKey { queue, key, expires_at } => {
                 limits::check_queue_name(&queue).and(limits::check_dedup_key(&key))?;
@@ -71,13 +81,28 @@ impl Engine<'_, '_, '_> {
         }
     }
 
+    fn check_stored_tags(&self, tags: &Tags) -> Result<()> {
+        let mut own = Vec::new();
+        for (name, value) in tags {
+            match name.as_str() {
+                REASON_TAG => limits::check_tag(name, value)?,
+                GROUP_TAG => limits::check_group(value).and(self.kv.require_extensible("group"))?,
+                KEY_TAG => limits::check_dedup_key(&key_from_tag(value))?,
+                _ => own.push((name.as_str(), value.as_str())),
+            }
+        }
+        limits::check_tags(own.into_iter())
+    }
+
     fn restore_message(&mut self, message: StoredMessage, reserved: u64) -> Result<()> {
-        let StoredMessage { queue, mut slot, is_numbered, envelope, body } = message;
+        let StoredMessage { queue, mut slot, is_numbered, mut envelope, body, mut failures } =
+            message;
         limits::check_queue_name(&queue)?;
         limits::check_size("the body", body.len(), MAX_BODY_BYTES, "bytes")?;
-        let pairs = envelope.tags.iter().map(|(key, value)| (&**key, &**value));
-        let (reason, own): (Vec<_>, Vec<_>) = pairs.partition(|(key, _)| *key == REASON_TAG);
-        limits::check_tags(own.into_iter()).and(limits::check_tags(reason.into_iter()))?;
+        self.check_stored_tags(&envelope.tags)?;
+        if !self.kv.is_extensible() {
+            envelope.tags.remove(KEY_TAG);
+        }
         let given = slot.sequence;
         if !is_numbered {
             slot.sequence = self.take_numbers(1)?;
@@ -86,6 +111,8 @@ impl Engine<'_, '_, '_> {
                 "the sequence {given} is another message's, or not below next_sequence; leave it out"
             )));
         }
+        failures.iter_mut().for_each(|it| it.cause = limits::clip_cause(&it.cause));
+        slot.was_claimed |= self.write_failures(slot.sequence, &failures);
         let mut queue = self.queue_or_new(&queue)?;
         self.write_with_payload(
             keys::content(slot.sequence),

@@ -115,10 +115,6 @@ impl Engine<'_, '_, '_> {
 
     /// The first ready message with `value` in each queue, if every queue has one.
     fn heads(&mut self, join: &Join, value: &str) -> Result<Option<Vec<Rank>>> {
-        let heads = join.members.iter().map(|&(queue, _)| {
-            let list = keys::tag(queue, &join.tag).text(value);
-            Ok(self.kv.seek(&list, &list)?.map(|key| Rank::ending(&key)))
-        });
-        heads.collect()
+        join.members.iter().map(|&(queue, _)| self.first_tagged(queue, &join.tag, value)).collect()
     }
 }

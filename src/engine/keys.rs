@@ -17,9 +17,14 @@ enum Kind {
     Queue = 0x10,
     Ready = 0x11,
     Tag = 0x12,
-    Setting = 0x13,
+    Group = 0x13,
+    Behind = 0x14,
+    Keyed = 0x15,
+    Rate = 0x16,
     Claim = 0x20,
     Timer = 0x21,
+    Ending = 0x22,
+    Failures = 0x23,
     Join = 0x30,
     Pair = 0x31,
     Dedup = 0x40,
@@ -82,6 +87,10 @@ pub fn last_two_numbers(key: &[u8]) -> (u64, u64) {
     ((both >> 64) as u64, both as u64)
 }
 
+pub fn last_number(key: &[u8]) -> u64 {
+    key.last_chunk().map_or(0, |&bytes| u64::from_be_bytes(bytes))
+}
+
 /// The next unused number.
 pub fn counter() -> Key {
     start(Kind::Counter)
@@ -97,9 +106,34 @@ pub fn queues() -> Key {
     start(Kind::Queue)
 }
 
-/// Followed by the name of a setting that format 1 lacks: its value, as text.
-pub fn settings(queue: u64) -> Key {
-    start(Kind::Setting).id(queue)
+/// Followed by a name: a `GroupRecord`.
+pub fn groups(queue: u64) -> Key {
+    start(Kind::Group).id(queue)
+}
+
+/// Followed by a group's id and a sequence number: the `Slot` of a message behind that group's head.
+pub fn behind(queue: u64) -> Key {
+    start(Kind::Behind).id(queue)
+}
+
+/// Followed by a sequence number: the `Slot` of an unclaimed message that was enqueued with `key`.
+pub fn keyed(queue: u64, key: &[u8]) -> Key {
+    start(Kind::Keyed).id(queue).id(key.len() as u64).bytes(key)
+}
+
+/// Followed by the number of a claim under the queue's `rate`: its time, on the boot clock.
+pub fn rated_claims(queue: u64) -> Key {
+    start(Kind::Rate).id(queue)
+}
+
+/// Followed by the token of a receipt that has lost some of its claims: an `Ending`.
+pub fn endings() -> Key {
+    start(Kind::Ending)
+}
+
+/// A message's last few `FailureRecord`s. Only one whose slot `was_claimed` can have any.
+pub fn failures(sequence: u64) -> Key {
+    start(Kind::Failures).number(sequence)
 }
 
 /// Followed by a rank: a `Slot`.
@@ -175,17 +209,14 @@ mod whole_kinds {
     }
 
     prefixes!(all_ready: Ready, all_tags: Tag, all_timers: Timer, all_joins: Join, all_pairs: Pair);
-    prefixes!(all_dedup: Dedup, all_rows: Row, all_contents: Content);
+    prefixes!(all_dedup: Dedup, all_rows: Row, all_contents: Content, all_failures: Failures);
+    prefixes!(all_groups: Group, all_behind: Behind, all_keyed: Keyed, all_rated_claims: Rate);
 
     /// The id that follows a key's kind, and the rest of the key.
     pub fn owner(key: &[u8]) -> (u64, &[u8]) {
         let split = key.get(1).and_then(|&length| key[2..].split_at_checked(length.into()));
         let (id, rest) = split.unwrap_or_default();
         (id.iter().fold(0, |id, &byte| id << 8 | u64::from(byte)), rest)
-    }
-
-    pub fn content_number(key: &[u8]) -> u64 {
-        key.last_chunk().map_or(0, |&bytes| u64::from_be_bytes(bytes))
     }
 }
 

@@ -2,7 +2,8 @@
 //!
 //! The engine does no I/O and reads no clock. After every transaction:
 //!
-//! 1. A message is exactly one of ready, delayed and claimed, and its queue's counts say so.
+//! 1. A message is exactly one of ready, delayed, claimed and behind its group, and its queue's
+//!    counts say so.
 //! 2. A ready message is in the index of each of its tags, and no other message is.
 //! 3. No timer of a queue is earlier than the bound that the queue's record keeps for it.
 //!
@@ -15,6 +16,9 @@ mod claims;
 mod commit;
 mod dedup;
 mod dequeue;
+mod enqueue;
+mod failures;
+mod groups;
 #[cfg(feature = "cli")]
 mod items;
 mod join;
@@ -26,38 +30,48 @@ mod queue;
 mod receipts;
 mod records;
 mod release;
+mod replace;
 mod select;
 mod settings;
 #[cfg(feature = "cli")]
 mod survey;
 mod sweep;
 mod tables;
+mod throttle;
 mod timers;
+mod transfer;
 mod waiting;
 
 use serde::{Serialize, de::DeserializeOwned};
 
-pub use browse::Transfer;
-pub use dequeue::Claimant;
+pub use browse::{Peek, Walk, Whereabouts};
+pub use dequeue::Dequeue;
 pub use queue::no_such_queue;
 pub use receipts::empty_receipt;
+pub use select::Search;
 pub use settings::default_settings;
 pub use sweep::Sweep;
+pub use transfer::Transfer;
 pub use waiting::{Event, LOOK_AT_THE_CALENDAR, LOOK_FOR_DEATHS, Sleep};
 #[cfg(feature = "cli")]
 pub use {
     items::{Item, StoredMessage},
     receipts::DEFAULT_LEASE,
-    records::{Envelope, Slot},
+    records::{Envelope, FailureRecord, Slot, StoredTotals},
+    replace::{KEY_TAG, key_from_tag, key_to_tag},
     survey::{Finding, next_number, survey},
 };
 
+use self::records::Extended;
 use crate::error::{Error, Result};
 use crate::storage::{Key, Txn, successor};
 use crate::types::Micros;
 
 /// How many messages one slice of long work handles: about a millisecond's worth.
-const SLICE: usize = 256;
+pub const SLICE: usize = 256;
+/// Handling a message costs about as much as this many steps of a search.
+const STEPS_PER_MESSAGE: usize = 8;
+const BYTES_PER_STEP: usize = 4096;
 /// A time that never comes.
 const NEVER: Micros = Micros::MAX;
 
@@ -82,11 +96,25 @@ pub struct Engine<'t, 'a, 'l> {
     now: Now,
     /// Timers later than this are left for another call: a stream of them could outrun the slices.
     due_by: Now,
+    /// What is left of this slice, for the work that is counted in steps.
+    steps_left: usize,
 }
 
 impl<'t, 'a, 'l> Engine<'t, 'a, 'l> {
     pub fn new(kv: &'t mut Txn<'a, 'l>, now: Now, due_by: Now) -> Self {
-        Self { kv, now, due_by }
+        Self { kv, now, due_by, steps_left: SLICE * STEPS_PER_MESSAGE }
+    }
+
+    fn spend(&mut self, steps: usize) {
+        self.steps_left = self.steps_left.saturating_sub(steps);
+    }
+
+    fn spend_on_message(&mut self, bytes: usize) {
+        self.spend(STEPS_PER_MESSAGE + bytes / BYTES_PER_STEP);
+    }
+
+    fn is_slice_over(&self) -> bool {
+        self.steps_left == 0
     }
 
     /// Takes `count` numbers that nothing in the store has had before, and returns the first.
@@ -113,6 +141,19 @@ impl<'t, 'a, 'l> Engine<'t, 'a, 'l> {
         self.kv.put(key, encode(value, &[]));
     }
 
+    fn read_extended<T: Extended>(&self, key: &[u8]) -> Result<Option<T>> {
+        self.kv.get(key)?.map(decode_extended).transpose()
+    }
+
+    /// A store of format 1 gets the record alone.
+    fn write_extended(&mut self, key: Key, record: &mut impl Extended) {
+        let mut bytes = encode(record, &[]);
+        if self.kv.is_extensible() {
+            bytes = postcard::to_extend(record.extension(), bytes).expect(SIZED);
+        }
+        self.kv.put(key, bytes);
+    }
+
     /// At most `limit` keys that start with `prefix`, in order, from `from` on.
     fn keys_from(&mut self, prefix: &[u8], from: &[u8], limit: usize) -> Result<Vec<Key>> {
         let mut keys: Vec<Key> = Vec::new();
@@ -132,9 +173,11 @@ impl<'t, 'a, 'l> Engine<'t, 'a, 'l> {
     }
 }
 
+const SIZED: &str = "records have no unsized sequences";
+
 fn encode(value: &impl Serialize, followed_by: &[u8]) -> Vec<u8> {
     let buffer = Vec::with_capacity(96 + followed_by.len());
-    let mut bytes = postcard::to_extend(value, buffer).expect("records have no unsized sequences");
+    let mut bytes = postcard::to_extend(value, buffer).expect(SIZED);
     bytes.extend_from_slice(followed_by);
     bytes
 }
@@ -142,6 +185,14 @@ fn encode(value: &impl Serialize, followed_by: &[u8]) -> Vec<u8> {
 /// A record, and the bytes that follow it.
 fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<(T, &[u8])> {
     postcard::take_from_bytes(bytes).map_err(|_| Error::corrupt("a record cannot be decoded"))
+}
+
+fn decode_extended<T: Extended>(bytes: &[u8]) -> Result<T> {
+    let (mut record, rest): (T, _) = decode(bytes)?;
+    if !rest.is_empty() {
+        *record.extension() = decode(rest)?.0;
+    }
+    Ok(record)
 }
 
 fn missing_record() -> Error {

@@ -6,28 +6,41 @@
 use serde::Serialize;
 
 use super::keys::{self, Compose, Timer};
-use super::records::{Counts, QueueRecord};
+use super::records::{Counts, QueueRecord, StoredTotals};
+use super::settings::Limits;
 use super::waiting::Event;
-use super::{Engine, NEVER, Poll};
+use super::{Engine, NEVER, Poll, SLICE};
 use crate::error::{Error, ErrorKind, Result};
 use crate::storage::Key;
 use crate::types::limits::DEAD_SUFFIX;
-use crate::types::{Micros, Stats};
-
-impl Counts {
-    pub fn length(&self) -> u64 {
-        self.ready + self.claimed + self.delayed
-    }
-}
+use crate::types::{Micros, Stats, Totals};
 
 /// A queue's record while it is being worked on. There must be only one for a name at a time.
 pub struct Queue<'n> {
     pub name: &'n str,
     pub record: QueueRecord,
+    pub limits: Limits,
     counts_when_loaded: Counts,
+    length_when_loaded: u64,
 }
 
-impl Queue<'_> {
+impl<'n> Queue<'n> {
+    fn new(name: &'n str, record: QueueRecord) -> Result<Self> {
+        let (limits, counts_when_loaded) = (Limits::of(&record.flow)?, record.counts);
+        let mut queue = Self { name, record, limits, counts_when_loaded, length_when_loaded: 0 };
+        queue.length_when_loaded = queue.length();
+        Ok(queue)
+    }
+
+    pub fn length(&self) -> u64 {
+        let Counts { ready, claimed, delayed, .. } = self.record.counts;
+        ready + claimed + delayed + self.record.flow.behind
+    }
+
+    pub fn totals(&mut self) -> &mut StoredTotals {
+        &mut self.record.flow.totals
+    }
+
     pub fn is_dead_queue(&self) -> bool {
         self.name.ends_with(DEAD_SUFFIX)
     }
@@ -51,8 +64,7 @@ fn key_of(name: &str) -> Key {
 
 impl Engine<'_, '_, '_> {
     pub(super) fn queue<'n>(&self, name: &'n str) -> Result<Option<Queue<'n>>> {
-        let record: Option<QueueRecord> = self.read(&key_of(name))?;
-        Ok(record.map(|record| Queue { name, counts_when_loaded: record.counts, record }))
+        self.read_extended(&key_of(name))?.map(|record| Queue::new(name, record)).transpose()
     }
 
     pub(super) fn queue_or_new<'n>(&mut self, name: &'n str) -> Result<Queue<'n>> {
@@ -60,18 +72,24 @@ impl Engine<'_, '_, '_> {
             return Ok(queue);
         }
         let record = QueueRecord { id: self.take_numbers(1)?, ..QueueRecord::default() };
-        Ok(Queue { name, record, counts_when_loaded: Counts::default() })
+        Queue::new(name, record)
     }
 
-    pub(super) fn save(&mut self, queue: Queue) {
+    pub(super) fn save(&mut self, mut queue: Queue) {
         let (before, after) = (queue.counts_when_loaded, queue.record.counts);
-        if before.ready > 0 && after.ready == 0 {
+        let may_be_at_a_limit = queue.limits.throttles() && after.claimed > before.claimed;
+        if (before.ready > 0 && after.ready == 0) || may_be_at_a_limit {
             self.announce(queue.name, Event::Emptied);
         }
-        if after.length() < before.length() {
+        if queue.limits.max_claimed.is_some() && after.claimed < before.claimed && after.ready > 0 {
+            self.announce_to_consumers(queue.name);
+        }
+        // With `drop_oldest`, a ready message is room.
+        let has_more_to_drop = queue.limits.drops_oldest && after.ready > before.ready;
+        if queue.length() < queue.length_when_loaded || has_more_to_drop {
             self.announce(queue.name, Event::Shrunk);
         }
-        self.write(key_of(queue.name), &queue.record);
+        self.write_extended(key_of(queue.name), &mut queue.record);
     }
 
     pub(super) fn set_timer(
@@ -97,10 +115,13 @@ impl Engine<'_, '_, '_> {
 
     pub fn stats(&mut self, name: &str) -> Result<Poll<Stats>> {
         self.kv.depend_on_all_commits();
-        self.when_settled(name, |_, queue| {
-            let Counts { ready, claimed, delayed, retrying } =
-                queue.map(|queue| queue.record.counts).unwrap_or_default();
-            Ok(Poll::Done(Stats { ready, claimed, delayed, retrying }))
+        self.when_settled(name, |engine, queue| {
+            let QueueRecord { counts, flow, .. } = queue.map(|it| it.record).unwrap_or_default();
+            let Counts { ready, claimed, delayed, retrying } = counts;
+            let StoredTotals { enqueued, committed, failed, dead_lettered, dropped } = flow.totals;
+            let totals = Totals { enqueued, committed, failed, dead_lettered, dropped };
+            let totals = engine.kv.is_extensible().then_some(totals);
+            Ok(Poll::Done(Stats { ready, claimed, delayed, retrying, behind: flow.behind, totals }))
         })
     }
 
@@ -126,19 +147,21 @@ impl Engine<'_, '_, '_> {
     }
 
     /// Removes a queue that is empty. Its dedup keys can no longer be reached, and expire as usual.
-    pub fn remove_queue(&mut self, name: &str) -> Result<()> {
-        let Some(queue) = self.queue(name)? else { return Ok(()) };
-        if queue.record.counts.length() > 0 {
+    pub fn remove_queue(&mut self, name: &str) -> Result<Poll<()>> {
+        let Some(queue) = self.queue(name)? else { return Ok(Poll::Done(())) };
+        if queue.length() > 0 {
             return Err(Error::new(
                 ErrorKind::Conflict,
                 format_args!("{name:?} was purged but not removed, since it is still in use"),
             ));
         }
+        if self.forget_rated_claims(&queue, NEVER, SLICE)? == SLICE {
+            return Ok(Poll::Again);
+        }
         queue.record.joins.iter().try_for_each(|&join| self.dissolve_join(join))?;
-        self.delete_settings(&queue)?;
         self.kv.delete(key_of(name));
         self.announce_everything(name);
         self.kv.make_durable();
-        Ok(())
+        Ok(Poll::Done(()))
     }
 }

@@ -2,12 +2,22 @@
 //!
 //! These structs are frozen. A process that does not know a field would erase it when it rewrote
 //! the record, so new state goes under a new key, and a message's new attributes in reserved tags.
+//! In format 2 the two records that every cycle writes are followed by an extension, which saves
+//! that cycle the cost of more keys. The extensions are frozen too.
 
 use std::collections::BTreeMap;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::types::Micros;
+
+/// A record of format 1, and what follows it in format 2.
+pub trait Extended: Serialize + DeserializeOwned {
+    type Extension: Serialize + DeserializeOwned;
+
+    fn extension(&mut self) -> &mut Self::Extension;
+}
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct QueueRecord {
@@ -18,6 +28,41 @@ pub struct QueueRecord {
     pub settings: StoredSettings,
     /// The joins that this queue takes part in.
     pub joins: Vec<u64>,
+    #[serde(skip)]
+    pub flow: Flow,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Flow {
+    pub totals: StoredTotals,
+    /// How many messages wait behind their group.
+    pub behind: u64,
+    /// Counts each time that a message becomes ready, or may have come within a batch's reach.
+    pub readied: u64,
+    /// Counts the claims that were made under a `rate`.
+    pub rated_claims: u64,
+    /// The settings that format 1 lacks, where they are not at their default: names, and text.
+    pub settings: BTreeMap<String, String>,
+    /// After a change of `group_limit`: the name of the first group that has yet to follow it.
+    pub regroup_from: Option<String>,
+}
+
+impl Extended for QueueRecord {
+    type Extension = Flow;
+
+    fn extension(&mut self) -> &mut Flow {
+        &mut self.flow
+    }
+}
+
+/// `Totals` says what each number counts.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct StoredTotals {
+    pub enqueued: u64,
+    pub committed: u64,
+    pub failed: u64,
+    pub dead_lettered: u64,
+    pub dropped: u64,
 }
 
 /// How many messages a queue holds. `Stats` says what each number counts.
@@ -29,7 +74,7 @@ pub struct Counts {
     pub retrying: u64,
 }
 
-/// What has been chosen of the settings of format 1. Each later one has a key of its own.
+/// What has been chosen of the settings of format 1. `Flow` has the later ones.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct StoredSettings {
     pub max_attempts: Option<u32>,
@@ -79,6 +124,56 @@ pub struct ClaimRecord {
     pub lease: Option<Lease>,
     pub pid: u32,
     pub claimed_at: Micros,
+    #[serde(skip)]
+    pub more: ClaimExtension,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct ClaimExtension {
+    pub host: String,
+    /// The group that counts this claim.
+    pub group: Option<String>,
+}
+
+impl Extended for ClaimRecord {
+    type Extension = ClaimExtension;
+
+    fn extension(&mut self) -> &mut ClaimExtension {
+        &mut self.more
+    }
+}
+
+/// A group exists while it has messages.
+#[derive(Default, Serialize, Deserialize)]
+pub struct GroupRecord {
+    pub id: u64,
+    pub claimed: u64,
+    pub behind: u64,
+    pub head: Option<Head>,
+}
+
+/// The one message of a group that is ready or delayed.
+#[derive(Serialize, Deserialize)]
+pub struct Head {
+    pub slot: Slot,
+    /// The number that it is ranked by.
+    pub turn: u64,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct FailureRecord {
+    pub at: Micros,
+    pub host: String,
+    pub pid: u32,
+    pub cause: String,
+}
+
+/// How the claims that a receipt has left are to end. `Release` says what the fields mean.
+#[derive(Serialize, Deserialize)]
+pub struct Ending {
+    pub is_counted: bool,
+    pub delay: Option<Micros>,
+    pub cause: String,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -122,7 +217,18 @@ mod tests {
         };
         let counts = Counts { ready: 2, claimed: 3, delayed: 4, retrying: 5 };
         let earliest = [Some(6), None, Some(7)];
-        let queue = QueueRecord { id: 1, counts, earliest, settings, joins: vec![14] };
+        let totals =
+            StoredTotals { enqueued: 1, committed: 2, failed: 3, dead_lettered: 4, dropped: 5 };
+        let flow = Flow {
+            totals,
+            behind: 6,
+            readied: 7,
+            rated_claims: 8,
+            settings: [("a".into(), "b".into())].into(),
+            regroup_from: Some("g".into()),
+        };
+        assert_eq!(encode(&flow, &[]), [1, 2, 3, 4, 5, 6, 7, 8, 1, 1, b'a', 1, b'b', 1, 1, b'g']);
+        let queue = QueueRecord { id: 1, counts, earliest, settings, joins: vec![14], flow };
         let bytes =
             [1, 2, 3, 4, 5, 1, 6, 0, 1, 7, 1, 8, 1, 9, 1, 10, 1, 11, 1, 12, 1, 13, 1, 1, 14];
         assert_eq!(encode(&queue, &[]), bytes);
@@ -141,7 +247,16 @@ mod tests {
             lease: Some(Lease { length: 9, ends_at: 10 }),
             pid: 11,
             claimed_at: 12,
+            more: ClaimExtension { host: "h".into(), group: Some("g".into()) },
         };
+        assert_eq!(encode(&claim.more, &[]), [1, b'h', 1, 1, b'g']);
+        let head = Some(Head { slot: Slot::default(), turn: 4 });
+        let group = GroupRecord { id: 1, claimed: 2, behind: 3, head };
+        assert_eq!(encode(&group, &[]), [1, 2, 3, 1, 0, 0, 0, 0, 0, 0, 4]);
+        let failure = FailureRecord { at: 1, host: "h".into(), pid: 2, cause: "c".into() };
+        assert_eq!(encode(&failure, &[]), [1, 1, b'h', 2, 1, b'c']);
+        let ending = Ending { is_counted: true, delay: Some(2), cause: "c".into() };
+        assert_eq!(encode(&ending, &[]), [1, 1, 2, 1, b'c']);
         let bytes = [1, b'q', 2, 3, 4, 1, 1, 5, 1, 6, 1, 7, 8, 1, 9, 10, 11, 12];
         assert_eq!(encode(&claim, &[]), bytes);
 

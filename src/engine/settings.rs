@@ -2,16 +2,62 @@
 
 use std::time::Duration;
 
-use super::keys::{self, Compose};
+use super::Engine;
 use super::queue::Queue;
-use super::records::StoredSettings;
-use super::{Engine, decode};
+use super::records::{Flow, StoredSettings};
 use crate::error::{Error, Result};
 use crate::types::limits::DEAD_SUFFIX;
 use crate::types::{
-    DEFAULT_DEDUP_WINDOW, DEFAULT_MAX_ATTEMPTS, DEFAULT_MAX_BACKOFF, JOB_BACKOFF, JOB_MAX_ATTEMPTS,
-    Micros, Setting, SettingChange, Settings, micros,
+    DEFAULT_DEDUP_WINDOW, DEFAULT_MAX_ATTEMPTS, DEFAULT_MAX_BACKOFF, DROP_OLDEST, JOB_BACKOFF,
+    JOB_MAX_ATTEMPTS, Micros, Rate, Setting, SettingChange, SettingValue, Settings, micros,
 };
+
+/// The settings of flow control, in the form that the engine uses.
+pub struct Limits {
+    pub group_limit: Option<u64>,
+    pub max_claimed: Option<u64>,
+    pub rate: Option<Rate>,
+    pub drops_oldest: bool,
+    pub copy_to: Vec<String>,
+}
+
+impl Limits {
+    pub fn of(flow: &Flow) -> Result<Self> {
+        let mut limits = Self {
+            group_limit: Some(1),
+            max_claimed: None,
+            rate: None,
+            drops_oldest: false,
+            copy_to: Vec::new(),
+        };
+        let limit = |count| (count > 0).then_some(count);
+        for SettingChange { spec, value } in flow.chosen_settings()? {
+            match (spec.name, value) {
+                ("group_limit", Some(SettingValue::Count(n))) => limits.group_limit = limit(n),
+                ("max_claimed", Some(SettingValue::Count(n))) => limits.max_claimed = limit(n),
+                ("rate", Some(SettingValue::Text(rate))) => limits.rate = rate.parse().ok(),
+                ("overflow", Some(SettingValue::Text(rule))) => {
+                    limits.drops_oldest = rule == DROP_OLDEST
+                }
+                ("copy_to", Some(SettingValue::Queues(names))) => limits.copy_to = names,
+                _ => {}
+            }
+        }
+        Ok(limits)
+    }
+
+    /// Whether a claim can leave the queue with ready messages that may not be taken.
+    pub fn throttles(&self) -> bool {
+        self.max_claimed.is_some() || self.rate.is_some()
+    }
+}
+
+impl Flow {
+    pub fn chosen_settings(&self) -> Result<Vec<SettingChange>> {
+        let parse = |(name, text): (&String, &String)| SettingChange::parse(name, text);
+        self.settings.iter().map(parse).collect::<Result<_>>().map_err(Error::corrupt)
+    }
+}
 
 impl StoredSettings {
     fn apply(&mut self, setting: Setting) {
@@ -55,10 +101,13 @@ impl StoredSettings {
 
     pub fn in_force(&self, is_dead_queue: bool) -> Settings {
         let time = |settings: Option<Micros>| settings.map(Duration::from_micros);
-        let max_attempts = self.max_attempts.unwrap_or(DEFAULT_MAX_ATTEMPTS);
+        let attempts =
+            |default| if is_dead_queue { 0 } else { self.max_attempts.unwrap_or(default) };
         Settings {
-            max_attempts: if is_dead_queue { 0 } else { max_attempts },
+            max_attempts: attempts(DEFAULT_MAX_ATTEMPTS),
+            worker_max_attempts: attempts(JOB_MAX_ATTEMPTS),
             backoff: time(self.backoff).unwrap_or_default(),
+            worker_backoff: time(self.backoff).unwrap_or(JOB_BACKOFF),
             max_backoff: time(self.max_backoff).unwrap_or(DEFAULT_MAX_BACKOFF),
             lease: time(self.lease).unwrap_or_default(),
             max_length: self.max_length.unwrap_or(0),
@@ -67,21 +116,6 @@ impl StoredSettings {
             others: Vec::new(),
         }
     }
-
-    /// The same, with a worker's stricter defaults.
-    pub fn for_failed_job(&self) -> Self {
-        Self {
-            max_attempts: self.max_attempts.or(Some(JOB_MAX_ATTEMPTS)),
-            backoff: self.backoff.or(Some(micros(JOB_BACKOFF))),
-            ..self.clone()
-        }
-    }
-}
-
-/// Reads the value under one of `keys::settings`, whose key ends in `name`.
-pub(super) fn decode_setting(name: &[u8], value: &[u8]) -> Result<SettingChange> {
-    let (text, _): (String, _) = decode(value)?;
-    SettingChange::parse(&String::from_utf8_lossy(name), &text).map_err(Error::corrupt)
 }
 
 impl Engine<'_, '_, '_> {
@@ -89,10 +123,7 @@ impl Engine<'_, '_, '_> {
         self.kv.depend_on_all_commits();
         let Some(queue) = self.queue(name)? else { return Ok(default_settings(name)) };
         let mut settings = queue.record.settings.in_force(queue.is_dead_queue());
-        let prefix = keys::settings(queue.record.id);
-        for key in self.keys_from(&prefix, &prefix, usize::MAX)? {
-            let stored = self.kv.get(&key)?.ok_or_else(super::missing_record)?;
-            let SettingChange { spec, value } = decode_setting(&key[prefix.len()..], stored)?;
+        for SettingChange { spec, value } in queue.record.flow.chosen_settings()? {
             settings.others.extend(value.map(|value| (spec.name, value)));
         }
         Ok(settings)
@@ -100,40 +131,48 @@ impl Engine<'_, '_, '_> {
 
     pub fn configure(&mut self, name: &str, changes: &[SettingChange]) -> Result<()> {
         let mut queue = self.queue_or_new(name)?;
-        for change in changes {
-            match change.to_setting() {
-                Some(Setting::MaxAttempts(Some(1..))) if queue.is_dead_queue() => {
-                    return Err(Error::invalid(format_args!(
-                        "{name:?} is a dead queue, which has no max_attempts"
-                    )));
-                }
-                Some(setting) => queue.record.settings.apply(setting),
-                None => self.write_setting(&queue, change)?,
-            }
+        changes.iter().try_for_each(|change| self.change_setting(&mut queue, change))?;
+        let limits = Limits::of(&queue.record.flow)?;
+        if limits.copy_to.iter().any(|target| target == name) {
+            return Err(Error::invalid(format_args!("copy_to: {name:?} cannot copy to itself")));
         }
+        // A group that has no claim is within any limit.
+        if limits.group_limit != queue.limits.group_limit && queue.record.counts.claimed > 0 {
+            queue.record.flow.regroup_from = Some(String::new());
+        }
+        queue.record.flow.readied += 1;
         self.save(queue);
         self.announce_everything(name);
         self.kv.make_durable();
         Ok(())
     }
 
-    /// A default is not stored, so the output of `lq config` can be written back to any format.
-    fn write_setting(&mut self, queue: &Queue, change: &SettingChange) -> Result<()> {
-        let key = keys::settings(queue.record.id).bytes(change.spec.name.as_bytes());
-        if change.is_default() {
-            self.kv.delete(key);
-        } else {
-            self.kv.use_feature(change.spec.name)?;
-            self.write(key, &change.text());
+    /// A value that is in force by default is not stored, so writing back what `lq config` shows
+    /// changes nothing, in any format.
+    fn change_setting(&mut self, queue: &mut Queue, change: &SettingChange) -> Result<()> {
+        let (spec, is_dead_queue) = (change.spec, queue.is_dead_queue());
+        let default = SettingChange { spec, value: None };
+        match (change.to_setting(), default.to_setting()) {
+            (Some(Setting::MaxAttempts(Some(1..))), _) if is_dead_queue => {
+                return Err(Error::invalid(format_args!(
+                    "{:?} is a dead queue, which has no max_attempts",
+                    queue.name
+                )));
+            }
+            (Some(setting), Some(default)) => {
+                let mut unset = queue.record.settings.clone();
+                unset.apply(default);
+                queue.record.settings.apply(setting);
+                if queue.record.settings.in_force(is_dead_queue) == unset.in_force(is_dead_queue) {
+                    queue.record.settings = unset;
+                }
+            }
+            _ if change.is_default() => _ = queue.record.flow.settings.remove(spec.name),
+            _ => {
+                self.kv.use_feature(spec.name)?;
+                queue.record.flow.settings.insert(spec.name.into(), change.text());
+            }
         }
-        Ok(())
-    }
-
-    pub(super) fn delete_settings(&mut self, queue: &Queue) -> Result<()> {
-        let prefix = keys::settings(queue.record.id);
-        self.keys_from(&prefix, &prefix, usize::MAX)?
-            .into_iter()
-            .for_each(|key| self.kv.delete(key));
         Ok(())
     }
 }

@@ -24,6 +24,9 @@ pub struct Sweep<'s> {
 
 impl Engine<'_, '_, '_> {
     pub fn sweep(&mut self, sweep: &Sweep) -> Result<Poll<()>> {
+        if self.go_on_ending()? {
+            return Ok(Poll::Again);
+        }
         let stored: Option<u64> = self.read(&keys::boot())?;
         let has_rebooted = match (stored, sweep.boot_id) {
             (Some(then), Some(now)) => Some(then != now),

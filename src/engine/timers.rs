@@ -28,6 +28,11 @@ impl Engine<'_, '_, '_> {
             return Ok(Settled::CallAgain);
         }
         let Some(mut queue) = self.queue(name)? else { return Ok(Settled::NoSuchQueue) };
+        if let Some(from) = queue.record.flow.regroup_from.take() {
+            self.regroup(&mut queue, &from)?;
+            self.save(queue);
+            return Ok(Settled::CallAgain);
+        }
         let is_due = |&timer: &Timer| queue.earliest(timer) <= self.clock_of(timer);
         match [Timer::Lease, Timer::Expiry, Timer::Due].into_iter().find(is_due) {
             None => return Ok(Settled::Found(queue)),
@@ -53,7 +58,7 @@ impl Engine<'_, '_, '_> {
         }
     }
 
-    fn clock_of(&self, timer: Timer) -> Micros {
+    pub(super) fn clock_of(&self, timer: Timer) -> Micros {
         if matches!(timer, Timer::Lease) { self.due_by.boot } else { self.due_by.wall }
     }
 
@@ -86,27 +91,30 @@ impl Engine<'_, '_, '_> {
         for _ in 0..at_most {
             let Some(key) = self.first_due(queue, timer)? else { break };
             let slot: Slot = self.read_existing(&key)?;
-            let tags = self.envelope(slot.sequence)?.tags;
-            self.unplace(queue, &slot, &tags)?;
             match timer {
-                Timer::Expiry => {
-                    self.dead_letter(queue, &slot, "ttl: expired before it was consumed")?
-                }
-                _ => self.place(queue, &Slot { due_at: None, ..slot }, &tags)?,
+                Timer::Expiry => self.expire(queue, slot)?,
+                _ => self.make_ready(queue, slot)?,
             }
         }
         Ok(())
+    }
+
+    pub(super) fn expire(&mut self, queue: &mut Queue, slot: Slot) -> Result<()> {
+        self.unplace(queue, &slot, &self.envelope(slot.sequence)?.tags)?;
+        self.dead_letter(queue, slot, "ttl: expired before it was consumed")
     }
 
     fn end_overdue_claims(&mut self, mut queue: Queue) -> Result<()> {
         let overdue = self.first_due(&mut queue, Timer::Lease)?;
         self.save(queue);
         let Some(key) = overdue else { return Ok(()) };
-        // Not in slices: half a receipt could be resumed, and committed.
-        let claims = self.claims_under(self.read_existing(&key)?, usize::MAX)?;
+        let (token, release) = (self.read_existing(&key)?, Release::revoked("its lease ran out"));
+        let mut claims = self.claims_under(token, SLICE + 1)?;
         if claims.is_empty() {
             return Err(super::missing_record());
+        } else if claims.len() > SLICE && !self.prepare_to_end_in_slices(token, release) {
+            claims = self.claims_under(token, usize::MAX)?;
         }
-        self.release(&claims, Release::revoked("its lease ran out"))
+        self.release(&claims, release)
     }
 }

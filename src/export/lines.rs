@@ -1,17 +1,20 @@
 //! The lines of an export. What they serialize to is a promise, and docs/operations.md describes it.
 
-use std::time::SystemTime;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
 use super::Timestamp;
 use super::queue_line::Queue;
-use crate::engine::{Envelope, Item, Slot, StoredMessage};
-use crate::types::{Micros, micros, system_time};
+use crate::engine::{
+    Envelope, FailureRecord, Item, KEY_TAG, Slot, StoredMessage, StoredTotals, key_from_tag,
+    key_to_tag,
+};
+use crate::types::{GROUP_TAG, Micros, limits, system_time, wall_time};
 use crate::{Error, MessageId, Result, Tags};
 
 pub const FORMAT: u32 = 1;
+/// Leaves a total far from overflowing.
+const MAX_TOTAL: usize = 1 << 62;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
@@ -22,7 +25,8 @@ pub enum Line {
         next_sequence: u64,
     },
     Queue(Queue),
-    Message(Message),
+    Totals(Totals),
+    Message(Box<Message>),
     DedupKey(DedupKey),
     Row(Row),
     End {},
@@ -48,10 +52,31 @@ sparse!(Message {
     queue: String, #[serde(default)] priority: i32, #[serde(default = "one")] attempt: u32,
     #[serde(default)] tags: Tags;
     id: String, sequence: u64, was_claimed: bool, enqueued_at: Timestamp, due_at: Timestamp,
-    expires_at: Timestamp, body: String, body_base64: String
+    expires_at: Timestamp, group: String, key: String, key_base64: String, failures: Vec<Failure>,
+    body: String, body_base64: String
 });
 sparse!(DedupKey { queue: String; expires_at: Timestamp, key: String, key_base64: String });
 sparse!(Row { table: String; key: String, key_base64: String, value: String, value_base64: String });
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Totals {
+    queue: String,
+    enqueued: u64,
+    committed: u64,
+    failed: u64,
+    dead_lettered: u64,
+    dropped: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Failure {
+    at: Timestamp,
+    host: String,
+    pid: u32,
+    cause: String,
+}
 
 /// As text, or else as base64. Escapes for control characters would make text six times as long.
 fn spelled(bytes: Vec<u8>) -> (Option<String>, Option<String>) {
@@ -77,30 +102,18 @@ fn timestamp(at: Micros) -> Timestamp {
 }
 
 fn wall(at: Timestamp) -> Micros {
-    micros(at.0.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default())
+    wall_time(at.0)
 }
 
 impl From<Item> for Line {
     fn from(item: Item) -> Self {
         match item {
             Item::Queue { name, settings } => Self::Queue(Queue { name, settings }),
-            Item::Message(StoredMessage { queue, slot, is_numbered, envelope, body }) => {
-                let (body, body_base64) = spelled(body);
-                Self::Message(Message {
-                    queue,
-                    id: Some(MessageId::from_bytes(envelope.id).to_string()),
-                    sequence: is_numbered.then_some(slot.sequence),
-                    priority: slot.priority,
-                    attempt: slot.attempt(),
-                    was_claimed: slot.was_claimed.then_some(true),
-                    enqueued_at: Some(timestamp(envelope.enqueued_at)),
-                    due_at: slot.due_at.map(timestamp),
-                    expires_at: slot.expires_at.map(timestamp),
-                    tags: envelope.tags,
-                    body,
-                    body_base64,
-                })
+            Item::Totals { queue, totals } => {
+                let StoredTotals { enqueued, committed, failed, dead_lettered, dropped } = totals;
+                Self::Totals(Totals { queue, enqueued, committed, failed, dead_lettered, dropped })
             }
+            Item::Message(message) => Self::Message(Box::new(message.into())),
             Item::DedupKey { queue, key, expires_at } => {
                 let ((key, key_base64), expires_at) = (spelled(key), Some(timestamp(expires_at)));
                 Self::DedupKey(DedupKey { queue, expires_at, key, key_base64 })
@@ -121,24 +134,13 @@ impl Line {
                 return Err(Error::invalid("a second export begins inside this one"));
             }
             Self::Queue(Queue { name, settings }) => Item::Queue { name, settings },
-            Self::Message(message) => Item::Message(StoredMessage {
-                queue: message.queue,
-                slot: Slot {
-                    sequence: message.sequence.unwrap_or_default(),
-                    priority: message.priority,
-                    failures: message.attempt.saturating_sub(1),
-                    was_claimed: message.was_claimed.unwrap_or(false),
-                    due_at: message.due_at.map(wall),
-                    expires_at: message.expires_at.map(wall),
-                },
-                is_numbered: message.sequence.is_some(),
-                envelope: Envelope {
-                    id: *message.id.map_or(Ok(new_id), |id| MessageId::parse(&id))?.as_bytes(),
-                    enqueued_at: message.enqueued_at.map_or(now, wall),
-                    tags: message.tags,
-                },
-                body: bytes("body", message.body, message.body_base64)?,
-            }),
+            Self::Totals(Totals { queue, enqueued, committed, failed, dead_lettered, dropped }) => {
+                let totals = StoredTotals { enqueued, committed, failed, dead_lettered, dropped };
+                let most = enqueued.max(committed).max(failed).max(dead_lettered).max(dropped);
+                limits::check_size("a total", most as usize, MAX_TOTAL, "messages")?;
+                Item::Totals { queue, totals }
+            }
+            Self::Message(message) => Item::Message(message.into_stored(new_id, now)?),
             Self::DedupKey(DedupKey { queue, expires_at, key, key_base64 }) => Item::DedupKey {
                 queue,
                 key: bytes("key", key, key_base64)?,
@@ -151,6 +153,69 @@ impl Line {
                 key: bytes("key", key, key_base64)?,
                 value: bytes("value", value, value_base64)?,
             },
+        })
+    }
+}
+
+impl From<StoredMessage> for Message {
+    fn from(message: StoredMessage) -> Self {
+        let StoredMessage { queue, slot, is_numbered, mut envelope, body, failures } = message;
+        let (body, body_base64) = spelled(body);
+        let key = envelope.tags.remove(KEY_TAG).map(|tag| spelled(key_from_tag(&tag)));
+        let (key, key_base64) = key.unwrap_or_default();
+        let failure = |FailureRecord { at, host, pid, cause }| Failure {
+            at: timestamp(at),
+            host,
+            pid,
+            cause,
+        };
+        Self {
+            queue,
+            id: Some(MessageId::from_bytes(envelope.id).to_string()),
+            sequence: is_numbered.then_some(slot.sequence),
+            priority: slot.priority,
+            attempt: slot.attempt(),
+            was_claimed: slot.was_claimed.then_some(true),
+            enqueued_at: Some(timestamp(envelope.enqueued_at)),
+            due_at: slot.due_at.map(timestamp),
+            expires_at: slot.expires_at.map(timestamp),
+            group: envelope.tags.remove(GROUP_TAG),
+            key,
+            key_base64,
+            failures: (!failures.is_empty()).then(|| failures.into_iter().map(failure).collect()),
+            tags: envelope.tags,
+            body,
+            body_base64,
+        }
+    }
+}
+
+impl Message {
+    fn into_stored(mut self, new_id: MessageId, now: Micros) -> Result<StoredMessage> {
+        self.tags.extend(self.group.map(|group| (GROUP_TAG.into(), group)));
+        if self.key.is_some() || self.key_base64.is_some() {
+            self.tags.insert(KEY_TAG.into(), key_to_tag(&bytes("key", self.key, self.key_base64)?));
+        }
+        let failure =
+            |Failure { at, host, pid, cause }| FailureRecord { at: wall(at), host, pid, cause };
+        Ok(StoredMessage {
+            queue: self.queue,
+            slot: Slot {
+                sequence: self.sequence.unwrap_or_default(),
+                priority: self.priority,
+                failures: self.attempt.saturating_sub(1),
+                was_claimed: self.was_claimed.unwrap_or(false),
+                due_at: self.due_at.map(wall),
+                expires_at: self.expires_at.map(wall),
+            },
+            is_numbered: self.sequence.is_some(),
+            envelope: Envelope {
+                id: *self.id.map_or(Ok(new_id), |id| id.parse())?.as_bytes(),
+                enqueued_at: self.enqueued_at.map_or(now, wall),
+                tags: self.tags,
+            },
+            body: bytes("body", self.body, self.body_base64)?,
+            failures: self.failures.into_iter().flatten().map(failure).collect(),
         })
     }
 }

@@ -7,7 +7,7 @@ use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::values::{SettingFields, setting_key};
-use crate::types::{SETTINGS, SettingChange, SettingKind, SettingValue};
+use crate::types::{SettingChange, SettingKind, SettingSpec, SettingValue};
 
 pub struct Queue {
     pub name: String,
@@ -49,11 +49,13 @@ impl<'de> Visitor<'de> for QueueVisitor {
                 return Err(de::Error::custom(format_args!("duplicate field `{key}`")));
             } else if key == "name" {
                 name = Some(fields.next_value()?);
-            } else if let Some(spec) = SETTINGS.iter().find(|spec| setting_key(spec) == key) {
+            } else if let Some(spec) = SettingSpec::settable().find(|spec| setting_key(spec) == key)
+            {
                 let value = next_value(&mut fields, spec.kind)?;
                 settings.push(SettingChange::new(spec, value).map_err(de::Error::custom)?);
             } else {
-                let known = SETTINGS.iter().map(setting_key).collect::<Vec<_>>().join("`, `");
+                let known =
+                    SettingSpec::settable().map(setting_key).collect::<Vec<_>>().join("`, `");
                 let message =
                     format_args!("unknown field `{key}`, expected one of `name`, `{known}`");
                 return Err(de::Error::custom(message));
@@ -61,7 +63,7 @@ impl<'de> Visitor<'de> for QueueVisitor {
             seen.push(key);
         }
         // A later line for the same queue replaces all of its settings.
-        let unnamed = SETTINGS.iter().filter(|spec| !seen.contains(&setting_key(spec)));
+        let unnamed = SettingSpec::settable().filter(|spec| !seen.contains(&setting_key(spec)));
         settings.extend(unnamed.map(|spec| SettingChange { spec, value: None }));
         Ok(Queue { name: name.ok_or_else(|| de::Error::missing_field("name"))?, settings })
     }
@@ -74,6 +76,10 @@ fn next_value<'de, M: MapAccess<'de>>(
     Ok(match kind {
         SettingKind::Count { .. } => fields.next_value::<Option<u64>>()?.map(SettingValue::Count),
         SettingKind::Switch => fields.next_value::<Option<bool>>()?.map(SettingValue::Switch),
+        SettingKind::Rate | SettingKind::Choice(_) => {
+            fields.next_value::<Option<String>>()?.map(|text| SettingValue::Text(text.into()))
+        }
+        SettingKind::Queues => fields.next_value::<Option<_>>()?.map(SettingValue::Queues),
         SettingKind::Duration => match fields.next_value::<Option<f64>>()? {
             Some(..0.0) => return Err(de::Error::custom("a duration cannot be negative")),
             seconds => seconds

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::types::{SettingKind, SettingSpec, SettingValue, parse_time};
+use crate::types::{SettingKind, SettingSpec, SettingValue, parse_time_or_utc};
 
 /// A duration in JSON. Dividing whole microseconds gives a number that prints short.
 pub fn seconds(duration: Duration) -> f64 {
@@ -34,7 +34,7 @@ impl Serialize for Timestamp {
 
 impl<'de> Deserialize<'de> for Timestamp {
     fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
-        parse_time(&String::deserialize(source)?).map(Self).map_err(serde::de::Error::custom)
+        parse_time_or_utc(&String::deserialize(source)?).map(Self).map_err(serde::de::Error::custom)
     }
 }
 
@@ -54,6 +54,8 @@ impl Serialize for SettingFields {
                 SettingValue::Count(count) => serde_json::Value::from(count),
                 SettingValue::Duration(time) => seconds(time).into(),
                 SettingValue::Switch(is_on) => is_on.into(),
+                SettingValue::Text(ref text) => text.as_ref().into(),
+                SettingValue::Queues(ref names) => names.as_slice().into(),
             };
             (setting_key(spec), value)
         }))

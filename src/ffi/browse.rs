@@ -15,11 +15,12 @@ use crate::Filter;
 /// The room that a cursor needs, with its NUL.
 pub const LQ_CURSOR_SIZE: usize = 64;
 
-/// Conditions on a message's tags. Every message passes a NULL filter.
+/// Conditions on a message. Every message passes a NULL filter.
 pub type lq_filter = Draft<Filter>;
 
 /// Reads a page of up to `limit` messages that pass `filter`, and claims nothing: first the ready,
-/// in the order that they would leave, then the delayed. A page is cut short at 16 MiB.
+/// in the order that they would leave, then the delayed, and then those that wait behind their
+/// groups. A page is cut short at 16 MiB.
 ///
 /// `from` is NULL or "" for the first page. `next` is NULL, or LQ_CURSOR_SIZE bytes that receive the
 /// `from` of the next page, or "" after the last. They may be the same buffer.
@@ -119,6 +120,13 @@ pub extern "C" fn lq_filter_add_match(filter: Option<&mut lq_filter>, key: Text,
 #[unsafe(no_mangle)]
 pub extern "C" fn lq_filter_add_prefix(filter: Option<&mut lq_filter>, key: Text, prefix: Text) {
     Draft::edit(filter, |it| Ok(it.prefix(key.get("key")?, prefix.get("prefix")?)));
+}
+
+/// Takes only the message with this id. The call searches the queue for it, and fails with
+/// LQ_NOT_FOUND if it is not there, or LQ_CONFLICT if it is claimed.
+#[unsafe(no_mangle)]
+pub extern "C" fn lq_filter_set_id(filter: Option<&mut lq_filter>, id: Text) {
+    Draft::edit(filter, |it| Ok(it.id(id.get("id")?.parse()?)));
 }
 
 #[unsafe(no_mangle)]

@@ -10,7 +10,7 @@ use super::message::{lq_message, lq_message_list};
 use super::status::{lq_error, lq_status};
 use super::transaction::{begun, lq_txn};
 use crate::DequeueOptions;
-use crate::types::limits::MAX_JOINED_QUEUES;
+use crate::types::limits::{MAX_JOINED_QUEUES, MAX_WAITED_QUEUES};
 
 /// How to dequeue or join. The defaults are any message, at once, with the queue's lease.
 pub type lq_dequeue_options = Draft<DequeueOptions>;
@@ -30,6 +30,28 @@ pub extern "C" fn lq_dequeue(
     let dequeue = |options: &_| {
         let claimed = begun(txn)?.dequeue(queue.get("queue")?, options)?;
         Ok(claimed.map(lq_message::from))
+    };
+    boundary(error, || message.find("message", || Draft::apply(options, dequeue)))
+}
+
+/// Claims the next ready message of the first of up to 256 `queues` that has one, or returns
+/// LQ_EMPTY. One wait covers them all.
+///
+/// Ownership: release `*message` with lq_message_free().
+/// Errors: LQ_INTERRUPTED.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lq_dequeue_any(
+    txn: Option<&mut lq_txn>,
+    queues: *const Text,
+    count: usize,
+    options: Option<&lq_dequeue_options>,
+    message: New<lq_message>,
+    error: New<lq_error>,
+) -> lq_status {
+    let dequeue = |options: &_| {
+        // SAFETY: the header's contract.
+        let queues = unsafe { names_at(queues, count, "queues", MAX_WAITED_QUEUES) }?;
+        Ok(begun(txn)?.dequeue_any(&queues, options)?.map(lq_message::from))
     };
     boundary(error, || message.find("message", || Draft::apply(options, dequeue)))
 }
@@ -58,7 +80,7 @@ pub extern "C" fn lq_dequeue_many(
 
 /// Claims one message from each of 2 to 32 `queues`, all with the same value for the tag `on`, or
 /// none and returns LQ_EMPTY. They come in the order of `queues`. Two joiners never deadlock or
-/// split a set. `options` cannot have a match or a prefix.
+/// split a set. `options` cannot have a match, a prefix or an id.
 ///
 /// Ownership: release `*messages` with lq_message_list_free().
 /// Errors: LQ_INTERRUPTED.
@@ -121,6 +143,13 @@ pub extern "C" fn lq_dequeue_options_add_prefix(
     prefix: Text,
 ) {
     Draft::edit(options, |it| Ok(it.prefix(key.get("key")?, prefix.get("prefix")?)));
+}
+
+/// Takes only the message with this id, once it is ready. The call searches the queue for it, and
+/// fails with LQ_NOT_FOUND if it is not there.
+#[unsafe(no_mangle)]
+pub extern "C" fn lq_dequeue_options_set_id(options: Option<&mut lq_dequeue_options>, id: Text) {
+    Draft::edit(options, |it| Ok(it.id(id.get("id")?.parse()?)));
 }
 
 #[unsafe(no_mangle)]

@@ -1,10 +1,14 @@
 //! Enqueueing
 
 use std::ffi::{c_char, c_void};
+use std::time::{Duration, SystemTime};
 
-use super::abi::{Draft, New, Text, body_at, boundary, duration, key_at, required, write_text};
+use super::abi::{
+    Draft, New, Shared, Text, body_at, boundary, duration, key_at, required, write_text,
+};
 use super::message::lq_message;
 use super::status::{LQ_OK, lq_error, lq_status};
+use super::store::{lq_store, opened};
 use super::transaction::{begun, lq_txn};
 use crate::EnqueueOptions;
 
@@ -34,6 +38,30 @@ pub unsafe extern "C" fn lq_enqueue(
         let body = unsafe { body_at(body, length, "body") }?;
         let given = Draft::apply(options, |it| txn.enqueue(queue, body, it))?;
         // SAFETY: the contract above.
+        unsafe { write_text(id, LQ_ID_SIZE, given) };
+        Ok(LQ_OK)
+    })
+}
+
+/// Enqueues one message in a transaction of its own.
+///
+/// Errors: those of lq_enqueue() and lq_commit().
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lq_enqueue_now(
+    store: Shared<lq_store>,
+    queue: Text,
+    body: *const c_void,
+    length: usize,
+    options: Option<&lq_enqueue_options>,
+    id: *mut c_char,
+    error: New<lq_error>,
+) -> lq_status {
+    boundary(error, || {
+        let (store, queue) = (opened(store)?, queue.get("queue")?);
+        // SAFETY: the header's contract.
+        let body = unsafe { body_at(body, length, "body") }?;
+        let given = Draft::apply(options, |it| store.enqueue(queue, body, it))?;
+        // SAFETY: the contract of lq_enqueue().
         unsafe { write_text(id, LQ_ID_SIZE, given) };
         Ok(LQ_OK)
     })
@@ -81,6 +109,26 @@ pub extern "C" fn lq_enqueue_options_set_delay_ms(
     Draft::edit(options, |it| Ok(it.delay(duration(delay_ms, "delay_ms")?)));
 }
 
+/// Keeps the message from being ready before this instant. It cannot have a delay too.
+#[unsafe(no_mangle)]
+pub extern "C" fn lq_enqueue_options_set_at_ms(
+    options: Option<&mut lq_enqueue_options>,
+    at_ms: i64,
+) {
+    let since_1970 = Duration::from_millis(at_ms.max(0) as u64);
+    Draft::edit(options, |it| Ok(it.at(SystemTime::UNIX_EPOCH + since_1970)));
+}
+
+/// Puts the message in a group, whose messages leave in the order of their commits, group_limit at
+/// a time. One that is delayed or awaits a retry holds back the rest. Groups take turns.
+#[unsafe(no_mangle)]
+pub extern "C" fn lq_enqueue_options_set_group(
+    options: Option<&mut lq_enqueue_options>,
+    group: Text,
+) {
+    Draft::edit(options, |it| Ok(it.group(group.get("group")?)));
+}
+
 /// Sends the message to the dead queue if it is unclaimed this long after the commit, or later.
 #[unsafe(no_mangle)]
 pub extern "C" fn lq_enqueue_options_set_ttl_ms(
@@ -101,6 +149,16 @@ pub unsafe extern "C" fn lq_enqueue_options_set_key(
     // SAFETY: the header's contract.
     let key = unsafe { key_at(key, length, "key") };
     Draft::edit(options, |it| Ok(it.key(key?)));
+}
+
+/// Makes the message take the place of the unclaimed one that has its key, if there is one. It is
+/// then never dropped as a duplicate.
+#[unsafe(no_mangle)]
+pub extern "C" fn lq_enqueue_options_set_replace(
+    options: Option<&mut lq_enqueue_options>,
+    replace: bool,
+) {
+    Draft::edit(options, |it| Ok(it.replace(replace)));
 }
 
 /// Lets the commit wait this long for room in a queue that is at its max_length.

@@ -3,16 +3,17 @@
 use std::ffi::c_char;
 
 use super::abi::{
-    CText, New, Out, Shared, Text, boundary, lend_text, milliseconds, unix_milliseconds,
+    CText, New, Out, Shared, Text, boundary, lend_text, milliseconds, required, unix_milliseconds,
 };
 use super::status::{LQ_EMPTY, LQ_FOREVER, LQ_OK, lq_error, lq_status};
 use super::store::{lq_store, opened};
-use crate::{Claim, Stats};
+use super::transaction::lq_txn;
+use crate::{Claim, Stats, Totals};
 
 /// How many messages a queue held at one moment.
 pub struct lq_stats(Stats);
 
-/// Names, in the order of their bytes.
+/// Names in the order of their bytes, or ids.
 pub struct lq_name_list(Vec<CText>);
 
 /// Who holds a message, and since when.
@@ -21,6 +22,7 @@ pub struct lq_claim {
     queue: CText,
     id: CText,
     receipt: Option<CText>,
+    host: Option<CText>,
 }
 
 /// Claims, the oldest first. The list owns them.
@@ -35,7 +37,13 @@ impl From<Vec<String>> for lq_name_list {
 impl From<Claim> for lq_claim {
     fn from(info: Claim) -> Self {
         let (queue, id) = (CText::new(&info.queue), CText::new(info.id));
-        Self { queue, id, receipt: info.receipt.map(CText::new), info }
+        Self {
+            queue,
+            id,
+            receipt: info.receipt.map(CText::new),
+            host: info.host.as_ref().map(CText::new),
+            info,
+        }
     }
 }
 
@@ -76,6 +84,20 @@ pub extern "C" fn lq_stats_delayed(stats: Option<&lq_stats>) -> u64 {
 #[unsafe(no_mangle)]
 pub extern "C" fn lq_stats_retrying(stats: Option<&lq_stats>) -> u64 {
     stats.map_or(0, |stats| stats.0.retrying)
+}
+
+/// Waiting behind earlier messages of their group.
+#[unsafe(no_mangle)]
+pub extern "C" fn lq_stats_behind(stats: Option<&lq_stats>) -> u64 {
+    stats.map_or(0, |stats| stats.0.behind)
+}
+
+/// How many messages have been "enqueued", "committed", "failed", "dead_lettered" or "dropped" since
+/// the queue was created. -1 for any other name, and in a store of format 1, which keeps no count.
+#[unsafe(no_mangle)]
+pub extern "C" fn lq_stats_total(stats: Option<&lq_stats>, name: Text) -> i64 {
+    let mut totals = stats.iter().flat_map(|stats| &stats.0.totals).flat_map(Totals::iter);
+    totals.find(|(known, _)| name.bytes() == Some(known.as_bytes())).map_or(-1, |(_, n)| n as i64)
 }
 
 #[unsafe(no_mangle)]
@@ -123,6 +145,29 @@ pub extern "C" fn lq_list_tables(
     error: New<lq_error>,
 ) -> lq_status {
     boundary(error, || names.make("names", || Ok(opened(store)?.tables()?.into())))
+}
+
+/// Like lq_commit(), and lists the ids of the enqueues that were dropped as duplicates. The list is
+/// NULL even after LQ_OK if a server of release 0.1.0 made the commit, since that cannot tell.
+///
+/// Ownership: frees `txn`, whatever it returns. Release `*duplicates` with lq_name_list_free().
+#[unsafe(no_mangle)]
+pub extern "C" fn lq_commit_and_report(
+    txn: Option<Box<lq_txn>>,
+    duplicates: New<lq_name_list>,
+    error: New<lq_error>,
+) -> lq_status {
+    boundary(error, || {
+        let (place, txn) = (duplicates.cleared("duplicates"), required(txn, "txn")?);
+        let place = match place {
+            Ok(place) => place,
+            Err(fault) => return Err(txn.abandon(fault)),
+        };
+        let committed = txn.0.commit_and_report()?;
+        let list = committed.duplicates().map(|ids| ids.iter().map(CText::new).collect());
+        *place = list.ok().map(lq_name_list).map(Box::new);
+        Ok(LQ_OK)
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -193,6 +238,12 @@ pub extern "C" fn lq_claim_attempt(claim: Option<&lq_claim>) -> u32 {
 #[unsafe(no_mangle)]
 pub extern "C" fn lq_claim_pid(claim: Option<&lq_claim>) -> u32 {
     claim.map_or(0, |claim| claim.info.pid)
+}
+
+/// The name of that process's machine, or NULL in a store of format 1.
+#[unsafe(no_mangle)]
+pub extern "C" fn lq_claim_host(claim: Option<&lq_claim>) -> *const c_char {
+    lend_text(claim.and_then(|claim| claim.host.as_ref()))
 }
 
 /// The receipt that holds it now, or NULL if it was not detached.

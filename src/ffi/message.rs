@@ -7,7 +7,7 @@ use std::ffi::{c_char, c_void};
 use std::sync::OnceLock;
 
 use super::abi::{CText, Out, Text, lend_bytes, lend_text, unix_milliseconds};
-use crate::Message;
+use crate::{Failure, Message};
 
 /// A message that was dequeued or peeked at.
 pub struct lq_message {
@@ -19,19 +19,37 @@ pub struct lq_message {
 /// Messages in order. The list owns them.
 pub struct lq_message_list(Vec<lq_message>);
 
+/// An attempt that counted against a message, or its rejection. The message owns it.
+pub struct lq_failure {
+    at_ms: i64,
+    host: CText,
+    pid: u32,
+    cause: CText,
+}
+
 struct Texts {
     id: CText,
     queue: CText,
     tags: Vec<(CText, CText)>,
+    group: Option<CText>,
+    failures: Vec<lq_failure>,
 }
 
 impl lq_message {
     fn texts(&self) -> &Texts {
-        let Message { id, queue, tags, .. } = &self.message;
+        let Message { id, queue, tags, group, failures, .. } = &self.message;
+        let failure = |Failure { at, host, pid, cause }: &Failure| lq_failure {
+            at_ms: unix_milliseconds(*at),
+            host: CText::new(host),
+            pid: *pid,
+            cause: CText::new(cause),
+        };
         self.texts.get_or_init(|| Texts {
             id: CText::new(id),
             queue: CText::new(queue),
             tags: tags.iter().map(|(key, value)| (CText::new(key), CText::new(value))).collect(),
+            group: group.as_ref().map(CText::new),
+            failures: failures.iter().map(failure).collect(),
         })
     }
 }
@@ -67,6 +85,12 @@ pub extern "C" fn lq_message_id(message: Option<&lq_message>) -> *const c_char {
 #[unsafe(no_mangle)]
 pub extern "C" fn lq_message_queue(message: Option<&lq_message>) -> *const c_char {
     lend_text(message.map(|it| &it.texts().queue))
+}
+
+/// The group that it was enqueued in, or NULL.
+#[unsafe(no_mangle)]
+pub extern "C" fn lq_message_group(message: Option<&lq_message>) -> *const c_char {
+    lend_text(message.and_then(|it| it.texts().group.as_ref()))
 }
 
 /// Higher leaves first.
@@ -122,6 +146,44 @@ pub extern "C" fn lq_message_tag_value_at(
     index: usize,
 ) -> *const c_char {
     lend_text(message.and_then(|it| it.texts().tags.get(index)).map(|(_, value)| value))
+}
+
+/// How many of its failures it keeps: the last five, the oldest first.
+#[unsafe(no_mangle)]
+pub extern "C" fn lq_message_failure_count(message: Option<&lq_message>) -> usize {
+    message.map_or(0, |it| it.message.failures.len())
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn lq_message_failure_at(
+    message: Option<&lq_message>,
+    index: usize,
+) -> Option<&lq_failure> {
+    message?.texts().failures.get(index)
+}
+
+/// When the attempt ended.
+#[unsafe(no_mangle)]
+pub extern "C" fn lq_failure_at_ms(failure: Option<&lq_failure>) -> i64 {
+    failure.map_or(0, |it| it.at_ms)
+}
+
+/// The machine of the process that had claimed the message.
+#[unsafe(no_mangle)]
+pub extern "C" fn lq_failure_host(failure: Option<&lq_failure>) -> *const c_char {
+    lend_text(failure.map(|it| &it.host))
+}
+
+/// The id of that process.
+#[unsafe(no_mangle)]
+pub extern "C" fn lq_failure_pid(failure: Option<&lq_failure>) -> u32 {
+    failure.map_or(0, |it| it.pid)
+}
+
+/// Why it failed, up to 64 KiB.
+#[unsafe(no_mangle)]
+pub extern "C" fn lq_failure_cause(failure: Option<&lq_failure>) -> *const c_char {
+    lend_text(failure.map(|it| &it.cause))
 }
 
 /// Frees a message from lq_dequeue(). One in a list is freed with the list.

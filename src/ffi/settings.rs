@@ -44,6 +44,7 @@ impl Entry {
                 LQ_FOREVER => (LQ_FOREVER, "forever".into()),
                 rounded => (rounded, (micros(time) as f64 / 1e6).to_string()),
             },
+            Some(other) => (LQ_DEFAULT, other.to_string()),
         };
         Self { number, text: CText::new(text), change: None }
     }
@@ -61,7 +62,7 @@ fn from_number(spec: &'static SettingSpec, number: i64) -> Result<SettingChange>
         _ if number == LQ_DEFAULT => return SettingChange::new(spec, None),
         SettingKind::Duration => SettingValue::Duration(duration(number, &format!("{name}_ms"))?),
         SettingKind::Switch => SettingValue::Switch(number != 0),
-        SettingKind::Count { .. } => SettingValue::Count(number.try_into().map_err(|_| {
+        _ => SettingValue::Count(number.try_into().map_err(|_| {
             Error::invalid(format_args!(
                 "{name} cannot be {number}; give a count, or 0 for no limit"
             ))
@@ -138,14 +139,16 @@ pub extern "C" fn lq_setting_name(index: usize) -> *const c_char {
     lend_text(descriptions().get(index).map(|(name, _)| name))
 }
 
-/// The kind of that setting: "count", "duration" or "switch". More kinds may be added.
+/// The kind of that setting: "count", "duration", "switch", "rate", "choice" or "list". More kinds
+/// may be added.
 #[unsafe(no_mangle)]
 pub extern "C" fn lq_setting_kind(index: usize) -> *const c_char {
     lend_text(descriptions().get(index).map(|(_, kind)| kind))
 }
 
-/// Changes any setting, to a `value` as `lq config` takes it: "5", "1m30s", "true" or "default".
-/// lq_configure() reports a name or a value that is wrong.
+/// Changes any setting, to a `value` as `lq config` takes it: "5", "1m30s", "true", "5/s",
+/// "audit,search" or "default". The settings of flow control are group_limit, max_claimed, rate,
+/// overflow and copy_to. lq_configure() reports a name or a value that is wrong.
 #[unsafe(no_mangle)]
 pub extern "C" fn lq_settings_set(settings: Option<&mut lq_settings>, name: Text, value: Text) {
     let Some(settings) = settings else { return };
@@ -160,7 +163,8 @@ pub extern "C" fn lq_settings_set(settings: Option<&mut lq_settings>, name: Text
 }
 
 /// The value of any setting: a number, which for a duration is in seconds; "forever"; "true" or
-/// "false"; or "default". NULL if the object has no value of that name.
+/// "false"; "default"; or other text as lq_settings_set() takes it. NULL if the object has no value
+/// of that name. worker_max_attempts and worker_backoff say what lq_fail() uses.
 ///
 /// Ownership: it lasts until that setting is changed in `settings`, or `settings` is freed.
 #[unsafe(no_mangle)]

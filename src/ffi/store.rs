@@ -51,6 +51,31 @@ pub extern "C" fn lq_upgrade(store: Shared<lq_store>, error: New<lq_error>) -> l
     boundary(error, || opened(store)?.upgrade().map(|()| LQ_OK))
 }
 
+/// Copies the store as it was at one moment to `destination`, a new or an empty directory, while
+/// others go on using it. The copy is itself a store.
+///
+/// Errors: LQ_INVALID (a remote store), LQ_BUSY (another copy is under way), LQ_FULL, LQ_INTERRUPTED.
+#[unsafe(no_mangle)]
+pub extern "C" fn lq_backup(
+    store: Shared<lq_store>,
+    destination: Text,
+    error: New<lq_error>,
+) -> lq_status {
+    boundary(error, || {
+        let destination = OsStr::from_bytes(required(destination.bytes(), "destination")?);
+        opened(store)?.backup(destination).map(|()| LQ_OK)
+    })
+}
+
+/// Gives back the disk space that the store no longer needs, while others go on using it. It needs
+/// room for a second copy of what the store holds, and is safe to kill.
+///
+/// Errors: as for lq_backup().
+#[unsafe(no_mangle)]
+pub extern "C" fn lq_compact(store: Shared<lq_store>, error: New<lq_error>) -> lq_status {
+    boundary(error, || opened(store)?.compact().map(|()| LQ_OK))
+}
+
 /// Ends the present or the next wait of each transaction that is open on this handle, with
 /// LQ_INTERRUPTED. Transactions begun later are not affected, so to stop a loop, set a flag before
 /// this call and test it after lq_begin(). Runs and workers count as transactions.

@@ -6,9 +6,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::layout::{Cause, RunRecord};
 use crate::error::Result;
-use crate::types::{
-    Address, ClaimRequest, Due, Enqueue, Micros, Payload, Selector, Tags, system_time,
-};
+use crate::types::{Address, ClaimRequest, Due, Enqueue, Micros, Selector, Tags, system_time};
 use crate::{Message, Transaction};
 
 pub const QUEUE: &str = "lq.runs";
@@ -39,14 +37,9 @@ pub fn send(
     record.write(txn, id)?;
     let tags = [(RUN_TAG, id), (WORKFLOW_TAG, &record.workflow)];
     let enqueue = Enqueue {
-        id: txn.store().backend().new_id()?,
-        body: Payload::Inline(Vec::new()),
         tags: Tags::from(tags.map(|(key, value)| (key.into(), value.into()))),
-        priority: 0,
         due: due_at.map_or(Due::After(0), Due::At),
-        ttl: None,
-        key: None,
-        wait: Duration::ZERO,
+        ..Enqueue::new(txn.store().backend().new_id()?)
     };
     txn.enqueue_unchecked(QUEUE, enqueue);
     Ok(())
@@ -69,9 +62,7 @@ pub fn claim(
     record: &RunRecord,
 ) -> Result<Option<Message>> {
     let wanted = Selector::Exactly(&address(queue, id, record));
-    Ok(txn
-        .claim_unchecked(&ClaimRequest { queues: &[queue], wanted, lease: None }, Duration::ZERO)?
-        .pop())
+    Ok(txn.claim_unchecked(&ClaimRequest::new(&[queue], wanted, None), Duration::ZERO)?.pop())
 }
 
 /// Makes the commit take the run's message away, wherever it is. False if the run has an owner.

@@ -167,8 +167,8 @@ impl Worker {
         }
         let wanted = Selector::AnyOf { tag: WORKFLOW_TAG, values: &self.workflows };
         let mut ownership = self.idle.sibling();
-        let claimed = ownership
-            .claim_unchecked(&ClaimRequest { queues: &[QUEUE], wanted, lease: None }, wait)?;
+        let claimed =
+            ownership.claim_unchecked(&ClaimRequest::new(&[QUEUE], wanted, None), wait)?;
         claimed
             .first()
             .map(|message| Run::new(ownership, &message.tags[RUN_TAG], false))

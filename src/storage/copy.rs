@@ -10,18 +10,22 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::base::{Base, GENERATION_KEY, Generation, WriteSize};
+use super::base::{Base, GENERATION_KEY, Generation};
 use super::checkpoint::updates;
-use super::directory::{DATA, Directory, IMPORT, NEW_DATA, NOTES, REPAGED_DATA};
+use super::directory::{DATA, Directory, NEW_DATA, NOTES, REPAGED_DATA};
 use super::locked::Locked;
 use super::log::LogFile;
 use super::notes::{GIVEN_UP, noted_keys};
 use super::replace::{SLICE_BYTES, Target};
 use super::snapshot::Snapshot;
-use super::{Image, Storage, Txn, successor};
+use super::{Storage, successor};
 use crate::error::{Error, ErrorKind, IoContext, Result};
-use crate::sys::fs::path_of;
 use crate::types::Stop;
+#[cfg(feature = "cli")]
+use {
+    super::{Image, Txn, base::WriteSize, directory::IMPORT},
+    crate::sys::fs::path_of,
+};
 
 /// So few notes are followed under the lock.
 const FEW_NOTES_BYTES: u64 = 16 << 10;
@@ -152,7 +156,7 @@ impl Drop for Copier<'_> {
 
 impl Storage {
     /// Makes a store in the empty directory `path` that is as this one was at one moment.
-    pub fn copy_into(&self, path: &Path, stop: Stop) -> Result<()> {
+    pub(super) fn copy_into(&self, path: &Path, stop: Stop) -> Result<()> {
         let (directory, mut copier) = (Directory::prepare(path)?, Copier::begin(self, stop)?);
         let fill = || {
             let first = Generation::first()?;
@@ -168,6 +172,7 @@ impl Storage {
     }
 
     /// Copies the store as it was at one moment to an empty `file`, which needs no name, and reads that.
+    #[cfg(feature = "cli")]
     pub fn image_in(&self, file: File, stop: Stop) -> Result<Image> {
         let theirs = file.try_clone().cannot("open the copy")?;
         let base = Base::create_in(theirs, path_of(&file), &*self.host, Generation::first()?)?;
@@ -186,6 +191,7 @@ impl Storage {
 
     /// Replaces all that is in the store, at once, with what `fill` puts in another. `may_replace`
     /// is asked first, and again at that moment.
+    #[cfg(feature = "cli")]
     pub fn replace_contents(
         &self,
         may_replace: impl Fn(&mut Txn) -> Result<()>,

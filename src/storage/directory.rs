@@ -225,7 +225,6 @@ impl Directory {
     }
 }
 
-#[cfg(feature = "cli")]
 impl Directory {
     /// Finds a store to read, however damaged, and creates nothing.
     pub fn existing(path: &Path, mut on_fault: impl FnMut(String)) -> Result<Self> {
@@ -267,7 +266,6 @@ pub fn check_exists(path: &Path) -> Result<()> {
 }
 
 /// Moves a closed store into the directory `to`, which is no store until it has all of it.
-#[cfg(feature = "cli")]
 pub fn move_store(from: &Path, to: &Path) -> io::Result<()> {
     [DATA, LOG, LOCK, FORMAT].iter().try_for_each(|name| {
         fs::rename(from.join(name), to.join(name))?;
@@ -306,7 +304,6 @@ fn make_private_directory(path: &Path, existing: &Path) -> io::Result<()> {
 }
 
 /// Gives a directory that root has just made to the owner of its `parent`.
-#[cfg(feature = "cli")]
 pub fn inherit_owner(directory: &Path, parent: &Path) -> io::Result<()> {
     let owner = fs::metadata(parent).map(|found| (found.uid(), found.gid()))?;
     give_away_if_roots(&open_no_follow(directory)?, owner)

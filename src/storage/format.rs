@@ -2,7 +2,7 @@
 //!
 //! Format 1 is release 0.1.0's. Its processes erase what they do not know, and read the format's
 //! number only when they open, so nothing is ever added to a store that they can share. Format 2
-//! has the same bytes, and a list of the features that the store uses.
+//! has the same bytes, the state of flow control, and a list of the further features in use.
 //!
 //! The list is an entry of `data.mdb`, which only a checkpoint writes. Every handle notices a
 //! checkpoint at its next lock, and reads the list before anything else. So a feature can be taken
@@ -68,15 +68,26 @@ pub fn check_features(stored: Option<&[u8]>) -> Result<()> {
 }
 
 impl Txn<'_, '_> {
+    /// Whether the store can hold what release 0.1.0 does not know.
+    pub fn is_extensible(&self) -> bool {
+        self.format != Format::One
+    }
+
+    /// Fails with `Version`, naming `what`, unless the store is extensible.
+    pub fn require_extensible(&self, what: &str) -> Result<()> {
+        if self.is_extensible() {
+            return Ok(());
+        }
+        let message = format_args!(
+            "the store has format 1, which cannot hold {what}; \
+             stop what else uses the store, and run `lq upgrade`"
+        );
+        Err(Error::new(ErrorKind::Version, message))
+    }
+
     /// Lists `feature` as used by the store, if the transaction commits.
     pub fn use_feature(&mut self, feature: &str) -> Result<()> {
-        if self.format == Format::One {
-            let message = format_args!(
-                "the store has format 1, which cannot hold {feature}; \
-                 stop what else uses the store, and run `lq upgrade`"
-            );
-            return Err(Error::new(ErrorKind::Version, message));
-        }
+        self.require_extensible(feature)?;
         let mut list = parse_list(self.get(FEATURES_KEY)?);
         if list.insert(feature.into()) {
             let lines: String = list.into_iter().map(|name| name + "\n").collect();

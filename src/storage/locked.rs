@@ -95,6 +95,7 @@ impl<'a> Locked<'a> {
             began_at: self.since,
             format: self.private.format,
             header: self.storage.shared.header(),
+            waitlist: self.storage.shared.waitlist(),
             log: &self.log,
             index: &mut self.index,
             base: self.private.base.snapshot()?,
@@ -132,6 +133,7 @@ impl<'a> Locked<'a> {
         self.mark_dirty();
         // Before the write: should we die after it, the listeners are already at the lock.
         self.storage.shared.header().notifier.notify(&changes.topics);
+        self.storage.shared.waitlist().notify(&changes.topics);
         if is_oversized {
             return self.write_as_checkpoint(changes, size_bound);
         }

@@ -10,9 +10,9 @@
 //! A process may die at any instruction, and the machine may lose power at any write. `recovery`
 //! then finds every confirmed commit, and no part of any other without the rest.
 
+mod backup;
 mod base;
 mod checkpoint;
-#[cfg(feature = "cli")]
 mod copy;
 mod directory;
 mod format;
@@ -38,6 +38,7 @@ mod shared;
 mod snapshot;
 mod sync;
 mod txn;
+mod waitlist;
 
 use std::path::Path;
 use std::sync::{Arc, Mutex};
@@ -49,17 +50,17 @@ pub use host::{BootId, Host, RealHost};
 pub use key::{Key, successor};
 pub use liveness::{Liveness, TOKENS};
 pub use log::Position;
-pub use notifier::{Notifier, Subscription, Topic};
-pub use txn::Txn;
+pub use notifier::Topic;
+pub use txn::{Listener, Txn};
 #[cfg(feature = "cli")]
 pub use {
-    directory::{check_exists, inherit_owner, is_store, move_store},
+    directory::{check_exists, is_store},
     image::{Image, Leftovers, is_in_use},
 };
 
 use crate::error::Result;
 use crate::sys;
-use crate::types::micros;
+use crate::types::{Stop, micros};
 use base::{Base, Generation};
 use directory::{DATA, Directory, INDEX, LOCK, LOG};
 use identity::Identity;
@@ -159,8 +160,25 @@ impl Storage {
         Ok(Finished { answer, depends_on, held_others_up })
     }
 
-    pub fn notifier(&self) -> &Notifier {
-        &self.shared.header().notifier
+    /// Sleeps until a notice or the timeout. Returns false if `stop` ended the sleep instead.
+    pub fn sleep(&self, listener: &Listener, timeout: Duration, stop: Stop) -> bool {
+        match listener {
+            Listener::Subscribed(on) => self.shared.header().notifier.sleep(on, timeout, stop),
+            Listener::Seated(ticket) => self.shared.waitlist().sleep(*ticket, timeout, stop),
+        }
+    }
+
+    /// For a waiter that will sleep no more: wakes one that wants the same, to take its place.
+    pub fn hand_over(&self, listener: &Listener) {
+        if let Listener::Seated(ticket) = listener {
+            self.shared.waitlist().wake_next(ticket.class);
+        }
+    }
+
+    /// Makes every sleeper of this process ask its `stop` again. Safe in a signal handler.
+    pub fn wake_waiters(&self) {
+        self.shared.header().notifier.wake_waiters();
+        self.shared.waitlist().wake_waiters();
     }
 
     /// Whether it is time to sweep. Says yes about once each `interval`, to whichever process asks first.

@@ -50,7 +50,6 @@ impl Storage {
 }
 
 /// The whole keys at the start of `notes`, each with the bytes that it takes there.
-#[cfg(feature = "cli")]
 pub fn noted_keys(mut notes: &[u8]) -> impl Iterator<Item = (&[u8], usize)> {
     std::iter::from_fn(move || {
         let (length, rest) = notes.split_first_chunk()?;

@@ -3,6 +3,7 @@
 //! Listening and notifying both happen under the store's lock, so no notice is missed. A topic
 //! that nobody listens to costs its notifier one load. Everyone sleeps on one futex, whose bit
 //! masks pick the sleepers to wake: that is what lets one sleeper listen to several topics.
+//! Every listener of a topic is woken. Those of whom one would do use the `waitlist`.
 
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::{Duration, Instant};
@@ -10,13 +11,13 @@ use std::time::{Duration, Instant};
 use crate::sys::futex::{ANYONE, Futex, ring};
 use crate::types::Stop;
 
-const TOPICS: usize = 4096;
+pub const TOPICS: usize = 4096;
 /// The low bit of a topic's word. A notice adds one, which clears it and changes the rest.
 const LISTENED_TO: u32 = 1;
 
 /// Something to wait for. Two topics may collide, which only causes a needless wake-up.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Topic(usize);
+pub struct Topic(pub(super) usize);
 
 impl Topic {
     pub fn from_hash(hash: u64) -> Self {
@@ -46,12 +47,14 @@ impl Notifier {
         self.topics[topic.0].load(SeqCst) & LISTENED_TO != 0
     }
 
-    /// Wakes the listeners of `topics`, each of which must have some and appear once.
+    /// Wakes the listeners of `topics`.
     pub fn notify(&self, topics: &[Topic]) {
-        for topic in topics {
+        let mut mask = 0;
+        for &topic in topics.iter().filter(|&&topic| self.has_listeners(topic)) {
             self.topics[topic.0].fetch_add(1, SeqCst);
+            mask |= topic.mask();
         }
-        if let Some(mask) = topics.iter().map(|topic| topic.mask()).reduce(|a, b| a | b) {
+        if mask != 0 {
             ring(&self.bell, mask);
         }
     }
@@ -70,21 +73,31 @@ impl Notifier {
 
     /// Sleeps until a notice or the timeout. Returns false if `stop` ended the sleep instead.
     pub fn sleep(&self, on: &[Subscription], timeout: Duration, stop: Stop) -> bool {
-        let start = Instant::now();
         let mask = on.iter().map(|on| on.0.mask()).reduce(|a, b| a | b).unwrap_or(ANYONE);
         let has_notice = || on.iter().any(|on| self.topics[on.0.0].load(SeqCst) != on.1);
-        loop {
-            let bell = self.bell.load(SeqCst);
-            if (stop.is_wanted)() {
-                return false;
-            }
-            let left = timeout.saturating_sub(start.elapsed());
-            if !left.is_zero() && !has_notice() {
-                self.bell.sleep(bell, mask, left.min(stop.ask_every));
-            }
-            if left.is_zero() || has_notice() {
-                return true;
-            }
+        sleep_until(has_notice, (&self.bell, mask), timeout, stop)
+    }
+}
+
+/// Sleeps on a bell, under a mask. Returns false if `stop` ended the sleep.
+pub fn sleep_until(
+    has_notice: impl Fn() -> bool,
+    (bell, mask): (&AtomicU32, u32),
+    timeout: Duration,
+    stop: Stop,
+) -> bool {
+    let start = Instant::now();
+    loop {
+        let rings = bell.load(SeqCst);
+        if (stop.is_wanted)() {
+            return false;
+        }
+        let left = timeout.saturating_sub(start.elapsed());
+        if !left.is_zero() && !has_notice() {
+            bell.sleep(rings, mask, left.min(stop.ask_every));
+        }
+        if left.is_zero() || has_notice() {
+            return true;
         }
     }
 }

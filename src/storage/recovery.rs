@@ -94,6 +94,7 @@ impl Locked<'_> {
 
     fn rebuild(&mut self) -> Result<()> {
         self.storage.shared.header().notifier.notify_everyone();
+        self.storage.shared.waitlist().notify_everyone();
         let base = self.private.base.snapshot()?;
         let generation = base.generation()?;
         self.log.check_belongs_to(generation)?;

@@ -1,4 +1,5 @@
-//! The shared file: the locks, the state of the log, the notifier, and room for the index.
+//! The shared file: the locks, the state of the log, the notifier, room for the index, and the
+//! waitlist, which release 0.1.0 does not have.
 //!
 //! It is only a cache, and is never synced. Its layout is part of the store's format.
 
@@ -14,11 +15,13 @@ use super::log::Position;
 use super::notes::CopyState;
 use super::notifier::Notifier;
 use super::sync::Rounds;
+use super::waitlist::Waitlist;
 use crate::error::{IoContext, Result};
 
 const HEADER_BYTES: usize = 20 << 10;
 const ARENA_BYTES: usize = 2 << 20;
-const FILE_BYTES: u64 = (HEADER_BYTES + ARENA_BYTES) as u64;
+const WAITLIST_OFFSET: usize = HEADER_BYTES + ARENA_BYTES;
+const FILE_BYTES: u64 = (WAITLIST_OFFSET + size_of::<Waitlist>()) as u64;
 const _: () = assert!(size_of::<Header>() <= HEADER_BYTES);
 
 /// A number that any process may read at any time.
@@ -100,12 +103,13 @@ pub struct SharedFile(MmapRaw);
 impl SharedFile {
     pub fn map(file: File, host: &dyn Host, is_alone: bool) -> Result<Self> {
         let length = file.metadata().cannot("read the index")?.len();
-        if is_alone {
-            // Touching a hole in a mapping on a full disk would be SIGBUS.
-            host.allocate(&file, 0..FILE_BYTES).cannot("allocate the index")?;
-        } else if length < FILE_BYTES {
+        if !is_alone && length < WAITLIST_OFFSET as u64 {
             // It was removed from under processes that are too old to mark their files.
             return Err(split());
+        } else if is_alone || length < FILE_BYTES {
+            // Touching a hole in a mapping on a full disk would be SIGBUS.
+            let start = if is_alone { 0 } else { length };
+            host.allocate(&file, start..FILE_BYTES).cannot("allocate the index")?;
         }
         MmapRaw::map_raw(&file).map(Self).cannot("map the index")
     }
@@ -114,6 +118,11 @@ impl SharedFile {
         // SAFETY: the mapping is page-aligned and long enough, and a `Header` is all atomics, for
         // which any bytes and any concurrent access are valid.
         unsafe { &*self.0.as_ptr().cast() }
+    }
+
+    pub fn waitlist(&self) -> &Waitlist {
+        // SAFETY: as for the header. The offset is a whole number of 4 KiB pages.
+        unsafe { &*self.0.as_ptr().add(WAITLIST_OFFSET).cast() }
     }
 
     /// The bytes that hold the index.

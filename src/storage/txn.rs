@@ -14,6 +14,7 @@ use super::notifier::{Subscription, Topic};
 use super::record::Change;
 use super::shared::Header;
 use super::snapshot::Snapshot;
+use super::waitlist::{Ticket, Waitlist};
 use crate::error::Result;
 use crate::types::Micros;
 
@@ -41,11 +42,20 @@ impl Changes {
     }
 }
 
+/// How a waiter will learn of its topics.
+pub enum Listener {
+    /// With all the others that listen to them.
+    Subscribed(Vec<Subscription>),
+    /// In its turn.
+    Seated(Ticket),
+}
+
 pub struct Txn<'a, 'l> {
     /// On the boot clock.
     pub began_at: Micros,
     pub(super) format: Format,
     pub(super) header: &'a Header,
+    pub(super) waitlist: &'a Waitlist,
     pub(super) log: &'a Log<'l>,
     pub(super) index: &'a mut Index<'l>,
     pub(super) base: Snapshot<'a>,
@@ -124,13 +134,32 @@ impl Txn<'_, '_> {
 
     /// Wakes the listeners of `topic` if the transaction succeeds.
     pub fn notify(&mut self, topic: Topic) {
-        if self.header.notifier.has_listeners(topic) && !self.changes.topics.contains(&topic) {
+        let is_awaited =
+            self.header.notifier.has_listeners(topic) || self.waitlist.is_awaited(topic);
+        if is_awaited && !self.changes.topics.contains(&topic) {
             self.changes.topics.push(topic);
         }
     }
 
-    pub fn subscribe(&self, topic: Topic) -> Subscription {
-        self.header.notifier.subscribe(topic)
+    pub fn subscribe(&self, topics: &[Topic]) -> Listener {
+        let subscribe = |&topic| self.header.notifier.subscribe(topic);
+        Listener::Subscribed(topics.iter().map(subscribe).collect())
+    }
+
+    /// Waits in line with the others of `class`, if the store has a waitlist and that has room.
+    pub fn take_seat(&self, topics: &[Topic], class: u64) -> Option<Listener> {
+        let ticket =
+            self.is_extensible().then(|| self.waitlist.take_seat(topics, class, self.began_at));
+        ticket.flatten().map(Listener::Seated)
+    }
+
+    pub fn has_seated_waiters(&self) -> bool {
+        !self.waitlist.is_empty()
+    }
+
+    /// Whether the disk is so full that only what drains the store should be written.
+    pub fn is_short_of_space(&self) -> bool {
+        self.header.log.short_of_space.get() != 0
     }
 
     pub(super) fn finish(self) -> (Changes, Position) {

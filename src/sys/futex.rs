@@ -26,18 +26,18 @@ pub trait Futex {
         }
     }
 
-    /// Wakes at most `count` sleepers. Safe in a signal handler.
-    fn wake(&self, count: i32, mask: u32) {
-        if let Some(mask) = NonZeroU32::new(mask) {
-            let _ = wake_bitset(self.low_bits(), Flags::empty(), count as u32, mask);
-        }
+    /// Wakes at most `count` sleepers, and says how many there were. Safe in a signal handler.
+    fn wake(&self, count: i32, mask: u32) -> usize {
+        let wake = |mask| wake_bitset(self.low_bits(), Flags::empty(), count as u32, mask).ok();
+        NonZeroU32::new(mask).and_then(wake).unwrap_or(0)
     }
 }
 
 /// Wakes the sleepers of `mask`, and changes the word for whoever is just about to sleep.
-pub fn ring(bell: &AtomicU32, mask: u32) {
+/// Says whether anybody was asleep.
+pub fn ring(bell: &AtomicU32, mask: u32) -> bool {
     bell.fetch_add(1, SeqCst);
-    bell.wake(i32::MAX, mask);
+    bell.wake(i32::MAX, mask) > 0
 }
 
 impl Futex for AtomicU32 {

@@ -39,3 +39,8 @@ const F_SETSIG: c_int = 10;
 fn check(status: c_int) -> io::Result<()> {
     if status < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
+
+/// The name of this machine, or of the container.
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into()
+}

@@ -35,7 +35,7 @@ pub struct Metadata {
     pub mtime: SystemTime,
 }
 
-/// A queue, as a tag folder narrows it.
+/// A queue, as a folder in `tags/` or `ids/` narrows it.
 pub struct Selection {
     pub queue: String,
     pub filter: Filter,
@@ -62,6 +62,7 @@ pub enum Kind {
     Queues,
     Queue(Arc<Selection>),
     Tags(String),
+    Ids(String),
     Folder(Arc<Selection>, Verb),
     /// All that one dequeue claimed, in `dequeue/` or in `meta/`.
     Batch(Key, Verb),
@@ -223,6 +224,7 @@ impl Node {
                     && filter.is_empty()
                 {
                     children.push(("config", Kind::Report(Report::Config(queue.clone()))));
+                    children.push(("ids", Kind::Ids(queue.clone())));
                     children.push(("status", Kind::Report(Report::Status(queue.clone()))));
                     children.push(("tags", Kind::Tags(queue.clone())));
                 }
@@ -251,6 +253,7 @@ impl Node {
         let kind = match &self.kind {
             Kind::Queues if self.has_queue(name)? => queue(name, Filter::new()),
             Kind::Tags(of) => queue(of, text::parse_filter(name)?),
+            Kind::Ids(of) => queue(of, Filter::new().id(name.parse()?).clone()),
             Kind::Folder(selection, verb) => {
                 let key = selection.key(name);
                 return self.scope.with(&key, |operation| self.show(name, operation, &key, *verb));

@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use super::text::encode;
-use crate::{Outcome, Result, RunState, Stats, StepInfo, Store};
+use crate::{Outcome, Result, RunState, Stats, StepInfo, Store, Totals};
 
 #[derive(Hash)]
 pub enum Report {
@@ -19,10 +19,17 @@ impl Report {
     pub fn write(&self, store: &Store) -> Result<Option<Vec<u8>>> {
         let text = match self {
             Self::Status(queue) => {
-                let Stats { ready, claimed, delayed, retrying } = store.stats(queue)?;
-                format!(
-                    "ready={ready}\nclaimed={claimed}\ndelayed={delayed}\nretrying={retrying}\n"
-                )
+                let Stats { ready, claimed, delayed, retrying, behind, totals } =
+                    store.stats(queue)?;
+                let held = [
+                    ("ready", ready),
+                    ("claimed", claimed),
+                    ("delayed", delayed),
+                    ("retrying", retrying),
+                    ("behind", behind),
+                ];
+                let all = held.into_iter().chain(totals.iter().flat_map(Totals::iter));
+                all.map(|(name, count)| format!("{name}={count}\n")).collect()
             }
             Self::Config(queue) => store.settings(queue)?.to_lines(),
             Self::Run(id) => run(store, id)?,

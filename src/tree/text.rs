@@ -2,8 +2,8 @@
 
 use percent_encoding::{percent_decode_str, percent_encode_byte};
 
-use crate::types::parse_duration;
-use crate::{EnqueueOptions, Error, Filter, Message, Result, Tags};
+use crate::types::{SettingKind, SettingValue, parse_duration, parse_time};
+use crate::{EnqueueOptions, Error, Failure, Filter, Message, Result, Tags};
 
 /// Percent-encodes `%`, control characters, what is not UTF-8, and `special`.
 pub fn encode(bytes: impl AsRef<[u8]>, special: &str) -> String {
@@ -61,15 +61,21 @@ pub fn parse_filter(name: &str) -> Result<Filter> {
 /// The tags that a tag folder gives to a new message.
 pub fn tags_of(filter: &Filter) -> Result<Tags> {
     (filter.exact_tags()).ok_or_else(|| {
-        Error::invalid("a new message's tag cannot be a prefix; write a final * as %2A")
+        Error::invalid("a new message cannot be given an id, or a tag that is a prefix; write a final * as %2A")
     })
 }
 
 /// What `meta/N` shows of a claim.
-pub fn meta(Message { id, attempt, priority, tags, .. }: &Message) -> String {
-    let tag = |(key, value)| format!("tag.{}={}\n", encode(key, "="), encode(value, ""));
+pub fn meta(Message { id, attempt, priority, tags, group, failures, .. }: &Message) -> String {
+    let group = group.iter().map(|group| format!("group={}\n", encode(group, "")));
+    let tags =
+        tags.iter().map(|(key, value)| format!("tag.{}={}\n", encode(key, "="), encode(value, "")));
+    let failures = failures.iter().map(|Failure { at, host, pid, cause }| {
+        let at = humantime::format_rfc3339_millis(*at);
+        format!("failure={at} {} {pid} {}\n", encode(host, " "), encode(cause, ""))
+    });
     format!("id={id}\nattempt={attempt}\npriority={priority}\n")
-        + &tags.iter().map(tag).collect::<String>()
+        + &group.chain(tags).chain(failures).collect::<String>()
 }
 
 /// Lays what has been written to `meta/N` over `options`.
@@ -84,11 +90,16 @@ pub fn apply_meta(meta: &[u8], options: &mut EnqueueOptions) -> Result<()> {
                 Error::invalid(format_args!("{value:?} is not a priority, such as 5 or -1"))
             })?),
             ("delay", _) => options.delay(parse_duration(value)?),
+            ("at", _) => options.at(parse_time(value)?),
+            ("group", _) => options.group(decode_text(value)?),
+            ("replace", _) => options
+                .replace(SettingKind::Switch.parse(value)? == Some(SettingValue::Switch(true))),
             ("ttl", _) => options.ttl(parse_duration(value)?),
             ("key", _) => options.key(decode(value)),
             _ => {
                 return Err(Error::invalid(format_args!(
-                    "there is no option {name:?}; a new message has tag.KEY, priority, delay, ttl and key"
+                    "there is no option {name:?}; a new message has tag.KEY, priority, delay, at, \
+                     ttl, group, key and replace"
                 )));
             }
         };

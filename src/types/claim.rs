@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::limits::{self, MAX_JOINED_QUEUES};
+use super::limits::{self, MAX_JOINED_QUEUES, MAX_WAITED_QUEUES};
 use super::{Filter, MessageId, Micros, Receipt};
 use crate::error::{Error, Result};
 
@@ -15,17 +15,52 @@ pub struct ClaimKey {
     pub sequence: u64,
 }
 
+/// The process that a claim is made for.
+#[derive(Clone, Default)]
+pub struct Holder {
+    pub host: String,
+    pub pid: u32,
+}
+
+impl Holder {
+    pub fn this_process() -> Self {
+        Self { host: crate::sys::host_name(), pid: std::process::id() }
+    }
+}
+
 pub struct ClaimRequest<'r> {
+    /// For a join, all of them. Otherwise the first that has what is wanted.
     pub queues: &'r [&'r str],
     pub wanted: Selector<'r>,
     pub lease: Option<Micros>,
+    /// A server's client. `None` is this process.
+    pub holder: Option<&'r Holder>,
 }
 
-impl ClaimRequest<'_> {
+impl<'r> ClaimRequest<'r> {
+    pub fn new(queues: &'r [&'r str], wanted: Selector<'r>, lease: Option<Micros>) -> Self {
+        Self { queues, wanted, lease, holder: None }
+    }
+
+    /// The conditions that every message which it could claim passes.
+    pub fn filter(&self) -> &'r Filter {
+        static ANY: Filter = Filter::new();
+        if let Selector::Batch { filter, .. } = self.wanted { filter } else { &ANY }
+    }
+
+    /// The fewest and the most messages that it takes from one queue.
+    pub fn bounds(&self) -> (usize, usize) {
+        match self.wanted {
+            Selector::Batch { at_least, limit, .. } => (at_least, limit),
+            _ => (1, 1),
+        }
+    }
+
     pub fn check(&self) -> Result<()> {
         let queues = self.queues;
         queues.iter().try_for_each(|queue| limits::check_queue_name(queue))?;
         limits::check_positive("lease", self.lease)?;
+        limits::check_size("the list", queues.len(), MAX_WAITED_QUEUES, "queues")?;
         match self.wanted {
             Selector::Join { tag } => {
                 limits::check_size("the join", queues.len(), MAX_JOINED_QUEUES, "queues")?;
@@ -35,7 +70,7 @@ impl ClaimRequest<'_> {
                 }
                 limits::check_tag(tag, "")
             }
-            _ if queues.len() != 1 => Err(Error::invalid("only a join takes several queues")),
+            _ if queues.is_empty() => Err(Error::invalid("a dequeue needs at least one queue")),
             Selector::Batch { at_least, limit, .. } if !(1..=limit).contains(&at_least) => {
                 Err(Error::invalid(format_args!(
                     "at_least is {at_least}, and must be from 1 to the limit of {limit}"
@@ -52,19 +87,20 @@ impl ClaimRequest<'_> {
     }
 }
 
+#[derive(Clone, Copy, Hash)]
 pub enum Selector<'r> {
-    /// From `at_least` to `limit` messages of the one queue. Neither is zero.
+    /// From `at_least` to `limit` messages of one queue. Neither is zero.
     Batch { filter: &'r Filter, at_least: usize, limit: usize },
     /// One message of each queue.
     Join { tag: &'r str },
-    /// The foremost message of the one queue whose `tag` has any of `values`.
+    /// The foremost message of one queue whose `tag` has any of `values`.
     AnyOf { tag: &'r str, values: &'r [String] },
-    /// This message of the one queue, even if it is delayed.
+    /// This message of one queue, even if it is delayed.
     Exactly(&'r Address),
 }
 
 /// The message of `queue` whose `tag` is `value`, and which, if it is delayed, is due at `due_at`.
-#[derive(Clone)]
+#[derive(Clone, Hash)]
 pub struct Address {
     pub queue: String,
     pub tag: String,
@@ -97,6 +133,8 @@ pub struct Claim {
     pub attempt: u32,
     /// The id of the process that dequeued it, as that process saw it.
     pub pid: u32,
+    /// The name of that process's machine. `None` where the store has format 1.
+    pub host: Option<String>,
     /// The receipt that holds it now, if it was detached.
     pub receipt: Option<Receipt>,
     /// When it was dequeued.

@@ -3,6 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use crate::error::{Error, ErrorKind, Result};
+
+use super::limits::{self, MAX_BODY_BYTES};
 use super::{Address, ClaimKey, MessageId, Micros, Observation, Payload, Tags};
 
 /// All that a transaction has gathered.
@@ -70,4 +73,76 @@ pub struct Enqueue {
     pub ttl: Option<Micros>,
     pub key: Option<Vec<u8>>,
     pub wait: Duration,
+    pub group: Option<String>,
+    pub replace: bool,
+}
+
+impl Enqueue {
+    /// An empty message, with every option at its default.
+    pub fn new(id: MessageId) -> Self {
+        Self {
+            id,
+            body: Payload::Inline(Vec::new()),
+            tags: Tags::new(),
+            priority: 0,
+            due: Due::After(0),
+            ttl: None,
+            key: None,
+            wait: Duration::ZERO,
+            group: None,
+            replace: false,
+        }
+    }
+
+    /// Checks it as if its body had `body_bytes`, and says how many bytes it adds to a transaction.
+    pub fn check(&self, body_bytes: usize) -> Result<usize> {
+        let Self { tags, key, group, .. } = self;
+        limits::check_size("the body", body_bytes, MAX_BODY_BYTES, "bytes")?;
+        limits::check_tags(tags.iter().map(|(key, value)| (&**key, &**value)))?;
+        tags.keys().try_for_each(|key| limits::check_not_reserved(key))?;
+        key.as_deref().map_or(Ok(()), limits::check_dedup_key)?;
+        group.as_deref().map_or(Ok(()), limits::check_group)?;
+        limits::check_positive("ttl", self.ttl)?;
+        if self.replace && key.is_none() {
+            return Err(Error::invalid("replace needs a key, which names the message to replace"));
+        }
+        let tag_bytes: usize = tags.iter().map(|(key, value)| key.len() + value.len()).sum();
+        Ok(body_bytes + tag_bytes + key.as_ref().map_or(0, Vec::len))
+    }
+
+    /// The name of an option that it uses, and that release 0.1.0 lacks.
+    pub fn newer_option(&self) -> Option<&'static str> {
+        self.group.as_ref().map(|_| "group").or(self.replace.then_some("replace"))
+    }
+
+    pub fn without_body(&self) -> Self {
+        Self {
+            body: Payload::Inline(Vec::new()),
+            tags: self.tags.clone(),
+            key: self.key.clone(),
+            group: self.group.clone(),
+            ..*self
+        }
+    }
+}
+
+/// What a commit that succeeded has to tell.
+#[derive(Clone, Debug)]
+pub struct Committed {
+    /// `None` from a server that is too old to say.
+    pub(crate) duplicates: Option<Vec<MessageId>>,
+}
+
+impl Committed {
+    pub(crate) const WHOLE: Self = Self { duplicates: Some(Vec::new()) };
+
+    /// The ids of the enqueues that were dropped because their queue had seen their `key`.
+    /// Fails with `Version` if a server of release 0.1.0 made the commit.
+    pub fn duplicates(&self) -> Result<&[MessageId]> {
+        self.duplicates.as_deref().ok_or_else(|| {
+            let message = "the commit happened, but the server is too old to report duplicates; \
+                           upgrade libqueue on its machine";
+            Error::new(ErrorKind::Version, message)
+        })
+    }
 }

@@ -1,6 +1,6 @@
 //! The limits on names and sizes. Every input is checked here before it is kept anywhere.
 
-use super::{Micros, Tags};
+use super::Micros;
 use crate::error::{Error, ErrorKind, Result};
 
 /// The longest body or table value, in bytes.
@@ -9,6 +9,9 @@ pub const MAX_TRANSACTION_BYTES: usize = 1 << 30;
 pub const MAX_OPERATIONS: usize = 1_000_000;
 pub const MAX_TAG_VALUE_BYTES: usize = 255;
 pub const MAX_JOINED_QUEUES: usize = 32;
+pub const MAX_WAITED_QUEUES: usize = 256;
+pub const MAX_COPIES: usize = 32;
+const MAX_CAUSE_BYTES: usize = 64 << 10;
 const MAX_NAME_BYTES: usize = 200;
 const MAX_TAGS: usize = 32;
 const MAX_TAG_KEY_BYTES: usize = 64;
@@ -82,20 +85,28 @@ pub fn users_own(mut names: Vec<String>) -> Vec<String> {
     names
 }
 
-/// Checks a new message, and says how many bytes it adds to its transaction.
-pub fn check_message(
-    body_bytes: usize,
-    tags: &Tags,
-    key: Option<&[u8]>,
-    ttl: Option<Micros>,
-) -> Result<usize> {
-    check_size("the body", body_bytes, MAX_BODY_BYTES, "bytes")?;
-    check_tags(tags.iter().map(|(key, value)| (&**key, &**value)))?;
-    tags.keys().try_for_each(|key| check_not_reserved(key))?;
-    key.map_or(Ok(()), check_dedup_key)?;
-    check_positive("ttl", ttl)?;
-    let tag_bytes: usize = tags.iter().map(|(key, value)| key.len() + value.len()).sum();
-    Ok(body_bytes + tag_bytes + key.map_or(0, <[u8]>::len))
+/// An empty one is most likely an unset variable, and would put every message in one line.
+pub fn check_group(group: &str) -> Result<()> {
+    check_size("the group's name", group.len(), MAX_TAG_VALUE_BYTES, "bytes")?;
+    if group.is_empty() {
+        Err(Error::invalid("a group's name cannot be empty"))
+    } else if group.contains('\0') {
+        Err(Error::invalid(format_args!("the group {group:?} contains a NUL, and groups are text")))
+    } else {
+        Ok(())
+    }
+}
+
+/// A cause is never grounds to refuse a call. One that is too long keeps its start and its end.
+pub fn clip_cause(cause: &str) -> String {
+    if cause.len() <= MAX_CAUSE_BYTES {
+        return cause.into();
+    }
+    // Leaves room for the note, so that clipping again changes nothing.
+    let half = MAX_CAUSE_BYTES / 2 - 32;
+    let (start, end) =
+        (cause.floor_char_boundary(half), cause.ceil_char_boundary(cause.len() - half));
+    format!("{}\n[{} bytes left out]\n{}", &cause[..start], end - start, &cause[end..])
 }
 
 /// Checks a write to a table, and says how many bytes it adds to its transaction.

@@ -2,14 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::str::FromStr;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
 use super::{ClaimKey, Micros};
+use crate::error::{Error, Result};
 
 /// The tag that says why a dead letter died.
 pub const REASON_TAG: &str = "lq.reason";
+/// The tag that a message's group is stored in. A filter can match it, and `tags` leaves it out.
+pub const GROUP_TAG: &str = "lq.group";
 
 /// A message's tags.
 pub type Tags = BTreeMap<String, String>;
@@ -46,13 +50,17 @@ impl MessageId {
     }
 }
 
+impl FromStr for MessageId {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let refusal = |_| Error::invalid(format_args!("the id {text:?} is not a UUID"));
+        uuid::Uuid::try_parse(text.trim()).map(|id| Self(id.into_bytes())).map_err(refusal)
+    }
+}
+
 #[cfg(feature = "cli")]
 impl MessageId {
-    pub(crate) fn parse(text: &str) -> crate::Result<Self> {
-        let refusal = |_| crate::Error::invalid(format_args!("the id {text:?} is not a UUID"));
-        uuid::Uuid::try_parse(text).map(|id| Self(id.into_bytes())).map_err(refusal)
-    }
-
     pub(crate) fn is_version_7(self) -> bool {
         let id = uuid::Uuid::from_bytes(self.0);
         (id.get_version_num(), id.get_variant()) == (7, uuid::Variant::RFC4122)
@@ -92,5 +100,24 @@ pub struct Message {
     pub enqueued_at: SystemTime,
     /// When it will be ready, if a peek found it delayed.
     pub due_at: Option<SystemTime>,
+    /// The group that it was enqueued in.
+    pub group: Option<String>,
+    /// Its last five failures, the oldest first. A store of format 1 keeps none.
+    #[serde(default)]
+    pub failures: Vec<Failure>,
     pub(crate) claim: Option<ClaimKey>,
+}
+
+/// An attempt that counted against a message, or its rejection.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Failure {
+    /// When the attempt ended.
+    pub at: SystemTime,
+    /// The machine of the process that had claimed the message.
+    pub host: String,
+    /// The id of that process.
+    pub pid: u32,
+    /// Why it failed, up to 64 KiB.
+    pub cause: String,
 }

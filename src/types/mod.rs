@@ -19,20 +19,20 @@ mod settings;
 mod stop;
 mod time;
 
-pub use browse::{Cursor, Disposal, Page, Stats};
-pub use claim::{Address, Claim, ClaimKey, ClaimRequest, Place, Selector};
-pub use commit::{Commit, Due, Enqueue, FenceAction};
+pub use browse::{Cursor, Disposal, Page, Stats, Totals};
+pub use claim::{Address, Claim, ClaimKey, ClaimRequest, Holder, Place, Selector};
+pub use commit::{Commit, Committed, Due, Enqueue, FenceAction};
 pub use filter::Filter;
-pub use message::{Message, MessageId, REASON_TAG, Tags};
+pub use message::{Failure, GROUP_TAG, Message, MessageId, REASON_TAG, Tags};
 pub use payload::{CHUNK_BYTES, Payload};
 pub use receipt::Receipt;
 pub use retry::{DEFAULT_MAX_BACKOFF, JOB_BACKOFF, JOB_MAX_ATTEMPTS, Release, Retry, pause_after};
 pub use rows::{KeyRange, Observation, Row};
 pub use settings::{
-    DEFAULT_DEDUP_WINDOW, DEFAULT_MAX_ATTEMPTS, SETTINGS, Setting, SettingChange, SettingKind,
-    SettingSpec, SettingValue, Settings,
+    DEFAULT_DEDUP_WINDOW, DEFAULT_MAX_ATTEMPTS, DROP_OLDEST, Rate, SETTINGS, Setting,
+    SettingChange, SettingKind, SettingSpec, SettingValue, Settings,
 };
 pub use stop::Stop;
 #[cfg(feature = "cli")]
-pub use time::parse_time;
-pub use time::{Micros, exactly, micros, parse_duration, system_time};
+pub use time::parse_time_or_utc;
+pub use time::{Micros, exactly, micros, parse_duration, parse_time, system_time, wall_time};

@@ -32,12 +32,21 @@ impl Payload {
         chunks.map(Self::Chunked).cannot("hold a body or a value")
     }
 
+    pub fn try_clone(&self) -> Result<Self> {
+        let copy = |piece| memory::concat(std::slice::from_ref(piece));
+        match self {
+            Self::Inline(bytes) => Ok(Self::Inline(bytes.clone())),
+            Self::Chunked(chunks) => {
+                chunks.iter().map(copy).collect::<Result<_>>().map(Self::Chunked)
+            }
+        }
+    }
+
     pub fn to_vec(&self) -> Result<Vec<u8>> {
         memory::concat(self.pieces())
     }
 
     /// How many bytes it stands for.
-    #[cfg(feature = "cli")]
     pub fn size(&self) -> usize {
         self.pieces().iter().map(Vec::len).sum()
     }

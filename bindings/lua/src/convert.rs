@@ -120,6 +120,17 @@ impl FromLua for Span {
     }
 }
 
+/// Seconds since 1970, as `os.time` gives them.
+pub struct Instant(pub SystemTime);
+
+impl FromLua for Instant {
+    fn from_lua(value: Value, _: &Lua) -> mlua::Result<Self> {
+        let since = number(&value).and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let time = since.and_then(|since| SystemTime::UNIX_EPOCH.checked_add(since));
+        time.map(Self).ok_or_else(|| mismatch(&value, "seconds since 1970"))
+    }
+}
+
 /// An integer, where mlua would round. `math.huge` is the largest count.
 pub struct Whole<T>(pub T);
 
@@ -156,6 +167,15 @@ pub(crate) use record;
 
 /// Makes the plain table for `message`, which is left without its body.
 pub fn message_table(lua: &Lua, message: &mut Message) -> Outcome<Table> {
+    let describe = |failure: &queue::Failure| {
+        Ok(record!(lua, {
+            at: unix_seconds(failure.at),
+            host: failure.host.as_str(),
+            pid: failure.pid,
+            cause: failure.cause.as_str(),
+        }))
+    };
+    let failures: Vec<Table> = message.failures.iter().map(describe).collect::<Outcome<_>>()?;
     Ok(record!(lua, {
         id: message.id.to_string(),
         queue: message.queue.as_str(),
@@ -165,5 +185,7 @@ pub fn message_table(lua: &Lua, message: &mut Message) -> Outcome<Table> {
         attempt: message.attempt,
         enqueued_at: unix_seconds(message.enqueued_at),
         due_at: message.due_at.map(unix_seconds),
+        group: message.group.as_deref(),
+        failures: failures,
     }))
 }

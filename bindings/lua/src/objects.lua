@@ -59,11 +59,11 @@ local function making(product, make)
 end
 
 for name in ([[enqueue interrupt stats oldest_age settings configure queues tables claims peek
-               move purge remove upgrade close start signal result runs run_info steps cancel retry
-               fork prune]]):gmatch("%S+") do
+               move purge remove upgrade backup compact close start signal result runs run_info
+               steps cancel retry fork prune]]):gmatch("%S+") do
   Store[name] = method(Store, native_store[name])
 end
-for name in ([[enqueue dequeue dequeue_many join messages release fail reject extend commit
+for name in ([[enqueue dequeue dequeue_any dequeue_many join messages release fail reject extend
                rollback detach start signal]]):gmatch("%S+") do
   Transaction[name] = method(Transaction, native_txn[name])
 end
@@ -82,6 +82,17 @@ Watch.close = method(Watch, native_store.watch_close)
 Transaction.__close = method(Transaction, native_txn.close)
 Store.__close = Store.close
 Watch.__close = Watch.close
+
+function Transaction:commit()
+  self._committed = method(Transaction, native_txn.commit)(self)
+end
+
+function Transaction:duplicates()
+  if not check_self(self, Transaction)._committed then
+    check(false, "invalid", "duplicates are known only after the commit")
+  end
+  return check(native_txn.duplicates(self._committed))
+end
 
 function Transaction:table(name)
   method(Transaction, native_txn.table)(self, name)

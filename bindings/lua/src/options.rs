@@ -1,9 +1,9 @@
 //! Option tables as the core's options. A key that the call does not know is an error.
 
 use mlua::{FromLua, Lua, LuaString, Table, Value};
-use queue::{DequeueOptions, EnqueueOptions, Filter, ReleaseOptions, Tags};
+use queue::{DequeueOptions, EnqueueOptions, Filter, MessageId, ReleaseOptions, Tags};
 
-use crate::convert::{Failure, Outcome, Span, Switch, Whole, invalid};
+use crate::convert::{Failure, Instant, Outcome, Span, Switch, Whole, invalid};
 
 /// An optional table of options, and the names that have been looked for in it.
 pub struct Options {
@@ -45,6 +45,10 @@ impl Options {
         Ok(self.get(name)?.unwrap_or_default())
     }
 
+    fn id(&mut self) -> Outcome<Option<MessageId>> {
+        Ok(self.get::<String>("id")?.map(|id| id.parse()).transpose()?)
+    }
+
     pub fn enqueue(mut self) -> Outcome<EnqueueOptions> {
         let mut options = EnqueueOptions::new();
         if let Some(message) = self.get::<Table>("inherit_tags")? {
@@ -53,6 +57,9 @@ impl Options {
         self.tags("tags")?.into_iter().for_each(|(key, value)| _ = options.tag(key, value));
         self.get("priority")?.map(|Whole(priority)| options.priority(priority));
         self.get("delay")?.map(|Span(delay)| options.delay(delay));
+        self.get("at")?.map(|Instant(time)| options.at(time));
+        self.get("group")?.map(|group: String| options.group(group));
+        self.get("replace")?.map(|Switch(replace)| options.replace(replace));
         self.get("ttl")?.map(|Span(ttl)| options.ttl(ttl));
         self.get("key")?.map(|key: LuaString| options.key(&*key.as_bytes()));
         self.get("wait")?.map(|Span(wait)| options.wait(wait));
@@ -65,6 +72,7 @@ impl Options {
         self.get("lease")?.map(|Span(lease)| options.lease(lease));
         self.tags("match")?.into_iter().for_each(|(key, value)| _ = options.matching(key, value));
         self.tags("prefix")?.into_iter().for_each(|(key, value)| _ = options.prefix(key, value));
+        self.id()?.map(|id| options.id(id));
         self.finish().map(|()| options)
     }
 
@@ -79,6 +87,7 @@ impl Options {
         let mut filter = Filter::new();
         self.tags("match")?.into_iter().for_each(|(key, value)| _ = filter.matching(key, value));
         self.tags("prefix")?.into_iter().for_each(|(key, value)| _ = filter.prefix(key, value));
+        self.id()?.map(|id| filter.id(id));
         self.finish().map(|()| filter)
     }
 }

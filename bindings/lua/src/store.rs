@@ -64,6 +64,10 @@ pub fn functions(lua: &Lua) -> mlua::Result<Table> {
     })?;
     all.add("remove", |_, (mut store, queue): (This, String)| Ok(store.get()?.remove(&queue)?))?;
     all.add("upgrade", |_, mut store: This| Ok(store.get()?.upgrade()?))?;
+    all.add("backup", |_, (mut store, destination): (This, LuaString)| {
+        Ok(store.get()?.backup(OsStr::from_bytes(&destination.as_bytes()))?)
+    })?;
+    all.add("compact", |_, mut store: This| Ok(store.get()?.compact()?))?;
     runs::add_functions(&all)?;
     Ok(all.1)
 }
@@ -85,12 +89,17 @@ fn open(
 
 fn stats(lua: &Lua, (mut store, queue): (This, String)) -> Outcome<Table> {
     let stats = store.get()?.stats(&queue)?;
-    Ok(record!(lua, {
+    let table = record!(lua, {
         ready: stats.ready,
         claimed: stats.claimed,
         delayed: stats.delayed,
         retrying: stats.retrying,
-    }))
+        behind: stats.behind,
+    });
+    for (name, count) in stats.totals.iter().flat_map(queue::Totals::iter) {
+        table.set(name, count)?;
+    }
+    Ok(table)
 }
 
 fn settings(lua: &Lua, (mut store, queue): (This, String)) -> Outcome<Table> {
@@ -100,6 +109,7 @@ fn settings(lua: &Lua, (mut store, queue): (This, String)) -> Outcome<Table> {
             SettingValue::Count(count) => table.set(name, count),
             SettingValue::Duration(time) => table.set(name, time.as_secs_f64()),
             SettingValue::Switch(is_on) => table.set(name, is_on),
+            SettingValue::Queues(names) => table.set(name, names),
             other => table.set(name, other.to_string()),
         }?;
     }
@@ -110,7 +120,11 @@ fn configure(_: &Lua, (mut store, queue, changes): (This, String, Table)) -> Out
     let mut texts = Vec::new();
     for pair in changes.pairs::<String, Value>() {
         let (name, value) = pair?;
-        texts.push((name, value.to_string()?));
+        let text = match value.as_table() {
+            Some(list) => list.sequence_values::<String>().map(|name| Ok(name? + "\n")).collect(),
+            None => value.to_string(),
+        };
+        texts.push((name, text?));
     }
     let settings: Vec<_> = texts.iter().map(|(name, text)| (&**name, &**text)).collect();
     Ok(store.get()?.configure_by_name(&queue, &settings)?)
@@ -123,6 +137,7 @@ fn claims(lua: &Lua, mut store: This) -> Outcome<Vec<Table>> {
             id: claim.id.to_string(),
             attempt: claim.attempt,
             pid: claim.pid,
+            host: claim.host,
             receipt: claim.receipt.map(|receipt| receipt.to_string()),
             claimed_at: unix_seconds(claim.claimed_at),
             lease_left: claim.lease_left.map(|left| left.as_secs_f64()),

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use mlua::{Lua, LuaString, Table, Value};
-use queue::Message;
+use queue::{Committed, Message};
 
 use crate::convert::{
     Ends, Functions, Handle, Open, Outcome, Span, Whole, invalid, message_table, record,
@@ -19,6 +19,10 @@ pub struct Transaction {
 
 impl Ends for Transaction {
     const ENDED: &str = "this transaction has ended; begin another";
+}
+
+impl Ends for Committed {
+    const ENDED: &str = "this report has ended";
 }
 
 impl Transaction {
@@ -60,6 +64,11 @@ pub fn functions(lua: &Lua) -> mlua::Result<Table> {
         let message = txn.get()?.inner.dequeue(&queue, &options.dequeue()?)?;
         Ok(txn.get()?.give_out(lua, Vec::from_iter(message))?.pop())
     })?;
+    all.add("dequeue_any", |lua, (mut txn, queues, options): (This, Vec<String>, Options)| {
+        let queues: Vec<&str> = queues.iter().map(String::as_str).collect();
+        let message = txn.get()?.inner.dequeue_any(&queues, &options.dequeue()?)?;
+        Ok(txn.get()?.give_out(lua, Vec::from_iter(message))?.pop())
+    })?;
     all.add("dequeue_many", dequeue_many)?;
     all.add("join", join)?;
     all.add("messages", |lua, mut txn: This| {
@@ -93,7 +102,10 @@ pub fn functions(lua: &Lua) -> mlua::Result<Table> {
             Ok(txn.get()?.inner.signal(&id, &name, &encode(lua, &value)?, key.as_deref())?)
         },
     )?;
-    all.add("commit", |_, mut txn: This| Ok(txn.take()?.inner.commit()?))?;
+    all.add("commit", |_, mut txn: This| Ok(Handle(Some(txn.take()?.inner.commit_and_report()?))))?;
+    all.add("duplicates", |_, mut committed: Open<Committed>| {
+        Ok(committed.get()?.duplicates()?.iter().map(ToString::to_string).collect::<Vec<_>>())
+    })?;
     all.add("rollback", |_, (mut txn, options): (This, Options)| {
         let options = options.release()?;
         Ok(txn.take()?.inner.rollback_with(&options)?)

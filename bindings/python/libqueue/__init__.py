@@ -33,7 +33,7 @@ from ._errors import (
 )
 from ._native import VERSION as _VERSION
 from ._native import Message, Transaction
-from ._records import FOREVER, Claim, Page, RunInfo, Settings, Stats, StepInfo
+from ._records import FOREVER, Claim, Failure, Page, RunInfo, Settings, Stats, StepInfo
 from ._store import Store, open
 from ._table import Table
 from ._watch import Watch
@@ -67,6 +67,7 @@ __all__ = [
     "DivergedError",
     "Error",
     "FailedError",
+    "Failure",
     "FullError",
     "IOError",
     "InternalError",

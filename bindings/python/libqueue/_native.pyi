@@ -2,12 +2,12 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from types import TracebackType
-from typing import Any, TypedDict, TypeVar, final
+from typing import Any, Literal, TypedDict, TypeVar, final
 
 from typing_extensions import Self, Unpack, disjoint_base
 
 from ._durable.state import Packed
-from ._records import Claim, Data, Duration, Page, RunInfo, Settings, Stats, StepInfo
+from ._records import Claim, Data, Duration, Failure, Page, RunInfo, Settings, Stats, StepInfo
 from ._table import Table
 
 __all__ = [
@@ -40,6 +40,11 @@ class _Changes(TypedDict, total=False):
     max_length: int | None
     dedup_window: Duration | None
     paused: bool | None
+    group_limit: int | None
+    max_claimed: int | None
+    rate: str | None
+    overflow: Literal["reject", "drop_oldest"] | None
+    copy_to: list[str] | tuple[str, ...] | str | None
 
 @final
 class Message:
@@ -59,6 +64,10 @@ class Message:
     def enqueued_at(self) -> datetime: ...
     @property
     def due_at(self) -> datetime | None: ...
+    @property
+    def group(self) -> str | None: ...
+    @property
+    def failures(self) -> list[Failure]: ...
     def json(self) -> Any: ...
 
 @final
@@ -73,13 +82,26 @@ class Transaction:
         inherit_tags: Message | None = None,
         priority: int = 0,
         delay: Duration | None = None,
+        at: datetime | float | None = None,
         ttl: Duration | None = None,
+        group: str | None = None,
         key: Data | None = None,
+        replace: bool = False,
         wait: Duration | None = None,
     ) -> str: ...
     def dequeue(
         self,
         queue: str,
+        *,
+        wait: Duration | None = None,
+        lease: Duration | None = None,
+        match: Mapping[str, str] | None = None,
+        prefix: Mapping[str, str] | None = None,
+        id: str | None = None,
+    ) -> Message | None: ...
+    def dequeue_any(
+        self,
+        queues: Sequence[str],
         *,
         wait: Duration | None = None,
         lease: Duration | None = None,
@@ -125,6 +147,8 @@ class Transaction:
         self, id: str, name: str, value: object = None, *, key: Data | None = None
     ) -> None: ...
     def commit(self) -> None: ...
+    @property
+    def duplicates(self) -> list[str]: ...
     def rollback(self, *, delay: Duration | None = None, count_attempt: bool = True) -> None: ...
     def detach(self) -> str: ...
     def _location(self) -> str | None: ...
@@ -163,8 +187,11 @@ class Store:
         inherit_tags: Message | None = None,
         priority: int = 0,
         delay: Duration | None = None,
+        at: datetime | float | None = None,
         ttl: Duration | None = None,
+        group: str | None = None,
         key: Data | None = None,
+        replace: bool = False,
         wait: Duration | None = None,
     ) -> str: ...
     def resume(self, receipt: str) -> Transaction: ...
@@ -183,6 +210,7 @@ class Store:
         cursor: str | None = None,
         match: Mapping[str, str] | None = None,
         prefix: Mapping[str, str] | None = None,
+        id: str | None = None,
     ) -> Page: ...
     def move(
         self,
@@ -192,6 +220,7 @@ class Store:
         limit: int | None = None,
         match: Mapping[str, str] | None = None,
         prefix: Mapping[str, str] | None = None,
+        id: str | None = None,
     ) -> int: ...
     def purge(
         self,
@@ -199,9 +228,12 @@ class Store:
         *,
         match: Mapping[str, str] | None = None,
         prefix: Mapping[str, str] | None = None,
+        id: str | None = None,
     ) -> int: ...
     def remove(self, queue: str) -> int: ...
     def upgrade(self) -> None: ...
+    def backup(self, destination: str | os.PathLike[str]) -> None: ...
+    def compact(self) -> None: ...
     def close(self) -> None: ...
     def _interrupt(self) -> None: ...
     def _watch(self, queues: Sequence[str]) -> WatchHandle: ...

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Final, TypeAlias
 
@@ -20,17 +20,30 @@ FOREVER: Final = float("inf")
 
 @dataclass(frozen=True)
 class Stats:
-    """How many messages a queue holds. `retrying` counts the delayed that were claimed before."""
+    """How many messages a queue holds, and what has happened to those that it has had.
+
+    `retrying` counts the delayed that were claimed before, and `behind` those that wait for earlier
+    messages of their group. The totals take no part in `==`, and are None in a store of format 1.
+    """
 
     ready: int
     claimed: int
     delayed: int
     retrying: int
+    behind: int = 0
+    enqueued: int | None = field(default=None, compare=False)
+    committed: int | None = field(default=None, compare=False)
+    failed: int | None = field(default=None, compare=False)
+    dead_lettered: int | None = field(default=None, compare=False)
+    dropped: int | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The settings in force for a queue. Zero turns one off."""
+    """The settings in force for a queue. Zero turns one off.
+
+    The last two say what `max_attempts` and `backoff` are for a worker's failed job.
+    """
 
     max_attempts: int
     backoff: float
@@ -39,11 +52,18 @@ class Settings:
     max_length: int
     dedup_window: float
     paused: bool
+    group_limit: int = 1
+    max_claimed: int = 0
+    rate: str = "off"
+    overflow: str = "reject"
+    copy_to: tuple[str, ...] = ()
+    worker_max_attempts: int = field(default=5, compare=False)
+    worker_backoff: float = field(default=1.0, compare=False)
 
 
 @dataclass(frozen=True)
 class Claim:
-    """Who holds a message: the process `pid` that dequeued it, or by now a `receipt`."""
+    """Who holds a message: the process `pid` on `host` that dequeued it, or by now a `receipt`."""
 
     queue: str
     id: str
@@ -52,11 +72,22 @@ class Claim:
     receipt: str | None
     claimed_at: datetime
     lease_left: float | None
+    host: str | None = None
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An attempt that counted against a message: when it ended, which process made it, and why."""
+
+    at: datetime
+    host: str
+    pid: int
+    cause: str
 
 
 @dataclass(frozen=True)
 class Page:
-    """Some messages of a queue, the ready before the delayed. `next` is None at its end."""
+    """Some messages of a queue, the ready first. `next` is None at its end."""
 
     messages: list[Message]
     next: str | None

@@ -1,12 +1,12 @@
 //! Python's values as the core's, and the core's errors as exceptions.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use pyo3::call::PyCallArgs;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::pybacked::{PyBackedBytes, PyBackedStr};
-use pyo3::types::{PyBool, PyBytes, PyDelta, PyDict, PyMemoryView, PyString};
+use pyo3::types::{PyBool, PyBytes, PyDateTime, PyDelta, PyDict, PyMemoryView, PyString};
 use queue::ErrorKind;
 
 /// Calls a class or a function of the package's Python half.
@@ -120,6 +120,40 @@ impl FromPyObject<'_, '_> for Span {
             return Err(invalid(&format!("{seconds} is not a duration, which cannot be negative")));
         }
         Ok(Self(Duration::try_from_secs_f64(seconds).unwrap_or(queue::FOREVER)))
+    }
+}
+
+/// A `datetime` that has a zone, or seconds since 1970.
+pub struct Instant(pub SystemTime);
+
+impl FromPyObject<'_, '_> for Instant {
+    type Error = PyErr;
+
+    fn extract(value: Borrowed<PyAny>) -> PyResult<Self> {
+        let seconds: f64 = if value.is_instance_of::<PyDateTime>() {
+            if value.call_method0("utcoffset")?.is_none() {
+                return Err(invalid(
+                    "the datetime has no zone; give it a tzinfo, or call its astimezone()",
+                ));
+            }
+            value.call_method0("timestamp")?.extract()?
+        } else {
+            value.extract().map_err(|_| wrong_type(&value, "a datetime or seconds since 1970"))?
+        };
+        let since = Duration::try_from_secs_f64(if seconds < 0.0 { 0.0 } else { seconds }).ok();
+        let time = since.and_then(|since| SystemTime::UNIX_EPOCH.checked_add(since));
+        time.map(Self).ok_or_else(|| invalid(&format!("{seconds} is not a time")))
+    }
+}
+
+/// A message's id.
+pub struct Id(pub queue::MessageId);
+
+impl FromPyObject<'_, '_> for Id {
+    type Error = PyErr;
+
+    fn extract(value: Borrowed<PyAny>) -> PyResult<Self> {
+        value.extract::<PyBackedStr>()?.parse().map(Self).or_raise()
     }
 }
 

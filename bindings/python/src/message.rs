@@ -5,7 +5,8 @@ use std::time::SystemTime;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PySlice};
 
-use crate::convert::to_bytes;
+use crate::convert::{call_python, to_bytes};
+use crate::store::RECORDS;
 
 /// A copy of a message. It stays readable after its transaction has ended.
 #[pyclass(frozen, module = "libqueue")]
@@ -68,6 +69,21 @@ impl Message {
     #[getter]
     fn due_at(&self) -> Option<SystemTime> {
         self.inner.due_at
+    }
+
+    /// The group that it was enqueued in, or None.
+    #[getter]
+    fn group(&self) -> Option<&str> {
+        self.inner.group.as_deref()
+    }
+
+    /// Its last five failures, the oldest first.
+    #[getter]
+    fn failures<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        let describe = |queue::Failure { at, host, pid, cause, .. }: &queue::Failure| {
+            call_python(py, RECORDS, "Failure", (at, host, pid, cause))
+        };
+        self.inner.failures.iter().map(describe).collect()
     }
 
     /// The body, decoded as JSON.

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{IntoPyDict, PyDict, PyTuple};
 use queue::{OpenOptions, SettingValue};
 
 use crate::blocking::{blocking, handler_has_raised};
-use crate::convert::{Data, Given, Names, Pairs, Raise, Span, call_python, invalid};
+use crate::convert::{Data, Given, Id, Instant, Names, Pairs, Raise, Span, call_python, invalid};
 use crate::message::Message;
 use crate::options;
 use crate::transaction::Transaction;
@@ -81,7 +81,7 @@ impl Store {
     }
 
     /// Enqueues one message in a transaction of its own. See `Transaction.enqueue`.
-    #[pyo3(signature = (queue, body=None, *, json=Given::Omitted, tags=None, inherit_tags=None, priority=0, delay=None, ttl=None, key=None, wait=None))]
+    #[pyo3(signature = (queue, body=None, *, json=Given::Omitted, tags=None, inherit_tags=None, priority=0, delay=None, at=None, ttl=None, group=None, key=None, replace=false, wait=None))]
     fn enqueue(
         &self,
         py: Python,
@@ -92,13 +92,29 @@ impl Store {
         inherit_tags: Option<&Message>,
         priority: i32,
         delay: Option<Span>,
+        at: Option<Instant>,
         ttl: Option<Span>,
+        group: Option<String>,
         key: Option<Data>,
+        replace: bool,
         wait: Option<Span>,
     ) -> PyResult<String> {
         let txn = self.transaction()?;
-        let id =
-            txn.enqueue(queue, body, json, tags, inherit_tags, priority, delay, ttl, key, wait)?;
+        let id = txn.enqueue(
+            queue,
+            body,
+            json,
+            tags,
+            inherit_tags,
+            priority,
+            delay,
+            at,
+            ttl,
+            group,
+            key,
+            replace,
+            wait,
+        )?;
         txn.commit(py).map(|()| id)
     }
 
@@ -109,9 +125,11 @@ impl Store {
 
     /// Counts the messages of `queue`, in constant time.
     fn stats<'py>(&self, py: Python<'py>, queue: &str) -> PyResult<Bound<'py, PyAny>> {
-        let queue::Stats { ready, claimed, delayed, retrying, .. } =
+        let queue::Stats { ready, claimed, delayed, retrying, behind, totals, .. } =
             self.run(py, |store| store.stats(queue))?;
-        call_python(py, RECORDS, "Stats", (ready, claimed, delayed, retrying))
+        let totals = totals.iter().flat_map(queue::Totals::iter).into_py_dict(py)?;
+        let held = (ready, claimed, delayed, retrying, behind);
+        py.import(RECORDS)?.getattr("Stats")?.call(held, Some(&totals))
     }
 
     /// How many seconds ago the oldest ready message entered `queue`, or None.
@@ -127,6 +145,7 @@ impl Store {
                 SettingValue::Count(count) => fields.set_item(name, count),
                 SettingValue::Duration(time) => fields.set_item(name, time.as_secs_f64()),
                 SettingValue::Switch(is_on) => fields.set_item(name, is_on),
+                SettingValue::Queues(names) => fields.set_item(name, PyTuple::new(py, names)?),
                 other => fields.set_item(name, other.to_string()),
             }?;
         }
@@ -151,6 +170,17 @@ impl Store {
         self.run(py, |store| store.upgrade())
     }
 
+    /// Copies the store as it was at one moment to a new or an empty directory, while others go on
+    /// using it. The copy is itself a store.
+    fn backup(&self, py: Python, destination: PathBuf) -> PyResult<()> {
+        self.run(py, |store| store.backup(destination))
+    }
+
+    /// Gives back the disk space that the store no longer needs, while others go on using it.
+    fn compact(&self, py: Python) -> PyResult<()> {
+        self.run(py, |store| store.compact())
+    }
+
     /// The names of the queues, in order.
     fn queues(&self, py: Python) -> PyResult<Vec<String>> {
         self.run(py, |store| store.queues())
@@ -164,15 +194,16 @@ impl Store {
     /// Who holds what, the oldest claim first.
     fn claims<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
         let describe = |claim: queue::Claim| {
-            let queue::Claim { queue, id, attempt, pid, receipt, claimed_at, lease_left, .. } =
-                claim;
+            let queue::Claim {
+                queue, id, attempt, pid, host, receipt, claimed_at, lease_left, ..
+            } = claim;
             let receipt = receipt.map(|receipt| receipt.to_string());
             let lease_left = lease_left.map(|left| left.as_secs_f64());
             call_python(
                 py,
                 RECORDS,
                 "Claim",
-                (queue, id.to_string(), attempt, pid, receipt, claimed_at, lease_left),
+                (queue, id.to_string(), attempt, pid, receipt, claimed_at, lease_left, host),
             )
         };
         self.run(py, |store| store.claims())?.into_iter().map(describe).collect()
@@ -180,7 +211,7 @@ impl Store {
 
     /// Reads up to `limit` unclaimed messages without claiming them. For the next page, pass the
     /// `next` of this one as `cursor`.
-    #[pyo3(signature = (queue, limit=100, *, cursor=None, r#match=None, prefix=None))]
+    #[pyo3(signature = (queue, limit=100, *, cursor=None, r#match=None, prefix=None, id=None))]
     fn peek<'py>(
         &self,
         py: Python<'py>,
@@ -189,16 +220,17 @@ impl Store {
         cursor: Option<&str>,
         r#match: Option<Pairs>,
         prefix: Option<Pairs>,
+        id: Option<Id>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let (filter, from) =
-            (options::filter(r#match, prefix), cursor.map(str::parse).transpose().or_raise()?);
+            (options::filter(r#match, prefix, id), cursor.map(str::parse).transpose().or_raise()?);
         let page = self.run(py, |store| store.peek(queue, &filter, from, limit))?;
         let next = page.next.map(|cursor| cursor.to_string());
         call_python(py, RECORDS, "Page", (Message::list(py, page.messages)?, next))
     }
 
     /// Moves unclaimed messages to the end of `to`, in order and at attempt 1. Returns how many.
-    #[pyo3(name = "move", signature = (queue, to, *, limit=None, r#match=None, prefix=None))]
+    #[pyo3(name = "move", signature = (queue, to, *, limit=None, r#match=None, prefix=None, id=None))]
     fn move_messages(
         &self,
         py: Python,
@@ -207,22 +239,24 @@ impl Store {
         limit: Option<u64>,
         r#match: Option<Pairs>,
         prefix: Option<Pairs>,
+        id: Option<Id>,
     ) -> PyResult<u64> {
         self.run(py, |store| {
-            store.move_messages(queue, to, &options::filter(r#match, prefix), limit)
+            store.move_messages(queue, to, &options::filter(r#match, prefix, id), limit)
         })
     }
 
     /// Deletes unclaimed messages, and returns how many.
-    #[pyo3(signature = (queue, *, r#match=None, prefix=None))]
+    #[pyo3(signature = (queue, *, r#match=None, prefix=None, id=None))]
     fn purge(
         &self,
         py: Python,
         queue: &str,
         r#match: Option<Pairs>,
         prefix: Option<Pairs>,
+        id: Option<Id>,
     ) -> PyResult<u64> {
-        self.run(py, |store| store.purge(queue, &options::filter(r#match, prefix)))
+        self.run(py, |store| store.purge(queue, &options::filter(r#match, prefix, id)))
     }
 
     /// Deletes `queue` with its messages and settings, and returns how many messages it held.

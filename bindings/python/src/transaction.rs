@@ -1,13 +1,13 @@
 //! A transaction, which is over once it has been committed, rolled back or detached.
 
-use std::sync::{Mutex, MutexGuard, TryLockError};
+use std::sync::{Mutex, MutexGuard, OnceLock, TryLockError};
 
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyTuple};
 
 use crate::blocking::blocking;
 use crate::convert::{
-    Data, Given, Names, Pairs, Raise, Span, body_of, call_python, invalid, to_bytes,
+    Data, Given, Id, Instant, Names, Pairs, Raise, Span, body_of, call_python, invalid, to_bytes,
 };
 use crate::journal::Packed;
 use crate::message::Message;
@@ -20,16 +20,19 @@ const VALUES: &str = "libqueue._durable.values";
 /// As a context manager it commits at the end of the block, and rolls back on an exception. It
 /// holds no lock, and may pass between threads. One that is collected while open rolls back.
 #[pyclass(frozen, module = "libqueue")]
-pub struct Transaction(Mutex<Option<queue::Transaction>>);
+pub struct Transaction {
+    open: Mutex<Option<queue::Transaction>>,
+    committed: OnceLock<queue::Committed>,
+}
 
 impl Transaction {
     pub fn new(inner: queue::Transaction) -> Self {
-        Self(Mutex::new(Some(inner)))
+        Self { open: Mutex::new(Some(inner)), committed: OnceLock::new() }
     }
 
     /// Never waits: the other caller may be waiting for ever, or be this thread under a signal.
     fn state(&self) -> PyResult<MutexGuard<'_, Option<queue::Transaction>>> {
-        match self.0.try_lock() {
+        match self.open.try_lock() {
             Ok(state) => Ok(state),
             Err(TryLockError::Poisoned(state)) => Ok(state.into_inner()),
             Err(TryLockError::WouldBlock) => Err(invalid("another call is using this transaction")),
@@ -74,10 +77,11 @@ impl Transaction {
     /// Adds a message to `queue` at the commit, and returns its id.
     ///
     /// Give a `body` (bytes-like, or a str for UTF-8) or any `json` value. It gets `tags`, over those
-    /// of the message `inherit_tags`. `delay` keeps it from being ready, and after `ttl` it goes to
-    /// the dead queue. A `key` that the queue has seen within its `dedup_window` drops it. `wait`
-    /// lets the commit wait for room in a full queue.
-    #[pyo3(signature = (queue, body=None, *, json=Given::Omitted, tags=None, inherit_tags=None, priority=0, delay=None, ttl=None, key=None, wait=None))]
+    /// of the message `inherit_tags`. `delay`, or the time `at`, keeps it from being ready, and after
+    /// `ttl` it goes to the dead queue. The messages of a `group` leave in order. A `key` that the
+    /// queue has seen within its `dedup_window` drops it, unless it is to `replace` the unclaimed
+    /// message with that key. `wait` lets the commit wait for room in a full queue.
+    #[pyo3(signature = (queue, body=None, *, json=Given::Omitted, tags=None, inherit_tags=None, priority=0, delay=None, at=None, ttl=None, group=None, key=None, replace=false, wait=None))]
     pub fn enqueue(
         &self,
         queue: &str,
@@ -87,22 +91,35 @@ impl Transaction {
         inherit_tags: Option<&Message>,
         priority: i32,
         delay: Option<Span>,
+        at: Option<Instant>,
         ttl: Option<Span>,
+        group: Option<String>,
         key: Option<Data>,
+        replace: bool,
         wait: Option<Span>,
     ) -> PyResult<String> {
-        let (body, options) = (
-            body_of(body, json)?,
-            options::enqueue(tags, inherit_tags, priority, delay, ttl, key, wait),
-        );
+        let options = options::Enqueue {
+            tags,
+            inherit_tags,
+            priority,
+            delay,
+            at,
+            ttl,
+            group,
+            key,
+            replace,
+            wait,
+        };
+        let (body, options) = (body_of(body, json)?, options.into());
         Ok(self.buffer(|txn| txn.enqueue(queue, body, &options))?.to_string())
     }
 
     /// Claims the next ready message of `queue`, or returns None. The commit consumes it.
     ///
     /// `wait` is how long to wait for one, or `libqueue.FOREVER`. `lease` ends the claim even if this
-    /// process lives. `match` gives tags' exact values, and `prefix` how their values start.
-    #[pyo3(signature = (queue, *, wait=None, lease=None, r#match=None, prefix=None))]
+    /// process lives. `match` gives tags' exact values, and `prefix` how their values start. An
+    /// `id` that is not in the queue raises `NotFoundError`.
+    #[pyo3(signature = (queue, *, wait=None, lease=None, r#match=None, prefix=None, id=None))]
     fn dequeue(
         &self,
         py: Python,
@@ -111,8 +128,29 @@ impl Transaction {
         lease: Option<Span>,
         r#match: Option<Pairs>,
         prefix: Option<Pairs>,
+        id: Option<Id>,
     ) -> PyResult<Option<Message>> {
-        Ok(self.dequeue_many(py, queue, 1, 1, wait, lease, r#match, prefix)?.pop())
+        let mut options = options::dequeue(wait, lease, r#match, prefix);
+        id.map(|id| options.id(id.0));
+        self.run(py, |txn| txn.dequeue(queue, &options))?.map(|it| Message::new(py, it)).transpose()
+    }
+
+    /// Like `dequeue`, from the first of `queues` that has a message. One wait covers them all.
+    #[pyo3(signature = (queues, *, wait=None, lease=None, r#match=None, prefix=None))]
+    fn dequeue_any(
+        &self,
+        py: Python,
+        queues: Names,
+        wait: Option<Span>,
+        lease: Option<Span>,
+        r#match: Option<Pairs>,
+        prefix: Option<Pairs>,
+    ) -> PyResult<Option<Message>> {
+        let queues: Vec<&str> = queues.0.iter().map(String::as_str).collect();
+        let options = options::dequeue(wait, lease, r#match, prefix);
+        self.run(py, |txn| txn.dequeue_any(&queues, &options))?
+            .map(|it| Message::new(py, it))
+            .transpose()
     }
 
     /// Claims from `at_least` to `limit` messages of `queue`, in order, or none.
@@ -222,7 +260,17 @@ impl Transaction {
 
     /// Makes everything in the transaction happen, or nothing, and ends it.
     pub fn commit(&self, py: Python) -> PyResult<()> {
-        self.finish(py, queue::Transaction::commit)
+        let committed = self.finish(py, queue::Transaction::commit_and_report)?;
+        self.committed.get_or_init(|| committed);
+        Ok(())
+    }
+
+    /// After the commit: the ids of the enqueues that were dropped because of their `key`.
+    #[getter]
+    fn duplicates(&self) -> PyResult<Vec<String>> {
+        let too_soon = || invalid("duplicates are known only after the commit");
+        let ids = self.committed.get().ok_or_else(too_soon)?.duplicates().or_raise()?;
+        Ok(ids.iter().map(ToString::to_string).collect())
     }
 
     /// Forgets the enqueues and writes, gives each message back, and ends the transaction.
@@ -284,17 +332,17 @@ impl Transaction {
         _error: &Bound<PyAny>,
         _traceback: &Bound<PyAny>,
     ) -> PyResult<()> {
-        let Some(txn) = self.state()?.take() else { return Ok(()) };
-        if kind.is_none() {
-            return blocking(py, || txn.commit());
+        if kind.is_none() && self.state()?.is_some() {
+            return self.commit(py);
         }
+        let Some(txn) = self.state()?.take() else { return Ok(()) };
         // Dropping rolls back, and cannot hide the exception behind another.
         py.detach(|| drop(txn));
         Ok(())
     }
 
     fn __repr__(&self) -> &str {
-        match self.0.try_lock().as_deref() {
+        match self.open.try_lock().as_deref() {
             Ok(None) => "<libqueue.Transaction, ended>",
             _ => "<libqueue.Transaction, open>",
         }
@@ -303,7 +351,7 @@ impl Transaction {
 
 impl Drop for Transaction {
     fn drop(&mut self) {
-        if let Ok(open @ Some(_)) = self.0.get_mut() {
+        if let Ok(open @ Some(_)) = self.open.get_mut() {
             Python::try_attach(|py| py.detach(|| *open = None));
         }
     }

@@ -20,8 +20,9 @@ pub trait Travels: Sized {
 
 /// Declares the frozen copy of the struct or enum of the same name in `types`, and converts field
 /// by field. When that one grows this stops compiling, and has to be written out by hand.
+/// A field after `without` is left at its default, and may travel in a `Supplement`.
 macro_rules! frozen_copy {
-    ($(struct $name:ident { $($field:ident: $type:ty),* $(,)? })*) => {$(
+    ($(struct $name:ident { $($field:ident: $type:ty),* $(,)? } $(without { $($later:ident),* })?)*) => {$(
         #[derive(Serialize, Deserialize)]
         pub struct $name {
             $($field: $type),*
@@ -35,7 +36,7 @@ macro_rules! frozen_copy {
             }
 
             fn from_wire(wire: $name) -> Self {
-                Self { $($field: Travels::from_wire(wire.$field)),* }
+                Self { $($field: Travels::from_wire(wire.$field),)* $($($later: Default::default(),)*)? }
             }
         }
     )*};

@@ -49,6 +49,10 @@ impl Link {
         Ok(Self { client, capabilities: Vec::new(), idle_fids, next_fid, _tunnel: tunnel })
     }
 
+    pub fn offers(&self, capability: &str) -> bool {
+        self.capabilities.iter().any(|announced| announced == capability)
+    }
+
     /// Makes a call. It takes one round trip, and another for each further piece.
     pub fn exchange(&self, call: &[u8], stop: Option<Stop>) -> io::Result<Vec<u8>> {
         let idle = lock(&self.idle_fids).pop();

@@ -8,6 +8,7 @@ mod endpoint;
 mod link;
 pub mod protocol;
 mod ssh;
+mod supplement;
 #[cfg(test)]
 mod tests;
 pub mod wire;
@@ -23,6 +24,7 @@ pub use convert::Travels;
 pub use endpoint::Endpoint;
 #[cfg(feature = "cli")]
 pub use endpoint::quote;
+pub use supplement::Supplemented;
 
 use self::link::{Link, not_ours};
 use self::protocol::{Call, NO_MEMORY, VERSION, capability, encode};
@@ -35,9 +37,9 @@ use crate::storage::Host;
 use crate::sys::futex::{ANYONE, ring};
 use crate::types::limits::check_size;
 use crate::types::{
-    Address, Claim, ClaimKey, ClaimRequest, Commit, Cursor, Disposal, Filter, KeyRange, Message,
-    MessageId, Micros, Observation, Page, Place, Receipt, Release, Row, SettingChange, Settings,
-    Stats, Stop,
+    Address, Claim, ClaimKey, ClaimRequest, Commit, Committed, Cursor, Disposal, Enqueue, Filter,
+    Holder, KeyRange, Message, MessageId, Micros, Observation, Page, Place, Receipt, Release, Row,
+    Selector, SettingChange, Settings, Stats, Stop,
 };
 
 pub const MAX_TOKEN_BYTES: usize = 1024;
@@ -101,6 +103,10 @@ impl Remote {
         // A server of release 0.1.0 announces nothing.
         link.capabilities = postcard::from_bytes(&announced).unwrap_or_default();
         link.client.set_heartbeat(heartbeat).map_err(disconnected)?;
+        if link.offers(capability::FLOW) {
+            let Holder { host, pid } = Holder::this_process();
+            self.call_on::<()>(&link, Call::Introduce { host: &host, pid }, None)?;
+        }
         Ok(current.insert(Arc::new(link)).clone())
     }
 
@@ -160,25 +166,58 @@ impl Remote {
     /// Makes a call that not every server has. `None` if this one does not announce `capability`.
     fn call_if_able<T: Travels>(&self, capability: &str, call: Call) -> Result<Option<T>> {
         let link = self.link()?;
-        let is_able = link.capabilities.iter().any(|announced| announced == capability);
-        is_able.then(|| self.call_on(&link, call, None)).transpose()
+        link.offers(capability).then(|| self.call_on(&link, call, None)).transpose()
+    }
+
+    fn call_in_full<T: Supplemented>(
+        &self,
+        link: &Link,
+        call: Call,
+        stop: Option<Stop>,
+    ) -> Result<T> {
+        let (mut answer, rest): (T, _) = self.exchange(link, call, stop)?;
+        if !rest.is_empty() {
+            let supplement = postcard::from_bytes(&rest)
+                .map_err(|_| disconnected(link.client.hang_up(not_ours())))?;
+            answer.add_supplement(Travels::from_wire(supplement));
+        }
+        Ok(answer)
+    }
+
+    /// The connection, for a call that `uses` something of flow control, or nothing.
+    fn link_for(&self, uses: Option<&str>) -> Result<Arc<Link>> {
+        let link = self.link()?;
+        match uses {
+            Some(what) if !link.offers(capability::FLOW) => {
+                Err(too_old(format_args!("take {what}")))
+            }
+            _ => Ok(link),
+        }
     }
 
     /// Makes a call that may sleep. A `stop` says yes only once, so that counts even if the answer
     /// was already on its way, and the answer is then left to `undo`.
-    fn wait<T: Travels>(&self, call: Call, stop: Stop, undo: impl FnOnce(T)) -> Result<T> {
+    fn wait<T>(
+        &self,
+        stop: Stop,
+        call: impl FnOnce(Option<Stop>) -> Result<T>,
+        undo: impl FnOnce(T),
+    ) -> Result<T> {
         let was_wanted = Cell::new(false);
         let is_wanted = || {
             was_wanted.set((stop.is_wanted)());
             was_wanted.get()
         };
-        let answer =
-            self.call_on(&*self.link()?, call, Some(Stop { is_wanted: &is_wanted, ..stop }));
+        let answer = call(Some(Stop { is_wanted: &is_wanted, ..stop }));
         if !was_wanted.get() {
             return answer;
         }
         let _ = answer.map(undo);
         Err(interrupted())
+    }
+
+    fn wait_for<T: Travels>(&self, call: Call, stop: Stop) -> Result<T> {
+        self.wait(stop, |stop| self.call_on(&*self.link()?, call, stop), drop)
     }
 }
 
@@ -190,6 +229,16 @@ fn too_old(action: impl std::fmt::Display) -> Error {
     let message =
         format_args!("the server is too old to {action}; upgrade libqueue on its machine");
     Error::new(ErrorKind::Version, message)
+}
+
+fn id_in(filter: &Filter) -> Option<&'static str> {
+    filter.id.map(|_| "an id")
+}
+
+fn only_where_the_files_are(action: &str) -> Error {
+    Error::invalid(format_args!(
+        "cannot {action} a remote store; do it on the store's machine, by its path"
+    ))
 }
 
 /// The wire's form of what is only borrowed.
@@ -220,35 +269,49 @@ impl Backend for Remote {
     }
 
     fn claim(&self, request: &ClaimRequest, wait: Duration, stop: Stop) -> Result<Vec<Message>> {
-        let ClaimRequest { queues, ref wanted, lease } = *request;
-        let call = |wait| Call::Claim {
-            queues: queues.into(),
-            wanted: wire::Selector::of(wanted),
-            lease,
-            wait,
+        let ClaimRequest { queues, ref wanted, lease, .. } = *request;
+        let has_choice = queues.len() > 1 && !matches!(wanted, Selector::Join { .. });
+        let uses = id_in(request.filter()).or(has_choice.then_some("several queues"));
+        let call = |wait, stop: Option<Stop>| {
+            let (queues, wanted) = (queues.into(), wire::Selector::of(wanted));
+            self.call_in_full(
+                &*self.link_for(uses)?,
+                Call::Claim { queues, wanted, lease, wait },
+                stop,
+            )
         };
         // As on a local store, `stop` has no say about a message that is ready.
-        let ready: Vec<Message> = self.call(call(Duration::ZERO))?;
+        let ready: Vec<Message> = call(Duration::ZERO, None)?;
         if !ready.is_empty() || wait.is_zero() {
             return Ok(ready);
         }
-        self.wait(call(wait), stop, |messages: Vec<Message>| {
-            let claims: Vec<ClaimKey> =
-                messages.iter().filter_map(|message| message.claim).collect();
-            let _ = self.release(&claims, Release::UNCOUNTED);
-        })
+        self.wait(
+            stop,
+            |stop| call(wait, stop),
+            |messages: Vec<Message>| {
+                let claims: Vec<ClaimKey> =
+                    messages.iter().filter_map(|message| message.claim).collect();
+                let _ = self.release(&claims, Release::UNCOUNTED);
+            },
+        )
     }
 
-    fn commit(&self, commit: Commit, stop: Stop) -> Result<()> {
+    fn commit(&self, commit: Commit, stop: Stop) -> Result<Committed> {
         let may_wait = commit.enqueues.values().flatten().any(|enqueue| !enqueue.wait.is_zero());
-        let (link, began) = (self.link()?, Instant::now());
+        let uses = commit.enqueues.values().flatten().find_map(Enqueue::newer_option);
+        let link = self.link_for(uses).inspect_err(|error| {
+            if error.kind() == ErrorKind::Version {
+                let _ = self.release(&commit.held(), Release::UNCOUNTED);
+            }
+        })?;
+        let began = Instant::now();
         let is_wanted = || began.elapsed() >= COMMIT_TIME && (stop.is_wanted)();
         let stop = may_wait.then_some(Stop { is_wanted: &is_wanted, ask_every: COMMIT_TIME });
-        self.call_on(&link, Call::Commit(commit.to_wire()), stop).map_err(|error| {
-            match error.kind() {
-                ErrorKind::Disconnected => in_doubt(error),
-                _ => error,
-            }
+        self.call_in_full(&link, Call::Commit(commit.to_wire()), stop).map_err(|error| match error
+            .kind()
+        {
+            ErrorKind::Disconnected => in_doubt(error),
+            _ => error,
         })
     }
 
@@ -275,7 +338,7 @@ impl Backend for Remote {
     }
 
     fn claimed_messages(&self, claims: &[ClaimKey]) -> Result<Vec<Message>> {
-        self.call(Call::ClaimedMessages(claims.to_vec().to_wire()))
+        self.call_in_full(&*self.link()?, Call::ClaimedMessages(claims.to_vec().to_wire()), None)
     }
 
     fn read_rows(
@@ -288,7 +351,7 @@ impl Backend for Remote {
     }
 
     fn await_row(&self, seen: &Observation, wait: Duration, stop: Stop) -> Result<()> {
-        self.wait(Call::AwaitRow { seen: copied(seen), wait }, stop, drop)
+        self.wait_for(Call::AwaitRow { seen: copied(seen), wait }, stop)
     }
 
     fn locate(&self, address: &Address) -> Result<Option<Place>> {
@@ -296,11 +359,12 @@ impl Backend for Remote {
     }
 
     fn await_readiness(&self, queues: &[&str], known: Option<bool>, stop: Stop) -> Result<bool> {
-        self.wait(Call::AwaitReadiness { queues: queues.into(), known }, stop, drop)
+        self.wait_for(Call::AwaitReadiness { queues: queues.into(), known }, stop)
     }
 
     fn await_match(&self, queue: &str, filter: &Filter, wait: Duration, stop: Stop) -> Result<()> {
-        self.wait(Call::AwaitMatch { queue, filter: copied(filter), wait }, stop, drop)
+        self.link_for(id_in(filter))?;
+        self.wait_for(Call::AwaitMatch { queue, filter: copied(filter), wait }, stop)
     }
 
     fn wake_waiters(&self) {
@@ -312,7 +376,7 @@ impl Backend for Remote {
     }
 
     fn stats(&self, queue: &str) -> Result<Stats> {
-        self.call(Call::Stats(queue))
+        self.call_in_full(&*self.link()?, Call::Stats(queue), None)
     }
 
     fn oldest_age(&self, queue: &str) -> Result<Option<Duration>> {
@@ -320,7 +384,8 @@ impl Backend for Remote {
     }
 
     fn settings(&self, queue: &str) -> Result<Settings> {
-        let mut settings: Settings = self.call(Call::Settings(queue))?;
+        let mut settings: Settings =
+            self.call_in_full(&*self.link()?, Call::Settings(queue), None)?;
         let others: Option<Vec<(String, String)>> =
             self.call_if_able(capability::SETTINGS_BY_NAME, Call::OtherSettings(queue))?;
         for (name, text) in others.unwrap_or_default() {
@@ -360,11 +425,12 @@ impl Backend for Remote {
     }
 
     fn claims(&self) -> Result<Vec<Claim>> {
-        self.call(Call::Claims)
+        self.call_in_full(&*self.link()?, Call::Claims, None)
     }
 
     fn peek(&self, queue: &str, filter: &Filter, from: Cursor, limit: usize) -> Result<Page> {
-        self.call(Call::Peek { queue, filter: copied(filter), from: from.to_wire(), limit })
+        let call = Call::Peek { queue, filter: copied(filter), from: from.to_wire(), limit };
+        self.call_in_full(&*self.link_for(id_in(filter))?, call, None)
     }
 
     fn transfer(&self, queue: &str, filter: &Filter, to: Disposal, limit: u64) -> Result<u64> {
@@ -372,7 +438,8 @@ impl Backend for Remote {
             Disposal::Delete => None,
             Disposal::MoveTo(queue) => Some(queue),
         };
-        self.call(Call::Transfer { queue, filter: copied(filter), to, limit })
+        let call = Call::Transfer { queue, filter: copied(filter), to, limit };
+        self.call_on(&*self.link_for(id_in(filter))?, call, None)
     }
 
     fn remove(&self, queue: &str, purges: bool) -> Result<u64> {
@@ -382,6 +449,14 @@ impl Backend for Remote {
     fn upgrade(&self) -> Result<()> {
         self.call_if_able(capability::UPGRADE, Call::Upgrade)?
             .ok_or_else(|| too_old("upgrade its store"))
+    }
+
+    fn backup(&self, _: &Path, _: Stop) -> Result<()> {
+        Err(only_where_the_files_are("back up"))
+    }
+
+    fn compact(&self, _: Stop) -> Result<()> {
+        Err(only_where_the_files_are("compact"))
     }
 
     fn exists(&self) -> Result<bool> {

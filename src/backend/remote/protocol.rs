@@ -6,7 +6,8 @@
 //! carries one call at a time.
 //!
 //! No call or answer ever changes. The protocol grows by calls, at the end of the list, and a client
-//! makes one of those only if the answer to `Hello` has named it.
+//! makes one of those only if the answer to `Hello` has named it. Some answers are followed by a
+//! `supplement`.
 
 use std::time::Duration;
 
@@ -107,6 +108,11 @@ pub enum Call<'c> {
     },
     Upgrade,
     Exists,
+    /// Names the process that this connection's claims are for.
+    Introduce {
+        host: &'c str,
+        pid: u32,
+    },
 }
 
 /// The names by which a server announces the calls that release 0.1.0 lacks.
@@ -115,9 +121,11 @@ pub mod capability {
     pub const SETTINGS_BY_NAME: &str = "settings_by_name";
     pub const UPGRADE: &str = "upgrade";
     pub const EXISTS: &str = "exists";
+    /// `Introduce`; an enqueue's `group` and `replace`; a filter's id; and a dequeue from several queues.
+    pub const FLOW: &str = "flow";
 
     #[cfg(feature = "cli")]
-    pub const ALL: [&str; 3] = [SETTINGS_BY_NAME, UPGRADE, EXISTS];
+    pub const ALL: [&str; 4] = [SETTINGS_BY_NAME, UPGRADE, EXISTS, FLOW];
 }
 
 /// Fails only for lack of memory: sequences are sized, and times are after 1970.
@@ -160,7 +168,6 @@ impl Flavor for Growing {
 pub fn sample_enqueue(wait: Duration) -> crate::types::Enqueue {
     use crate::types::{Due, Enqueue, MessageId, Payload};
     Enqueue {
-        id: MessageId::new(1000, 2),
         body: Payload::Inline(b"x".into()),
         tags: [("a".into(), "b".into())].into(),
         priority: -2,
@@ -168,5 +175,6 @@ pub fn sample_enqueue(wait: Duration) -> crate::types::Enqueue {
         ttl: Some(6),
         key: Some(b"k".into()),
         wait,
+        ..Enqueue::new(MessageId::new(1000, 2))
     }
 }

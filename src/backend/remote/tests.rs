@@ -7,7 +7,7 @@ use std::fmt::Debug;
 use std::time::Duration;
 
 use super::protocol::{Call, VERSION, sample_enqueue};
-use super::{Travels, wire};
+use super::{Supplemented, Travels, wire};
 use crate::error::{ErrorKind, Result};
 use crate::types::*;
 
@@ -161,6 +161,27 @@ fn the_other_calls_keep_their_bytes() {
     assert_call(Call::ConfigureByName { queue, settings }, "19 0171 01 0161 0162");
     assert_call(Call::Upgrade, "1a");
     assert_call(Call::Exists, "1b");
+    assert_call(Call::Introduce { host: "a", pid: 5 }, "1c 0161 05");
+}
+
+#[test]
+fn what_flow_control_adds_keeps_its_bytes() {
+    let text = |text: &str| encode(&text);
+    let id = MessageId::new(1000, 2);
+    let filter = encode(&Filter::new().id(id).clone().to_wire());
+    assert_eq!(filter, [vec![1], text("lq.id"), text(&id.to_string()), vec![0]].concat());
+    let enqueue = Enqueue { group: Some("g".into()), replace: true, ..Enqueue::new(id) };
+    let tags = [vec![2], text("lq.group"), text("g"), text("lq.replace"), text("")].concat();
+    assert_eq!(encode(&enqueue.to_wire())[17..][..tags.len()], tags);
+    assert_answer::<<Message as Supplemented>::Supplement>(
+        "01 0167 01 0509 0168 07 0163",
+        "(Some(\"g\"), [Failure { at: SystemTime { tv_sec: 5, tv_nsec: 9 }, host: \"h\", pid: 7, \
+         cause: \"c\" }])",
+    );
+    assert_answer::<<Stats as Supplemented>::Supplement>(
+        "06 01 0102030405",
+        "(6, Some(Totals { enqueued: 1, committed: 2, failed: 3, dead_lettered: 4, dropped: 5 }))",
+    );
 }
 
 #[test]
@@ -173,7 +194,7 @@ fn the_answers_keep_their_bytes() {
         &format!(
             "Page {{ messages: [Message {{ id: {shown_id}, queue: \"q\", body: [120], \
              tags: {{\"a\": \"b\"}}, priority: -2, attempt: 4, enqueued_at: {}, due_at: Some({}), \
-             claim: Some(ClaimKey {{ token: 1, sequence: 2 }}) }}], \
+             group: None, failures: [], claim: Some(ClaimKey {{ token: 1, sequence: 2 }}) }}], \
              next: Some(Cursor {{ among_delayed: false, from: 7 }}), bytes: 0 }}",
             time(5),
             time(6),
@@ -182,16 +203,19 @@ fn the_answers_keep_their_bytes() {
     assert_answer::<Claim>(
         &format!("0171 {id} 01 02 00 0509 01 0600"),
         &format!(
-            "Claim {{ queue: \"q\", id: {shown_id}, attempt: 1, pid: 2, receipt: None, \
+            "Claim {{ queue: \"q\", id: {shown_id}, attempt: 1, pid: 2, host: None, receipt: None, \
              claimed_at: {}, lease_left: Some(6s) }}",
             time(5),
         ),
     );
-    assert_answer::<Stats>("01020304", "Stats { ready: 1, claimed: 2, delayed: 3, retrying: 4 }");
+    assert_answer::<Stats>(
+        "01020304",
+        "Stats { ready: 1, claimed: 2, delayed: 3, retrying: 4, behind: 0, totals: None }",
+    );
     assert_answer::<Settings>(
         "01 0200 0300 0400 05 0600 01",
         "Settings { max_attempts: 1, backoff: 2s, max_backoff: 3s, lease: 4s, max_length: 5, \
-         dedup_window: 6s, paused: true, others: [] }",
+         dedup_window: 6s, paused: true, worker_max_attempts: 1, worker_backoff: 2s, others: [] }",
     );
     assert_answer::<Vec<(Vec<u8>, Vec<u8>)>>("01 0161 0176", "[([97], [118])]");
     assert_eq!(encode(&(Place::Ready, Place::Delayed).to_wire()), [0, 1]);

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use super::convert::{Bytes, Travels, frozen_copy};
-use crate::types::{self, Micros, Payload};
+use crate::types::{self, GROUP_TAG, JOB_BACKOFF, JOB_MAX_ATTEMPTS, Micros, Payload};
 
 type Pairs = Vec<(String, String)>;
 /// By key. `None` deletes.
@@ -24,7 +24,7 @@ frozen_copy! {
         receipt: Option<u64>,
         claimed_at: SystemTime,
         lease_left: Option<Duration>,
-    }
+    } without { host }
     struct ClaimKey { token: u64, sequence: u64 }
     struct Commit {
         claims: Vec<(ClaimKey, Option<String>)>,
@@ -35,17 +35,6 @@ frozen_copy! {
         wakes: Vec<Address>,
     }
     struct Cursor { among_delayed: bool, from: u128 }
-    struct Enqueue {
-        id: [u8; 16],
-        body: Payload,
-        tags: Pairs,
-        priority: i32,
-        due: Due,
-        ttl: Option<Micros>,
-        key: Option<Bytes>,
-        wait: Duration,
-    }
-    struct Filter { exact: Pairs, prefixes: Pairs }
     struct KeyRange { start: Bytes, end: Option<Bytes> }
     struct Message {
         id: [u8; 16],
@@ -57,9 +46,11 @@ frozen_copy! {
         enqueued_at: SystemTime,
         due_at: Option<SystemTime>,
         claim: Option<ClaimKey>,
-    }
+    } without { group, failures }
     struct Observation { table: String, range: KeyRange, rows: usize, newest_version: u64 }
-    struct Stats { ready: u64, claimed: u64, delayed: u64, retrying: u64 }
+    struct Stats { ready: u64, claimed: u64, delayed: u64, retrying: u64 } without { behind, totals }
+    struct Totals { enqueued: u64, committed: u64, failed: u64, dead_lettered: u64, dropped: u64 }
+    struct Failure { at: SystemTime, host: String, pid: u32, cause: String }
 }
 
 frozen_copy! {
@@ -75,6 +66,62 @@ frozen_copy! {
         MaxLength(count: Option<u64>),
         DedupWindow(time: Option<Duration>),
         Paused(is_paused: bool),
+    }
+}
+
+/// What these structs have no field for goes in reserved tags, to a server that has `FLOW`.
+const REPLACE_TAG: &str = "lq.replace";
+const ID_TAG: &str = "lq.id";
+
+#[derive(Serialize, Deserialize)]
+pub struct Enqueue {
+    id: [u8; 16],
+    body: Payload,
+    tags: Pairs,
+    priority: i32,
+    due: Due,
+    ttl: Option<Micros>,
+    key: Option<Bytes>,
+    wait: Duration,
+}
+
+impl Travels for types::Enqueue {
+    type Wire = Enqueue;
+
+    fn to_wire(self) -> Enqueue {
+        let Self { id, body, mut tags, priority, due, ttl, key, wait, group, replace } = self;
+        tags.extend(group.map(|group| (GROUP_TAG.into(), group)));
+        tags.extend(replace.then(|| (REPLACE_TAG.into(), String::new())));
+        let ((id, tags), (due, key)) = ((id, tags), (due, key)).to_wire();
+        Enqueue { id, body, tags, priority, due, ttl, key, wait }
+    }
+
+    fn from_wire(Enqueue { id, body, tags, priority, due, ttl, key, wait }: Enqueue) -> Self {
+        let mut tags = types::Tags::from_wire(tags);
+        let (group, replace) = (tags.remove(GROUP_TAG), tags.remove(REPLACE_TAG).is_some());
+        let (id, (due, key)) = Travels::from_wire((id, (due, key)));
+        Self { id, body, tags, priority, due, ttl, key, wait, group, replace }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Filter {
+    exact: Pairs,
+    prefixes: Pairs,
+}
+
+impl Travels for types::Filter {
+    type Wire = Filter;
+
+    fn to_wire(mut self) -> Filter {
+        self.exact.extend(self.id.map(|id| (ID_TAG.into(), id.to_string())));
+        Filter { exact: self.exact, prefixes: self.prefixes }
+    }
+
+    fn from_wire(Filter { mut exact, prefixes }: Filter) -> Self {
+        let id = exact.last().filter(|(tag, _)| tag == ID_TAG).and_then(|(_, id)| id.parse().ok());
+        exact.truncate(exact.len() - usize::from(id.is_some()));
+        Self { exact, prefixes, id }
     }
 }
 
@@ -144,6 +191,16 @@ impl Travels for types::Page {
     }
 }
 
+impl Travels for types::Committed {
+    type Wire = ();
+
+    fn to_wire(self) {}
+
+    fn from_wire((): ()) -> Self {
+        Self { duplicates: None }
+    }
+}
+
 /// The settings of format 1. `Call::OtherSettings` gives the rest.
 #[derive(Serialize, Deserialize)]
 pub struct Settings {
@@ -183,8 +240,20 @@ impl Travels for types::Settings {
             dedup_window,
             paused,
         } = wire;
-        let others = Vec::new();
-        Self { max_attempts, backoff, max_backoff, lease, max_length, dedup_window, paused, others }
+        // Unless a supplement says more, a value that is the default is taken not to be set.
+        let is_default = max_attempts == types::DEFAULT_MAX_ATTEMPTS;
+        Self {
+            worker_max_attempts: if is_default { JOB_MAX_ATTEMPTS } else { max_attempts },
+            worker_backoff: if backoff.is_zero() { JOB_BACKOFF } else { backoff },
+            others: Vec::new(),
+            max_attempts,
+            backoff,
+            max_backoff,
+            lease,
+            max_length,
+            dedup_window,
+            paused,
+        }
     }
 }
 

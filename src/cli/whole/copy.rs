@@ -1,18 +1,18 @@
 //! `lq backup` and `lq compact`, which copy a store while others go on using it.
 
-use std::fs::{self, File};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 use indicatif::HumanBytes;
 
+use crate::Result;
 use crate::cli::signals::cleaning_up;
 use crate::cli::{Location, terminal};
 use crate::error::IoContext;
 use crate::storage::{self, Storage};
 use crate::types::Stop;
-use crate::{Error, Result};
 
 /// Copy the store as it was at one moment, while writers keep working
 #[derive(Args)]
@@ -36,33 +36,7 @@ fn open_existing(path: &Path) -> Result<Storage> {
 impl Backup {
     pub fn run(self, location: &Location) -> Result<()> {
         let storage = open_existing(&location.directory("backup")?)?;
-        cleaning_up(|latch| self.copy(&storage, Stop::when(&|| latch.is_set())))
-    }
-
-    fn copy(self, storage: &Storage, stop: Stop) -> Result<()> {
-        let destination = std::path::absolute(self.destination).cannot("resolve the path")?;
-        let is_vacant = fs::read_dir(&destination).is_ok_and(|mut names| names.next().is_none());
-        // One that is there stays: it may be a mount point, or all that we are allowed to write in.
-        let home = if is_vacant { Some(&*destination) } else { destination.parent() };
-        let Some(home) = home.filter(|_| is_vacant || !destination.exists()) else {
-            return Err(Error::invalid(format_args!(
-                "{destination:?} exists; name a new or an empty directory"
-            )));
-        };
-        // Under another name until it is whole, so that a part is never taken for a backup.
-        let mut partial = tempfile::Builder::new();
-        partial.prefix("lq-backup-partial-").permissions(PermissionsExt::from_mode(0o700));
-        let partial = (fs::create_dir_all(home).and_then(|()| partial.tempdir_in(home)))
-            .and_then(|made| storage::inherit_owner(made.path(), home).map(|()| made))
-            .cannot(format_args!("write in {home:?}"))?;
-        storage.copy_into(partial.path(), stop)?;
-        let moved = match is_vacant {
-            true => storage::move_store(partial.path(), home),
-            false => {
-                fs::rename(partial.path(), &destination).and_then(|()| File::open(home)?.sync_all())
-            }
-        };
-        moved.cannot(format_args!("create {destination:?}"))
+        cleaning_up(|latch| storage.backup(&self.destination, Stop::when(&|| latch.is_set())))
     }
 }
 

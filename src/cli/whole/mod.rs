@@ -37,7 +37,7 @@ impl Tally {
             Item::Queue { .. } => self.queues += 1,
             Item::Message(_) => self.messages += 1,
             Item::Row { .. } => self.rows += 1,
-            Item::DedupKey { .. } => {}
+            Item::DedupKey { .. } | Item::Totals { .. } => {}
         }
     }
 }

@@ -21,7 +21,9 @@ use crate::{Error, ErrorKind, Result};
 /// `EX_DATAERR` of sysexits.h: no retry would help.
 const BAD_INPUT: i32 = 65;
 /// What fits in a tag after our cause and the core's own preamble.
-const TAIL_BYTES: usize = 190;
+const REASON_BYTES: usize = 190;
+/// How much of the end of stderr a failure keeps.
+const TAIL_BYTES: usize = 16 << 10;
 const BACKPRESSURE_INTERVAL: Duration = Duration::from_millis(10);
 
 pub enum JobOutcome {
@@ -37,12 +39,14 @@ pub struct Failure {
 }
 
 impl Failure {
-    /// For the dead letter.
+    /// Its first paragraph is for the dead letter's tag, and has the very end of stderr.
     pub fn reason(&self) -> String {
         let tail = String::from_utf8_lossy(&self.stderr_tail).replace('\u{fffd}', "?");
+        let end = tail[tail.ceil_char_boundary(tail.len().saturating_sub(REASON_BYTES))..].trim();
         match tail.trim() {
             "" => self.cause.clone(),
-            tail => format!("{}: {tail}", self.cause),
+            whole if whole == end => format!("{}: {end}", self.cause),
+            whole => format!("{}: {}\n\nstderr:\n{whole}", self.cause, end.replace("\n\n", "\n")),
         }
     }
 }

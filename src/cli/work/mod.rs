@@ -1,7 +1,7 @@
 //! `lq work`: workers that each claim a message, run the command on it, and settle it.
 //!
-//! Idle workers sleep on a watch, and never inside a dequeue. Ending that wait would take
-//! `Store::interrupt`, which would also end the wait of a finished job for room for its result.
+//! Idle workers wait in a dequeue with a `Stop` of their own. `Store::interrupt` would also end the
+//! wait of a finished job for room for its result.
 
 mod job;
 mod program;
@@ -9,9 +9,8 @@ mod program;
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 use std::num::NonZeroUsize;
-use std::os::fd::AsFd;
 use std::time::Duration;
-use std::{mem, thread};
+use std::{mem, slice, thread};
 
 use clap::Args;
 
@@ -20,14 +19,14 @@ use self::program::Program;
 use super::Location;
 use super::args::parse_positive;
 use super::outage::{DurableClaims, commit_or_keep, is_outage, lease_for, persist};
-use super::signals::{Latch, await_readable, on_signals};
+use super::signals::{Latch, on_signals};
 use super::terminal::{Progress, note};
 use crate::backend::Backoff;
 use crate::error::IoContext;
+use crate::types::Stop;
 use crate::types::limits::{DEAD_SUFFIX, check_users_queue};
 use crate::{
     DequeueOptions, EnqueueOptions, Error, ErrorKind, FOREVER, Message, Result, Store, Transaction,
-    Watch,
 };
 
 /// Nothing announces that another process has finished the last job.
@@ -42,15 +41,16 @@ const LONGEST_RENEWAL_INTERVAL: Duration = Duration::from_secs(1);
 #[command(after_help = "\
 Exit 0 commits the job, and 65 sends it to QUEUE.dead at once. Anything else retries it with \
 backoff: 5 attempts, unless the queue says otherwise. The command finds LQ_ID, LQ_QUEUE, \
-LQ_ATTEMPT, LQ_TAGS and an LQ_TAG_<KEY> for each tag in its environment. The first Ctrl-C lets \
+LQ_ATTEMPT, LQ_GROUP, LQ_TAGS and an LQ_TAG_<KEY> for each tag in its environment. The first Ctrl-C lets \
 running jobs finish, and the second gives them back.
 
 Example:
   seq 5 | lq enqueue jobs --lines
   lq work jobs --to results --jobs 4 --until-empty -- sha256sum")]
 pub struct Work {
-    /// The queue of jobs
-    queue: String,
+    /// The queue of jobs, or several in order of preference
+    #[arg(value_name = "QUEUE", required = true)]
+    queues: Vec<String>,
     /// Enqueue each job's output here, with the job's tags, as the job is committed
     #[arg(long, value_name = "QUEUE")]
     to: Option<String>,
@@ -70,11 +70,10 @@ pub struct Work {
 
 impl Work {
     pub fn run(self, store: &Store, location: &Location) -> Result<()> {
-        self.to.as_deref().map_or(Ok(()), check_users_queue)?;
+        self.queues.iter().chain(&self.to).try_for_each(|queue| check_users_queue(queue))?;
         let shares_the_screen = self.to.is_none() && io::stdout().is_terminal();
         let crew = Crew {
             program: Program::find(&self.command, location)?,
-            ready: store.watch(&[&self.queue])?,
             winding_down: Latch::new()?,
             abandoning: Latch::new()?,
             progress: match shares_the_screen {
@@ -89,12 +88,21 @@ impl Work {
     }
 }
 
+fn wind_down(winding_down: &Latch, store: &Store) {
+    winding_down.set();
+    store.backend().wake_waiters();
+}
+
+/// A dead queue has none of its own, so a job that keeps failing stays in it for ever.
+fn has_no_way_out(queue: &str) -> bool {
+    queue.ends_with(DEAD_SUFFIX)
+}
+
 /// What the workers share.
 struct Crew<'a> {
     store: &'a Store,
     flags: &'a Work,
     program: Program<'a>,
-    ready: Watch,
     /// Set when no more jobs are to be started.
     winding_down: Latch,
     /// Set when the running jobs are to be given back.
@@ -105,10 +113,10 @@ struct Crew<'a> {
 impl Crew<'_> {
     fn catch_signals(&self) -> Result<()> {
         let (winding_down, abandoning) = (self.winding_down.clone(), self.abandoning.clone());
-        let store = self.store.clone();
+        let (store, waker) = (self.store.clone(), self.store.clone());
         on_signals(vec![
             Box::new(move || {
-                winding_down.set();
+                wind_down(&winding_down, &waker);
                 note("finishing the running jobs; signal again to give them back");
             }),
             Box::new(move || {
@@ -122,14 +130,15 @@ impl Crew<'_> {
     fn run(&self) -> Result<()> {
         let work = || {
             let outcome = self.work();
-            self.winding_down.set();
+            wind_down(&self.winding_down, self.store);
             outcome
         };
         thread::scope(|scope| {
             let start = |_| thread::Builder::new().spawn_scoped(scope, work);
             let others: io::Result<Vec<_>> = (1..self.flags.jobs.get()).map(start).collect();
-            let others =
-                others.inspect_err(|_| self.winding_down.set()).cannot("start a thread")?;
+            let others = others
+                .inspect_err(|_| wind_down(&self.winding_down, self.store))
+                .cannot("start a thread")?;
             let outcomes = others.into_iter().map(|other| other.join().expect("a worker panicked"));
             outcomes.fold(work(), Result::and)
         })
@@ -147,32 +156,37 @@ impl Crew<'_> {
 
     /// Waits for a job, and claims it. `None` means that it is time to stop.
     fn next_job(&self) -> Result<Option<(Transaction, Message)>> {
-        let Work { queue, lease, until_empty, .. } = self.flags;
-        while !self.winding_down.is_set() {
+        let Work { queues, lease, until_empty, .. } = self.flags;
+        let (names, is_over) =
+            (Vec::from_iter(queues.iter().map(String::as_str)), || self.winding_down.is_set());
+        let mut wait = if *until_empty { Duration::ZERO } else { FOREVER };
+        while !is_over() {
             let (mut txn, mut options) = (self.store.begin(), DequeueOptions::new());
-            if let Some(lease) = lease_for(self.store, queue, *lease)? {
+            if let Some(lease) = lease_for(self.store, queues, *lease)? {
                 options.lease(lease);
             }
-            if let Some(message) = txn.dequeue(queue, &options)? {
+            let found = txn.dequeue_batch(&names, (1, 1), options.wait(wait), Stop::when(&is_over));
+            if let Some(message) = found?.pop() {
                 return Ok(Some((txn, message)));
-            } else if *until_empty && self.is_empty()? {
+            } else if self.is_empty()? {
                 break;
             }
-            let wakers = [Some(self.ready.as_fd()), Some(self.winding_down.as_fd())];
-            await_readable(wakers, until_empty.then_some(EMPTINESS_CHECK_INTERVAL))?;
+            wait = EMPTINESS_CHECK_INTERVAL;
         }
         Ok(None)
     }
 
+    /// The earlier queues are counted again, since a job of a later one may have fed them meanwhile.
     fn is_empty(&self) -> Result<bool> {
-        let stats = self.store.stats(&self.flags.queue)?;
-        let retrying = if self.has_no_way_out() { 0 } else { stats.retrying };
-        Ok(stats.ready + stats.claimed + retrying == 0)
-    }
-
-    /// A dead queue has none of its own, so a job that keeps failing stays in it for ever.
-    fn has_no_way_out(&self) -> bool {
-        self.flags.queue.ends_with(DEAD_SUFFIX)
+        let queues = &self.flags.queues;
+        for queue in queues.iter().chain(&queues[..queues.len() - 1]) {
+            let stats = self.store.stats(queue)?;
+            let retrying = if has_no_way_out(queue) { 0 } else { stats.retrying };
+            if stats.ready + stats.claimed + retrying > 0 {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Sees one job through. An error is lq's own, and costs the job no attempt.
@@ -203,7 +217,7 @@ impl Crew<'_> {
             if let Some(outcome) = job.attend(interval, &self.abandoning)? {
                 return Ok(outcome);
             }
-            interval = match self.renew(txn) {
+            interval = match self.renew(txn, &message.queue) {
                 // Another process is holding the store up, which is no reason to kill the job.
                 Err(error) if error.kind() == ErrorKind::Busy => interval,
                 Err(error) if is_outage(self.store, &error) => backoff.next_pause(),
@@ -213,8 +227,8 @@ impl Crew<'_> {
     }
 
     /// Renews the claim, and says when to do so again.
-    fn renew(&self, txn: &mut Transaction) -> Result<Duration> {
-        let lease = lease_for(self.store, &self.flags.queue, self.flags.lease)?;
+    fn renew(&self, txn: &mut Transaction, queue: &String) -> Result<Duration> {
+        let lease = lease_for(self.store, slice::from_ref(queue), self.flags.lease)?;
         txn.extend(lease)?;
         Ok(LONGEST_RENEWAL_INTERVAL.min(lease.unwrap_or(FOREVER) / 3))
     }
@@ -233,7 +247,7 @@ impl Crew<'_> {
                 })?;
                 self.progress.advance(1);
             }
-            JobOutcome::Rejected(failure) if !self.has_no_way_out() => {
+            JobOutcome::Rejected(failure) if !has_no_way_out(&message.queue) => {
                 claims.settle(|mut txn| {
                     txn.reject(message, &failure.reason()).and_then(|()| txn.commit())
                 })?;

@@ -45,6 +45,10 @@ impl<'a> Program<'a> {
         for name in &self.inherited_tags {
             command.env_remove(name);
         }
+        match &message.group {
+            Some(group) => command.env("LQ_GROUP", text::escape(group)),
+            None => command.env_remove("LQ_GROUP"),
+        };
         let mut tags = Vec::new();
         write_json(&mut tags, &message.tags).expect("tags are text");
         command

@@ -5,23 +5,24 @@
 
 use std::collections::BTreeSet;
 use std::mem;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use super::checks::{check_commit, check_rows, parse_settings};
-use crate::backend::remote::Travels;
 use crate::backend::remote::protocol::{
     Call, NO_MEMORY, VERSION, capability, encode, out_of_memory,
 };
+use crate::backend::remote::{Supplemented, Travels};
 use crate::mutex::lock;
 use crate::types::limits::{self, check_queue_name, check_size};
 use crate::types::{
-    Address, ClaimKey, ClaimRequest, Commit, Disposal, FenceAction, Filter, KeyRange, Observation,
-    Receipt, Release, Retry, Setting, Stop,
+    Address, ClaimKey, ClaimRequest, Commit, Committed, Disposal, FenceAction, Filter, Holder,
+    KeyRange, Observation, Receipt, Release, Retry, Setting, Stop,
 };
 use crate::{Error, ErrorKind, Result, Store};
 
+const MAX_HOST_BYTES: usize = 255;
 const MAX_CLAIMS: usize = 16 * limits::MAX_OPERATIONS;
 
 /// The remote handle at the other end of a connection. Its claims end when this is dropped.
@@ -30,14 +31,16 @@ pub struct Caller<'s> {
     heartbeat: Duration,
     pub has_greeted: AtomicBool,
     pub is_leaving: AtomicBool,
+    /// Unset for a client of release 0.1.0, whose claims name the server.
+    holder: OnceLock<Holder>,
     /// All that it holds, but for receipts, which are anybody's.
     claims: Mutex<BTreeSet<ClaimKey>>,
 }
 
 impl<'s> Caller<'s> {
     pub fn new(store: &'s Store, heartbeat: Duration) -> Self {
-        let (has_greeted, is_leaving, claims) = Default::default();
-        Self { store, heartbeat, has_greeted, is_leaving, claims }
+        let (has_greeted, is_leaving, holder, claims) = Default::default();
+        Self { store, heartbeat, has_greeted, is_leaving, holder, claims }
     }
 
     pub fn answer(&self, bytes: Vec<u8>, stop: Stop) -> Vec<u8> {
@@ -62,6 +65,12 @@ impl<'s> Caller<'s> {
         answer.and_then(|answer| self.encode(Ok(answer)))
     }
 
+    fn reply_in_full(&self, answer: Result<impl Supplemented>) -> Result<Vec<u8>> {
+        let mut answer = answer?;
+        let supplement = answer.take_supplement().to_wire();
+        encode(&((self.store.backend().now(), Ok(answer).to_wire()), supplement))
+    }
+
     fn encode(&self, answer: Result<impl Travels>) -> Result<Vec<u8>> {
         encode(&(self.store.backend().now(), answer.to_wire()))
     }
@@ -74,9 +83,12 @@ impl<'s> Caller<'s> {
                 Ok([self.encode(Ok(self.heartbeat))?, encode(&&capability::ALL[..])?].concat())
             }
             Call::Claim { queues, wanted, lease, wait } => wanted.lend(|wanted| {
-                self.claim(&ClaimRequest { queues: &queues, wanted, lease }, wait, stop)
+                let holder = self.holder.get();
+                self.claim(&ClaimRequest { queues: &queues, wanted, lease, holder }, wait, stop)
             }),
-            Call::Commit(commit) => self.reply(self.commit(Commit::from_wire(commit), stop)),
+            Call::Commit(commit) => {
+                self.reply_in_full(self.commit(Commit::from_wire(commit), stop))
+            }
             Call::Release { claims, retry, delay, cause } => {
                 let mut claims = Vec::<ClaimKey>::from_wire(claims);
                 claims.retain(|claim| self.check_holds(&[*claim]).is_ok());
@@ -94,9 +106,8 @@ impl<'s> Caller<'s> {
                 self.reply(detached.inspect(|_| self.forget(&claims)))
             }
             Call::Resume(receipt) => self.reply(backend.resume(Receipt::from_wire(receipt))),
-            Call::ClaimedMessages(claims) => {
-                self.reply(backend.claimed_messages(&self.held(Travels::from_wire(claims))?))
-            }
+            Call::ClaimedMessages(claims) => self
+                .reply_in_full(backend.claimed_messages(&self.held(Travels::from_wire(claims))?)),
             Call::ReadRows { table, range, limit } => {
                 let range = KeyRange::from_wire(range);
                 check_rows(table, &range)?;
@@ -123,18 +134,18 @@ impl<'s> Caller<'s> {
             Call::HasQueue(queue) => {
                 self.reply(check_queue_name(queue).and_then(|()| backend.has_queue(queue)))
             }
-            Call::Stats(queue) => self.reply(store.stats(queue)),
+            Call::Stats(queue) => self.reply_in_full(store.stats(queue)),
             Call::OldestAge(queue) => self.reply(store.oldest_age(queue)),
-            Call::Settings(queue) => self.reply(store.settings(queue)),
+            Call::Settings(queue) => self.reply_in_full(store.settings(queue)),
             Call::Configure { queue, settings } => {
                 self.reply(store.configure(queue, &Vec::<Setting>::from_wire(settings)))
             }
             Call::Queues => self.reply(store.queues()),
             Call::Tables => self.reply(store.tables()),
-            Call::Claims => self.reply(store.claims()),
+            Call::Claims => self.reply_in_full(store.claims()),
             Call::Peek { queue, filter, from, limit } => {
                 let (filter, from) = Travels::from_wire((filter, from));
-                self.reply(store.peek(queue, &filter, Some(from), limit))
+                self.reply_in_full(store.peek(queue, &filter, Some(from), limit))
             }
             Call::Transfer { queue, filter, to: Some(to), limit } => {
                 self.reply(store.move_messages(queue, to, &Filter::from_wire(filter), Some(limit)))
@@ -154,6 +165,11 @@ impl<'s> Caller<'s> {
             }
             Call::Upgrade => self.reply(store.upgrade()),
             Call::Exists => self.reply(backend.exists()),
+            Call::Introduce { host, pid } => {
+                check_size("the host's name", host.len(), MAX_HOST_BYTES, "bytes")?;
+                self.holder.get_or_init(|| Holder { host: host.into(), pid });
+                self.reply(Ok(()))
+            }
         }
     }
 
@@ -162,7 +178,7 @@ impl<'s> Caller<'s> {
         check_size("the connection", lock(&self.claims).len(), MAX_CLAIMS, "claims")?;
         let messages = self.store.backend().claim(request, wait, stop)?;
         let claims: Vec<ClaimKey> = messages.iter().filter_map(|message| message.claim).collect();
-        let reply = self.reply(Ok(messages));
+        let reply = self.reply_in_full(Ok(messages));
         match reply {
             Ok(_) => lock(&self.claims).extend(claims),
             // The client will never know of them.
@@ -171,7 +187,7 @@ impl<'s> Caller<'s> {
         reply
     }
 
-    fn commit(&self, commit: Commit, stop: Stop) -> Result<()> {
+    fn commit(&self, commit: Commit, stop: Stop) -> Result<Committed> {
         let (backend, mut held, fence) = (self.store.backend(), commit.held(), commit.fence);
         let fenced = Vec::from_iter(fence.map(|(claim, _)| claim));
         let checked =
@@ -179,11 +195,11 @@ impl<'s> Caller<'s> {
         held.retain(|claim| checked.is_ok() || self.check_holds(&[*claim]).is_ok());
         self.forget(&held);
         checked.inspect_err(|_| drop(backend.release(&held, Release::UNCOUNTED)))?;
-        backend.commit(commit, stop)?;
+        let committed = backend.commit(commit, stop)?;
         if fence.is_some_and(|(_, action)| action != FenceAction::Keep) {
             self.forget(&fenced);
         }
-        Ok(())
+        Ok(committed)
     }
 
     fn held(&self, claims: Vec<ClaimKey>) -> Result<Vec<ClaimKey>> {

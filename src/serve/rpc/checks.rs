@@ -9,8 +9,7 @@ pub fn check_commit(commit: &Commit) -> Result<()> {
     for (queue, enqueues) in &commit.enqueues {
         check_queue_name(queue)?;
         for new in enqueues {
-            bytes +=
-                limits::check_message(new.body.size(), &new.tags, new.key.as_deref(), new.ttl)?;
+            bytes += new.check(new.body.size())?;
         }
         operations += enqueues.len();
     }

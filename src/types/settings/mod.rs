@@ -2,14 +2,16 @@
 //!
 //! The seven of format 1 also have a field in `Settings` and a case in `Setting`. Later ones do not.
 
+mod rate;
 mod table;
 mod value;
 
 use std::str::FromStr;
 use std::time::Duration;
 
+pub use rate::Rate;
 use serde::{Deserialize, Serialize};
-pub use table::{DEFAULT_DEDUP_WINDOW, DEFAULT_MAX_ATTEMPTS, SETTINGS, SettingSpec};
+pub use table::{DEFAULT_DEDUP_WINDOW, DEFAULT_MAX_ATTEMPTS, DROP_OLDEST, SETTINGS, SettingSpec};
 pub use value::{SettingKind, SettingValue};
 
 use crate::error::{Error, Result};
@@ -33,6 +35,12 @@ pub struct Settings {
     pub dedup_window: Duration,
     /// Whether dequeues find nothing. Enqueues go on.
     pub paused: bool,
+    /// The `max_attempts` of a worker's failed job, which is 5 unless that is set.
+    #[serde(default)]
+    pub worker_max_attempts: u32,
+    /// The `backoff` of a worker's failed job, which is 1 s unless that is set.
+    #[serde(default)]
+    pub worker_backoff: Duration,
     /// Those that have no field, where they are not at their default.
     #[serde(skip)]
     pub(crate) others: Vec<(&'static str, SettingValue)>,
@@ -82,6 +90,8 @@ impl Settings {
             "max_length" => SettingValue::Count(self.max_length),
             "dedup_window" => SettingValue::Duration(self.dedup_window),
             "paused" => SettingValue::Switch(self.paused),
+            "worker_max_attempts" => SettingValue::Count(self.worker_max_attempts.into()),
+            "worker_backoff" => SettingValue::Duration(self.worker_backoff),
             name => {
                 let chosen = self.others.iter().find(|(other, _)| *other == name);
                 chosen.map_or(&spec.default, |(_, value)| value).clone()
@@ -89,10 +99,19 @@ impl Settings {
         }
     }
 
-    /// A line for each, which parses back as a `SettingChange`.
+    /// A line for each, which parses back as a `SettingChange` that changes nothing. Only a list
+    /// can have a space in it, so a shell can pass the lines on as words.
     #[cfg(feature = "cli")]
     pub(crate) fn to_lines(&self) -> String {
-        self.iter().map(|(name, value)| format!("{name}={value}\n")).collect()
+        let line = |spec: &SettingSpec| {
+            let (name, value) = (spec.name, self.value_of(spec));
+            let of_workers = SETTINGS.iter().find(|other| other.reports_on() == Some(name));
+            match of_workers.map(|it| self.value_of(it)).filter(|theirs| *theirs != value) {
+                Some(theirs) => format!("{name}=default:{value},workers:{theirs}\n"),
+                None => format!("{name}={value}\n"),
+            }
+        };
+        SettingSpec::settable().map(line).collect()
     }
 }
 
@@ -105,8 +124,29 @@ impl SettingChange {
     }
 
     pub fn new(spec: &'static SettingSpec, value: Option<SettingValue>) -> Result<Self> {
+        if let Some(SettingValue::Text(text)) = &value {
+            return Self::parse(spec.name, text);
+        }
         let checked = value.as_ref().map_or(Ok(()), |value| spec.kind.check(value));
         checked.map(|()| Self { spec, value }).map_err(|error| error.during(spec.name))
+    }
+
+    /// Lets settings that were read be written back whole. A workers' value cannot be set, but if
+    /// both it and the setting that it reports on are at their defaults, that one was not set.
+    pub fn without_reports(changes: &[Self]) -> Result<Vec<Self>> {
+        let (mut kept, reports): (Vec<_>, Vec<_>) =
+            changes.iter().cloned().partition(|change| change.spec.reports_on().is_none());
+        for report in reports {
+            let (name, source) = (report.spec.name, report.spec.reports_on().unwrap_or_default());
+            let change = kept.iter_mut().find(|change| change.spec.name == source);
+            let change = change.ok_or_else(|| {
+                Error::invalid(format_args!("{name} follows {source}; set that one"))
+            })?;
+            if report.is_default() && change.is_default() {
+                change.value = None;
+            }
+        }
+        Ok(kept)
     }
 
     pub fn is_default(&self) -> bool {

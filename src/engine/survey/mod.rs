@@ -3,17 +3,22 @@
 //! Each message must have every key that it implies, and each kind of key must be no more numerous
 //! than the messages imply. A fault stops nothing: what can be read is still yielded.
 
+mod groups;
+
 use std::collections::BTreeMap;
 
 use serde::de::DeserializeOwned;
 
-use super::decode;
 use super::dedup::{Window, expiry_key};
 use super::items::{Item, StoredMessage};
 use super::keys::{self, Compose, Timer};
-use super::placement::Rank;
-use super::records::{Chunks, ClaimRecord, Counts, Envelope, Join, QueueRecord, Slot, TableRecord};
-use super::settings::decode_setting;
+use super::placement::{Rank, indexed};
+use super::records::{
+    Chunks, ClaimRecord, Counts, Envelope, Extended, Join, QueueRecord, Slot, StoredTotals,
+    TableRecord,
+};
+use super::replace::keyed_entry;
+use super::{decode, decode_extended};
 use crate::error::Result;
 use crate::storage::{Image, Key, Leftovers};
 use crate::types::{ClaimKey, MessageId, Micros};
@@ -26,6 +31,15 @@ const ABOVE_ALL_NUMBERS: u64 = 1 << 52;
 pub enum Finding {
     Item(Item),
     Fault(String),
+}
+
+/// Where an unclaimed message was found.
+#[derive(Clone, Copy, PartialEq)]
+enum Position {
+    Ready(Rank),
+    Delayed,
+    /// The group of this id.
+    Behind(u64),
 }
 
 struct Surveyed {
@@ -45,6 +59,9 @@ struct Survey<'s> {
     reached: BTreeMap<u64, u64>,
     implied_tags: usize,
     implied_timers: usize,
+    implied_keyed: usize,
+    implied_failures: usize,
+    groups: groups::Tally,
 }
 
 /// The number that the store would give out next.
@@ -65,10 +82,14 @@ pub fn survey(image: &Image, report: &mut dyn FnMut(Finding) -> Result<()>) -> R
         reached: BTreeMap::new(),
         implied_tags: 0,
         implied_timers: 0,
+        implied_keyed: 0,
+        implied_failures: 0,
+        groups: groups::Tally::default(),
     };
     survey.queues()?;
     survey.messages()?;
     survey.counts()?;
+    survey.groups()?;
     survey.joins()?;
     survey.dedup_keys()?;
     survey.tables()?;
@@ -99,9 +120,26 @@ impl<'s> Survey<'s> {
     fn each<T: DeserializeOwned>(
         &mut self,
         prefix: Key,
+        visit: impl FnMut(&mut Self, &[u8], T) -> Result<()>,
+    ) -> Result<()> {
+        self.each_as(prefix, record, visit)
+    }
+
+    fn each_extended<T: Extended>(
+        &mut self,
+        prefix: Key,
+        visit: impl FnMut(&mut Self, &[u8], T) -> Result<()>,
+    ) -> Result<()> {
+        self.each_as(prefix, |value| decode_extended(value).ok(), visit)
+    }
+
+    fn each_as<T>(
+        &mut self,
+        prefix: Key,
+        decode: fn(&[u8]) -> Option<T>,
         mut visit: impl FnMut(&mut Self, &[u8], T) -> Result<()>,
     ) -> Result<()> {
-        self.image.entries(prefix).try_for_each(|(key, value)| match record(&value) {
+        self.image.entries(prefix).try_for_each(|(key, value)| match decode(&value) {
             Some(record) => visit(self, &key, record),
             None => {
                 self.fault(format_args!("the record \"{}\" cannot be decoded", key.escape_ascii()))
@@ -118,20 +156,18 @@ impl<'s> Survey<'s> {
     }
 
     fn queues(&mut self) -> Result<()> {
-        self.each(keys::queues(), |survey, key, record: QueueRecord| {
+        self.each_extended(keys::queues(), |survey, key, record: QueueRecord| {
             let name = name_in(key);
             let mut settings =
                 Vec::from_iter(record.settings.settings().into_iter().map(Into::into));
-            let prefix = keys::settings(record.id);
-            for (key, value) in survey.image.entries(prefix.clone()) {
-                match decode_setting(&key[prefix.len()..], &value) {
-                    Ok(change) => settings.push(change),
-                    Err(_) => {
-                        survey.fault(format_args!("a setting of {name:?} cannot be decoded"))?
-                    }
-                }
+            match record.flow.chosen_settings() {
+                Ok(later) => settings.extend(later),
+                Err(_) => survey.fault(format_args!("a setting of {name:?} cannot be decoded"))?,
             }
             survey.emit(Item::Queue { name: name.clone(), settings })?;
+            if record.flow.totals != StoredTotals::default() {
+                survey.emit(Item::Totals { queue: name.clone(), totals: record.flow.totals })?;
+            }
             survey.queues.insert(record.id, Surveyed { name, record, found: Counts::default() });
             Ok(())
         })
@@ -151,8 +187,9 @@ impl<'s> Survey<'s> {
     fn messages(&mut self) -> Result<()> {
         self.each(keys::all_ready(), |survey, key, slot: Slot| {
             let id = keys::owner(key).0;
-            let is_in_place = *keys::ready(id).rank(slot.rank()) == *key && slot.due_at.is_none();
-            survey.unclaimed(id, slot, is_in_place)
+            let rank = Rank::ending(key);
+            let is_in_place = *keys::ready(id).rank(Rank::new(slot.priority, rank.turn())) == *key;
+            survey.unclaimed(id, Position::Ready(rank), is_in_place && slot.due_at.is_none(), slot)
         })?;
         for (key, value) in self.image.entries(keys::all_timers()) {
             if let (id, [kind, ..]) = keys::owner(&key)
@@ -162,12 +199,21 @@ impl<'s> Survey<'s> {
                 let is_in_place = slot
                     .due_at
                     .is_some_and(|at| keys::last_two_numbers(&key) == (at, slot.sequence));
-                self.unclaimed(id, slot, is_in_place)?;
+                self.unclaimed(id, Position::Delayed, is_in_place, slot)?;
             }
         }
+        self.each(keys::all_behind(), |survey, key, slot: Slot| {
+            let (group, sequence) = keys::last_two_numbers(key);
+            survey.unclaimed(
+                keys::owner(key).0,
+                Position::Behind(group),
+                sequence == slot.sequence,
+                slot,
+            )
+        })?;
         let ids: BTreeMap<String, u64> =
             self.queues.iter().map(|(id, it)| (it.name.clone(), *id)).collect();
-        self.each(keys::claims(), |survey, key, claim: ClaimRecord| {
+        self.each_extended(keys::claims(), |survey, key, claim: ClaimRecord| {
             let sequence = claim.slot.sequence;
             let mut is_indexed = ClaimKey::from_key(key).sequence == sequence;
             match ids.get(&claim.queue) {
@@ -190,7 +236,10 @@ impl<'s> Survey<'s> {
                 ),
             )?;
             let slot = Slot { due_at: None, was_claimed: true, ..claim.slot };
-            survey.message(claim.queue, slot, |_, _| true)
+            let id = ids.get(&claim.queue).copied();
+            survey.message(claim.queue, slot, |survey, envelope| {
+                id.is_none_or(|id| survey.count_claim(id, envelope, claim.more.group.as_deref()))
+            })
         })
     }
 
@@ -205,21 +254,37 @@ impl<'s> Survey<'s> {
         bound <= at && self.image.get(&keys::timer(queue, timer, at, sequence)).is_some()
     }
 
-    fn unclaimed(&mut self, id: u64, slot: Slot, is_in_place: bool) -> Result<()> {
-        let (name, is_ready, rank) = (self.queue_name(id)?, slot.due_at.is_none(), slot.rank());
+    fn unclaimed(
+        &mut self,
+        id: u64,
+        position: Position,
+        is_in_place: bool,
+        slot: Slot,
+    ) -> Result<()> {
+        let (name, is_delayed) = (self.queue_name(id)?, position == Position::Delayed);
+        let rank = if let Position::Ready(rank) = position { Some(rank) } else { None };
         let found = self.found(id);
-        found.ready += u64::from(is_ready);
-        found.delayed += u64::from(!is_ready);
-        found.retrying += u64::from(!is_ready && slot.was_claimed);
-        let has_timers = self.has_timer(id, Timer::Due, slot.due_at, slot.sequence)
-            & self.has_timer(id, Timer::Expiry, slot.expires_at, slot.sequence);
+        found.ready += u64::from(rank.is_some());
+        found.delayed += u64::from(is_delayed);
+        found.retrying += u64::from(is_delayed && slot.was_claimed);
+        let sequence = slot.sequence;
+        let has_timers =
+            self.has_timer(id, Timer::Due, slot.due_at.filter(|_| is_delayed), sequence)
+                & self.has_timer(id, Timer::Expiry, slot.expires_at, sequence);
         self.message(name, slot, |survey, envelope| {
-            let mut tags = envelope.tags.iter().filter(|_| is_ready);
-            survey.implied_tags += tags.clone().count();
-            let is_tagged = tags.all(|(name, value)| {
-                survey.image.get(&keys::tag(id, name).text(value).rank(rank)).is_some()
-            });
-            is_in_place && has_timers && is_tagged
+            let mut entries: Vec<Key> = (indexed(&envelope.tags))
+                .filter_map(|(name, value)| Some(keys::tag(id, name).text(value).rank(rank?)))
+                .collect();
+            survey.implied_tags += entries.len();
+            if let Some(entry) = keyed_entry(id, sequence, &envelope.tags) {
+                survey.implied_keyed += 1;
+                entries.push(entry);
+            }
+            let has_entries = entries.iter().all(|entry| survey.image.get(entry).is_some());
+            survey.count_member(id, envelope, sequence, position)
+                && is_in_place
+                && has_timers
+                && has_entries
         })
     }
 
@@ -248,7 +313,18 @@ impl<'s> Survey<'s> {
         let Some(body) = body else {
             return self.fault(format_args!("message {id} of {queue:?} has lost its body"));
         };
-        self.emit(Item::Message(StoredMessage { queue, slot, is_numbered: true, envelope, body }))
+        let failures = self.image.get(&keys::failures(sequence)).filter(|_| slot.was_claimed);
+        let failures: Vec<_> = failures.and_then(|value| record(&value)).unwrap_or_default();
+        self.implied_failures += usize::from(!failures.is_empty());
+        let is_numbered = true;
+        self.emit(Item::Message(StoredMessage {
+            queue,
+            slot,
+            is_numbered,
+            envelope,
+            body,
+            failures,
+        }))
     }
 
     fn content(&self, key: &[u8]) -> Option<Vec<u8>> {
@@ -266,7 +342,7 @@ impl<'s> Survey<'s> {
         let ((head, chunks), inline): ((T, Option<Chunks>), _) = decode(value).ok()?;
         let mut payload = Some(inline.to_vec());
         for key in chunks.into_iter().flat_map(Chunks::keys) {
-            let is_its_own = self.reach(keys::content_number(&key));
+            let is_its_own = self.reach(keys::last_number(&key));
             match (&mut payload, self.content(&key)) {
                 (Some(payload), Some(chunk)) if is_its_own => payload.extend(chunk),
                 _ => payload = None,
@@ -291,6 +367,13 @@ impl<'s> Survey<'s> {
             .collect();
         faults.into_iter().try_for_each(|fault| self.fault(fault))?;
         self.expect_count("entries for tags", keys::all_tags(), self.implied_tags)?;
+        self.expect_count("entries for keys", keys::all_keyed(), self.implied_keyed)?;
+        self.expect_count("lists of failures", keys::all_failures(), self.implied_failures)?;
+        self.each(keys::all_rated_claims(), |survey, key, _: Micros| {
+            let made = survey.queues.get(&keys::owner(key).0).map(|it| it.record.flow.rated_claims);
+            let is_known = made.is_some_and(|made| keys::last_number(key) <= made);
+            survey.expect(is_known, format_args!("a rate counts a claim that was not made"))
+        })?;
         self.expect_count("timers", keys::all_timers(), self.implied_timers)
     }
 
@@ -378,7 +461,7 @@ impl<'s> Survey<'s> {
         let cut_off = self.leftovers;
         let leftovers = cut_off.keys().filter_map(|key| Some((key.clone(), cut_off.get(key)?)));
         for (key, value) in self.image.entries(keys::all_contents()).chain(leftovers) {
-            let sequence = keys::content_number(&key);
+            let sequence = keys::last_number(&key);
             if !record::<Envelope>(&value)
                 .is_some_and(|it| MessageId::from_bytes(it.id).is_version_7())
             {
@@ -389,7 +472,14 @@ impl<'s> Survey<'s> {
             } else if let Some((envelope, Some(body))) = self.with_payload(&value) {
                 let slot = Slot { sequence, ..Slot::default() };
                 let (queue, is_numbered) = (LOST_AND_FOUND.into(), sequence < self.next_number);
-                let message = StoredMessage { queue, slot, is_numbered, envelope, body };
+                let message = StoredMessage {
+                    queue,
+                    slot,
+                    is_numbered,
+                    envelope,
+                    body,
+                    failures: Vec::new(),
+                };
                 self.emit(Item::Message(message))?;
                 messages += 1;
             } else {
