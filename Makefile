@@ -37,7 +37,7 @@ SONAME := libqueue.so.0
 VENV   := $(TARGET)/venv
 DEBUG_STAGE := $(abspath $(TARGET))/stage-debug
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
-TEST_PACKAGES := binutils g++ git liblua5.4-dev lua-check lua5.4 luajit luarocks \
+TEST_PACKAGES := binutils faketime g++ git liblua5.4-dev lua-check lua5.4 luajit luarocks \
                  pkg-config python3-venv shellcheck strace tcl-dev util-linux valgrind vim \
                  busybox-static cpio e2fsprogs fuse3 libmunge2 libwrap0 openssh-client qemu-system-x86 xz-utils
 # Installing these would start a service, so they are unpacked.

@@ -18,17 +18,21 @@ fn format_line(machine: &Machine) -> String {
     fs::read_to_string(machine.file("libqueue.format")).unwrap()
 }
 
-fn trial(store: &Store) -> SettingValue {
-    store.settings("jobs").unwrap().iter().find(|(name, _)| *name == "trial").unwrap().1
+fn group_limit(store: &Store) -> SettingValue {
+    store.settings("jobs").unwrap().iter().find(|(name, _)| *name == "group_limit").unwrap().1
 }
 
 #[test]
 fn format_1_refuses_what_is_newer_until_it_is_upgraded() -> Result<()> {
     let machine = of_format_1();
-    let (store, changes) = (machine.open(), [("lease", "1m"), ("trial", "9")]);
+    let (store, changes) = (machine.open(), [("lease", "1m"), ("group_limit", "9")]);
     assert_fails(store.configure_by_name("jobs", &changes), ErrorKind::Version, "`lq upgrade`");
-    assert!(store.queues()?.is_empty());
-    store.configure_by_name("jobs", &[("lease", "2m"), ("trial", "7")])?;
+    for options in [EnqueueOptions::new().group("g"), EnqueueOptions::new().key("k").replace(true)]
+    {
+        assert_fails(store.enqueue("jobs", "", options), ErrorKind::Version, "`lq upgrade`");
+    }
+    assert!(store.queues()?.is_empty() && store.stats("jobs")?.totals.is_none());
+    store.configure_by_name("jobs", &[("lease", "2m"), ("group_limit", "1")])?;
     assert_eq!(format_line(&machine), "libqueue store, format 1\n");
 
     let other = machine.open();
@@ -37,7 +41,7 @@ fn format_1_refuses_what_is_newer_until_it_is_upgraded() -> Result<()> {
     store.upgrade()?;
     assert_eq!(format_line(&machine), "libqueue store, format 2\n");
     store.configure_by_name("jobs", &changes)?;
-    assert_eq!(trial(&machine.open()), SettingValue::Count(9));
+    assert_eq!(group_limit(&machine.open()), SettingValue::Count(9));
     Ok(())
 }
 
@@ -56,11 +60,10 @@ fn a_feature_from_a_later_release_stops_open_handles_at_their_next_call() {
 #[test]
 fn a_setting_goes_with_its_queue() -> Result<()> {
     let store = Machine::new().open();
-    assert_fails(store.configure_by_name("jobs", &[("trial", "101")]), ErrorKind::Invalid, "100");
-    store.configure_by_name("jobs", &[("Trial", " 9 ")])?;
+    store.configure_by_name("jobs", &[("Group-Limit", " 9 ")])?;
     store.remove("jobs")?;
     put(&store, "jobs", "x");
-    assert_eq!(trial(&store), SettingValue::Count(7));
+    assert_eq!(group_limit(&store), SettingValue::Count(1));
     Ok(())
 }
 
@@ -68,6 +71,6 @@ fn a_setting_goes_with_its_queue() -> Result<()> {
 #[test]
 fn a_setting_is_served_by_name() {
     let machine = super::served::Machine::new();
-    machine.open().configure_by_name("jobs", &[("trial", "9")]).unwrap();
-    assert_eq!(trial(&machine.open()), SettingValue::Count(9));
+    machine.open().configure_by_name("jobs", &[("group_limit", "9")]).unwrap();
+    assert_eq!(group_limit(&machine.open()), SettingValue::Count(9));
 }

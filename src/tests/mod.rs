@@ -6,6 +6,7 @@ mod claims;
 mod damage;
 mod dedup;
 mod durability;
+mod flow;
 mod formats;
 mod journal;
 mod machine;
@@ -14,6 +15,7 @@ mod opening;
 #[cfg(feature = "cli")]
 mod served;
 mod sharing;
+mod slices;
 mod timers;
 mod waiting;
 

@@ -200,3 +200,74 @@ fn a_readable_watch_does_not_spin_on_a_timer_of_another_of_its_queues() {
         machine.wall.load(SeqCst) == before
     });
 }
+
+#[test]
+fn an_empty_dequeue_leaves_its_handles_watch_unreadable() {
+    let (store, _scratch) = open();
+    let watch = store.watch(&["q"]).unwrap();
+    for _ in 0..200 {
+        put(&store, "q", "");
+        eventually("the watch shows it", || is_readable(&watch));
+        let mut txn = store.begin();
+        assert!(txn.dequeue("q", &DequeueOptions::new()).unwrap().is_some());
+        assert!(txn.dequeue("q", &DequeueOptions::new()).unwrap().is_none());
+        assert!(!is_readable(&watch));
+        txn.commit().unwrap();
+    }
+}
+
+#[test]
+fn a_wait_and_a_watch_follow_limits_and_groups() {
+    for (name, value) in [("max_claimed", "1"), ("rate", "1/200ms"), ("group_limit", "1")] {
+        let (store, _scratch) = open();
+        store.configure_by_name("q", &[(name, value)]).unwrap();
+        for body in ["a", "b", "c"] {
+            let group = if name == "group_limit" { "same" } else { body };
+            store.enqueue("q", body, EnqueueOptions::new().group(group).tag("k", "v")).unwrap();
+        }
+        let watch = store.watch(&["q"]).unwrap();
+        let (first, _) = claim(&store, "q", &DequeueOptions::new());
+        let waiter = thread::spawn({
+            let store = store.clone();
+            move || claim(&store, "q", forever().matching("k", "v"))
+        });
+        first.commit().unwrap();
+        let (second, message) = waiter.join().unwrap();
+        assert_eq!(message.body, b"b");
+        second.commit().unwrap();
+        eventually("the last can be taken", || is_readable(&watch));
+    }
+}
+
+/// How often the store is looked at while `waiters` share 50 messages that come one by one.
+fn looks_for_messages(waiters: usize, options_of: fn(usize) -> DequeueOptions) -> u64 {
+    let machine = Machine::new();
+    let store = machine.open_unsynced();
+    let wait = |number| {
+        asleep_in(&store, move |mut txn| {
+            txn.dequeue("q", &options_of(number)).and_then(|_| txn.commit())
+        })
+    };
+    let waiting: Vec<_> = (0..waiters).map(wait).collect();
+    let (before, began) = (machine.wall.load(SeqCst), std::time::Instant::now());
+    machine.tick.store(1, SeqCst);
+    for number in 0..50 {
+        tagged(&store, "q", &number.to_string());
+        eventually("it is taken", || store.stats("q").unwrap().ready == 0);
+    }
+    // Every waiter also looks by itself, about once a second.
+    let unprompted = waiters as u64 * (began.elapsed().as_millis() as u64 / 800 + 1);
+    let looks = (machine.wall.load(SeqCst) - before).saturating_sub(unprompted);
+    store.interrupt();
+    waiting.into_iter().for_each(|join| drop(join()));
+    looks
+}
+
+#[test]
+fn a_message_wakes_few_of_many_waiters() {
+    let of_its_own = |number: usize| forever().matching("k", number.to_string()).clone();
+    for options_of in [|_| forever(), of_its_own] {
+        let looks = looks_for_messages(200, options_of);
+        assert!(looks < 50 * 40, "{looks} looks, where waking them all would make over 8,000");
+    }
+}

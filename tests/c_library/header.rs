@@ -18,6 +18,10 @@ const POINTER_TYPES: [(&str, &str); 5] = [
 fn generate() -> String {
     let mut config = cbindgen::Config::from_file(repository().join("cbindgen.toml")).unwrap();
     let (opening, closing) = (config.header.take().unwrap(), config.trailer.take().unwrap());
+    let opening = (opening.replace("@VERSION@", env!("CARGO_PKG_VERSION")))
+        .replace("@MAJOR@", env!("CARGO_PKG_VERSION_MAJOR"))
+        .replace("@MINOR@", env!("CARGO_PKG_VERSION_MINOR"))
+        .replace("@PATCH@", env!("CARGO_PKG_VERSION_PATCH"));
     let modules = read("src/ffi/mod.rs");
     let chapters: String = (modules.lines())
         .filter_map(|line| line.strip_prefix("mod ")?.strip_suffix(';'))

@@ -8,6 +8,7 @@ mod support;
 mod dequeue;
 mod enqueue;
 mod examples;
+mod flow;
 mod inbox;
 mod operators;
 mod outbox;

@@ -4,7 +4,7 @@
 //! says what else it did. A store is right if it holds exactly what its entries add up to, and has
 //! the entry of every transaction that was confirmed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 const QUEUES: [&str; 2] = ["left", "right"];
 
-/// A message: its name and its size, from which its body follows.
+/// A message: its name and its size, from which its body, its queue and its group follow.
 type Parcel = (u64, usize);
 
 #[derive(Default, Serialize, Deserialize)]
@@ -42,9 +42,15 @@ fn body((name, size): Parcel) -> Vec<u8> {
     name.to_le_bytes().repeat(size.div_ceil(8))[..size].to_vec()
 }
 
+/// Half of the messages are in groups, two to each queue.
+fn group_of((name, _): Parcel) -> Option<String> {
+    (name % 8 < 4).then(|| (name % 8).to_string())
+}
+
 fn parcel(message: &queue::Message) -> Parcel {
     let parcel = (message.tags["name"].parse().unwrap(), message.body.len());
     assert!(message.body == body(parcel), "a body has changed");
+    assert_eq!(message.group, group_of(parcel));
     parcel
 }
 
@@ -129,7 +135,8 @@ impl Worker {
             let parcel = (rng.u64(..), size);
             let mut options = EnqueueOptions::new();
             options.tag("name", parcel.0.to_string()).priority(rng.i32(0..2));
-            txn.enqueue(QUEUES[rng.usize(..2)], body(parcel), &options)?;
+            group_of(parcel).map(|group| options.group(group));
+            txn.enqueue(QUEUES[parcel.0 as usize % 2], body(parcel), &options)?;
             entry.enqueued.push(parcel);
         }
         Ok(entry)
@@ -158,8 +165,16 @@ pub fn verify(store: &Store, promises: &[Promise]) -> u64 {
         assert!(is_kept, "{promise:?} is broken in a store of {count} transactions");
     }
 
-    let (mut expected, mut steps) = (BTreeSet::new(), std::collections::BTreeMap::new());
+    let (mut expected, mut steps) = (BTreeSet::new(), BTreeMap::new());
+    let mut groups = BTreeMap::<_, VecDeque<_>>::new();
     for entry in entries {
+        for (group, &parcel) in entry.consumed.iter().filter_map(|it| Some((group_of(*it)?, it))) {
+            let first = groups.entry(group).or_default().pop_front();
+            assert_eq!(first, Some(parcel), "a message left its group out of order");
+        }
+        for (group, &parcel) in entry.enqueued.iter().filter_map(|it| Some((group_of(*it)?, it))) {
+            groups.entry(group).or_default().push_back(parcel);
+        }
         assert!(
             entry.consumed.iter().all(|it| expected.remove(it)),
             "a message was consumed twice"

@@ -7,7 +7,8 @@ a line. Every value travels as hex.
     answer    ok RECORD...  or  error KIND    A RECORD is NAME=HEX,... and omits what is absent.
 
 A TYPE is text, bytes, number, flag, message (its id), list or map. The last two, and a message's
-tags, are several HEX with a "." after each. A plain result is a record of one field, `result`.
+tags, are several HEX with a "." after each. So are its failures, four to each, and `copy_to`.
+A plain result is a record of one field, `result`.
 """
 
 import functools
@@ -16,6 +17,8 @@ import subprocess
 from types import SimpleNamespace
 
 from servers import PATIENCE
+
+TEXT_FIELDS = {"id", "queue", "receipt", "next", "group", "host", "rate", "overflow"}
 
 
 class Failure(Exception):
@@ -42,17 +45,20 @@ def encode(value):
 
 
 def decode(name, digits):
-    if name == "tags":
+    if name in {"tags", "failures", "copy_to"}:
         words = [bytes.fromhex(word).decode() for word in digits.split(".")[:-1]]
-        return dict(zip(words[::2], words[1::2], strict=True))
+        if name == "failures":
+            rows = [words[at : at + 4] for at in range(0, len(words), 4)]
+            return [Record(at=float(a), host=b, pid=int(c), cause=d) for a, b, c, d in rows]
+        return dict(zip(words[::2], words[1::2], strict=True)) if name == "tags" else words
     value = bytes.fromhex(digits)
     if name in {"body", "key", "value", "result"}:
         return value
-    return value.decode() if name in {"id", "queue", "receipt", "next"} else float(value)
+    return value.decode() if name in TEXT_FIELDS else float(value)
 
 
 class Record(SimpleNamespace):
-    due_at = lease_left = receipt = next = None
+    due_at = lease_left = receipt = next = group = host = None
 
 
 def parse(record):
@@ -99,7 +105,7 @@ class Driver:
                 return float(record.result)
             case "table_get", [record]:
                 return record.result
-            case (("queues" | "tables"), _):
+            case (("queues" | "tables" | "commit_and_report"), _):
                 return [record.result.decode() for record in records]
             case (("dequeue_many" | "join" | "messages" | "claims" | "table_scan"), _):
                 return records

@@ -1,4 +1,7 @@
-"""The one list of behaviours. Each runs in every language, at every kind of location."""
+"""The one list of behaviours. Each runs in every language, at every kind of location.
+
+Those of flow control are in test_flow.py.
+"""
 
 import re
 import subprocess
@@ -274,7 +277,7 @@ def test_settings_are_kept_and_a_paused_queue_gives_nothing(store):
     settings = {"max_attempts": 3, "backoff": 0.25, "max_backoff": 8, "lease": 90}
     settings |= {"max_length": 2**40, "dedup_window": 60, "paused": True}
     store.configure("q", **settings)
-    assert vars(store.settings("q")) == settings
+    assert vars(store.settings("q")).items() >= settings.items()
     store.enqueue("q", b"x")
     assert hold(store, "q")[1] is None
     store.configure("q", paused=False)

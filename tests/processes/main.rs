@@ -2,6 +2,7 @@
 
 mod contention;
 mod deaths;
+mod flow;
 mod opening;
 #[path = "../support/stage.rs"]
 mod stage;

@@ -1,10 +1,11 @@
 //! Random operations over several handles, with deaths, reboots and checkpoints, against a model.
 //!
-//! `LQ_SEEDS=1000..2000` runs other seeds than the usual few.
+//! `LQ_SEEDS=1000..2000` runs other seeds than the usual few. The odd ones use flow control.
 
+mod compare;
 mod plain;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, UNIX_EPOCH};
@@ -12,7 +13,9 @@ use std::time::{Duration, UNIX_EPOCH};
 use fastrand::Rng;
 
 use super::machine::Machine;
+use crate::types::Due;
 use crate::*;
+use compare::filter;
 use plain::{Conditions, GiveBack, Item, NewItem, Pending, Plain, Read, State};
 
 const QUEUES: [&str; 6] = ["a", "b", "c", "a.dead", "b.dead", "c.dead"];
@@ -24,7 +27,7 @@ const STEPS: usize = 2500;
 
 #[test]
 fn the_store_behaves_like_the_model() {
-    let seeds = std::env::var("LQ_SEEDS").unwrap_or("0..12".into());
+    let seeds = std::env::var("LQ_SEEDS").unwrap_or("0..16".into());
     let (first, end) = seeds.split_once("..").expect("a range such as 0..12");
     let mut seen = BTreeMap::new();
     for seed in first.parse().unwrap()..end.parse().unwrap() {
@@ -34,6 +37,8 @@ fn the_store_behaves_like_the_model() {
             world.act();
             world.compare();
         }
+        #[cfg(feature = "cli")]
+        world.assert_passes_check();
         *world.seen.entry("checkpoint".into()).or_default() +=
             world.machine.checkpoints.load(SeqCst);
         seen = std::mem::take(&mut world.seen);
@@ -48,6 +53,16 @@ fn the_store_behaves_like_the_model() {
         "resume",
         "dead",
         "checkpoint",
+        "behind",
+        "turn",
+        "follower",
+        "held by a limit",
+        "copy",
+        "duplicate",
+        "replaced or overflowed",
+        "by id",
+        "dequeue NotFound",
+        "second choice",
     ] {
         assert!(seen.get(case) > Some(&10), "too few cases of {case}: {seen:?}");
     }
@@ -69,6 +84,10 @@ struct World {
     receipts: Vec<(Receipt, u64)>,
     plain: Plain,
     seen: BTreeMap<String, u64>,
+    uses_flow: bool,
+    /// As of the last comparison: the ready messages, and those that were behind.
+    were_ready: BTreeSet<(MessageId, u64)>,
+    were_behind: BTreeSet<(MessageId, u64)>,
 }
 
 fn time(micros: u64) -> Duration {
@@ -89,6 +108,9 @@ impl World {
             receipts: Vec::new(),
             plain,
             seen,
+            uses_flow: seed % 2 == 1,
+            were_ready: BTreeSet::new(),
+            were_behind: BTreeSet::new(),
         }
     }
 
@@ -110,6 +132,8 @@ impl World {
 
     fn bytes(&mut self) -> Vec<u8> {
         let length = match self.rng.u32(..600) {
+            // A copy is known by its body.
+            _ if self.uses_flow => 16,
             0 => 2_200_000,
             1..10 => self.rng.usize(3990..200_000),
             _ => self.rng.usize(..40),
@@ -121,6 +145,10 @@ impl World {
 
     fn conditions(&mut self) -> Conditions {
         let mut conditions = Conditions::default();
+        if self.uses_flow && !self.plain.items.is_empty() && self.one_in(6) {
+            conditions.id = Some(self.plain.items[self.rng.usize(..self.plain.items.len())].id);
+            return conditions;
+        }
         while self.one_in(2) {
             let condition = (self.pick(&TAGS).into(), self.pick(&VALUES).into());
             if self.one_in(2) {
@@ -146,6 +174,7 @@ impl World {
                 self.plain.now += passed;
             }
             16..22 => self.configure(),
+            32..38 if self.uses_flow => self.configure_flow(),
             22..26 => self.administer(),
             26..32 => self.resume(),
             _ => {
@@ -177,8 +206,17 @@ impl World {
             }
             64..74 => self.use_table(&mut txn),
             74..92 => {
-                let expected = self.plain.commit(txn.plain);
-                self.check("commit", txn.real.commit(), expected);
+                let dropped =
+                    |plain: &Plain| plain.rules.values().map(|it| it.totals.dropped).sum();
+                let (before, expected): (u64, _) =
+                    (dropped(&self.plain), self.plain.commit(txn.plain));
+                match expected.as_ref().map_or(0, Vec::len) {
+                    1.. => self.note("duplicate"),
+                    0 if dropped(&self.plain) > before => self.note("replaced or overflowed"),
+                    0 => {}
+                }
+                let committed = txn.real.commit_and_report();
+                self.check("commit", committed.map(|it| it.duplicates.unwrap()), expected);
                 return None;
             }
             92..96 => {
@@ -224,40 +262,83 @@ impl World {
         let priority = self.pick(&[0, 0, 0, 0, 1, -1, i32::MAX, i32::MIN]);
         let (delay, ttl) = (self.maybe_time(6).unwrap_or(0), self.maybe_time(8));
         let key = self.one_in(6).then(|| format!("k{}", self.pick(&VALUES)));
-        options.inherit_tags(&tags).priority(priority).delay(time(delay));
+        let due = match self.uses_flow && self.one_in(10) {
+            true => Due::At(self.plain.now - 2_000_000 + self.rng.u64(..10_000_000)),
+            false => Due::After(delay),
+        };
+        // Which of several groups' heads is the oldest is not promised, and "c" drops the oldest.
+        let group = (self.uses_flow && queue != "c" && !self.one_in(3))
+            .then(|| self.pick(&["g", "gé", "h"]));
+        let replace = self.uses_flow && key.is_some() && self.one_in(2);
+        options.inherit_tags(&tags).priority(priority).replace(replace);
+        match due {
+            Due::After(delay) => options.delay(time(delay)),
+            Due::At(at) => options.at(UNIX_EPOCH + time(at)),
+        };
         ttl.map(|ttl| options.ttl(time(ttl)));
         key.as_ref().map(|key| options.key(key.as_str()));
-        let id = txn.real.enqueue(queue, &body, &options).unwrap();
-        let (queue, state) = (queue.into(), State::Ready);
+        group.map(|group| options.group(group));
         let item = Item {
-            id,
-            queue,
-            body,
+            id: txn.real.enqueue(queue, &body, &options).unwrap(),
+            queue: queue.into(),
+            body: body.into(),
             tags,
             priority,
             order: 0,
             failures: 0,
             was_claimed: false,
             expires_at: None,
-            state,
+            state: State::Ready,
+            group: group.map(Into::into),
+            key,
+            history: 0,
+            turn: 0,
+            is_unnamed: false,
         };
-        txn.plain.enqueues.push(NewItem { item, delay, ttl, key });
+        txn.plain.enqueues.push(NewItem { item, due, ttl, replace });
     }
 
     fn dequeue(&mut self, txn: &mut Open) {
-        let queues = if self.one_in(4) { &QUEUES[3..] } else { &QUEUES[..3] };
-        let (queue, conditions, (lease, mut options)) =
-            (self.pick(queues), self.conditions(), self.lease());
+        let choices = if self.one_in(4) { &QUEUES[3..] } else { &QUEUES[..3] };
+        let mut queues = vec![self.pick(choices)];
+        let (conditions, (lease, mut options)) = (self.conditions(), self.lease());
         conditions.exact.iter().for_each(|(key, value)| _ = options.matching(key, value));
         conditions.prefixes.iter().for_each(|(key, value)| _ = options.prefix(key, value));
+        conditions.id.map(|id| options.id(id));
         let limit = self.pick(&[1, 1, 2, 4]);
         let at_least = self.rng.usize(1..=limit);
-        let mut expected = self.plain.available(queue, &conditions);
-        expected.truncate(if expected.len() < at_least { 0 } else { limit });
-        if !expected.is_empty() && conditions.exact.len() + conditions.prefixes.len() > 1 {
-            self.note("filtered");
+        let real = if limit == 1 && self.uses_flow && self.one_in(2) {
+            queues.push(self.pick(choices));
+            txn.real.dequeue_any(&queues, &options).map(Vec::from_iter)
+        } else {
+            txn.real.dequeue_many(queues[0], at_least, limit, &options)
+        };
+        let mut batches =
+            queues.iter().map(|queue| self.plain.batch(queue, &conditions, at_least, limit));
+        let expected = (batches.find(|batch| *batch != Ok(Vec::new()))).unwrap_or_else(|| {
+            self.plain.check_id(&queues, &conditions, true).map(|()| Vec::new())
+        });
+        self.check(
+            "dequeue",
+            real.as_ref().map(drop).map_err(Error::clone),
+            expected.as_ref().map(drop).map_err(|kind| *kind),
+        );
+        let (messages, expected) = (real.unwrap_or_default(), expected.unwrap_or_default());
+        for (case, holds) in [
+            (
+                "filtered",
+                !expected.is_empty() && conditions.exact.len() + conditions.prefixes.len() > 1,
+            ),
+            ("by id", !expected.is_empty() && conditions.id.is_some()),
+            ("second choice", messages.first().is_some_and(|it| it.queue != queues[0])),
+            ("follower", expected.iter().any(|&at| self.plain.is_behind(&self.plain.items[at]))),
+            (
+                "held by a limit",
+                self.plain.allowance(queues[0]) == 0 && !self.plain.rules(queues[0]).paused,
+            ),
+        ] {
+            holds.then(|| self.note(case));
         }
-        let messages = txn.real.dequeue_many(queue, at_least, limit, &options).unwrap();
         self.take(txn, messages, &expected, lease);
     }
 
@@ -402,23 +483,58 @@ impl World {
         self.store().configure(queue, &[setting]).unwrap();
     }
 
+    fn configure_flow(&mut self) {
+        let (queue, choice) = (self.pick(&QUEUES[..3]), self.rng.u32(..6));
+        let (count, limit) = (self.rng.u64(..4), self.one_in(2).then(|| self.rng.u64(1..6)));
+        let targets = ["a", "b"].into_iter().filter(|&it| it != queue && self.rng.bool());
+        let targets: Vec<String> = targets.map(String::from).collect();
+        let rules = self.plain.rules.entry(queue.into()).or_default();
+        let setting = match choice {
+            0 => (rules.max_claimed = limit, ("max_claimed", limit.unwrap_or(0).to_string())).1,
+            1 => {
+                (rules.rate = limit, ("rate", limit.map_or("off".into(), |it| format!("{it}/5s"))))
+                    .1
+            }
+            2 => (rules.copy_to = targets, ("copy_to", rules.copy_to.join(","))).1,
+            _ if queue == "c" => {
+                rules.drops_oldest = count > 0;
+                ("overflow", if rules.drops_oldest { "drop_oldest" } else { "reject" }.into())
+            }
+            _ => (rules.group_limit = Some(count), ("group_limit", count.to_string())).1,
+        };
+        self.store().configure_by_name(queue, &[(setting.0, &setting.1)]).unwrap();
+    }
+
     fn administer(&mut self) {
         let (store, from, to) = (self.store(), self.pick(&QUEUES), self.pick(&QUEUES[..3]));
         let conditions = self.conditions();
+        let id_is_there = self.plain.check_id(&[from], &conditions, false);
         match self.rng.u32(..8) {
             0 => {
                 let expected = self.plain.remove(from);
                 self.check("remove", store.remove(from), expected);
             }
             1 => {
-                let expected = self.plain.purge(from, &conditions);
-                self.check("purge", store.purge(from, &filter(&conditions)), Ok(expected));
+                let expected = id_is_there.map(|()| self.plain.purge(from, &conditions));
+                self.check("purge", store.purge(from, &filter(&conditions)), expected);
             }
             _ if from != to => {
                 let limit = self.one_in(2).then(|| self.rng.u64(..5));
                 let mut chosen = self.plain.listing(from, &conditions);
+                // Which groups go first is not promised, so a move of several must take them all.
+                let room = self
+                    .plain
+                    .rules(to)
+                    .max_length
+                    .map(|max| max.saturating_sub(self.plain.length(to)));
+                let is_cut_short =
+                    [limit, room].into_iter().flatten().any(|most| most < chosen.len() as u64);
+                let has_groups = chosen.iter().any(|&at| self.plain.items[at].group.is_some());
+                if (self.plain.has_groups(from) && is_cut_short) || (has_groups && to == "c") {
+                    return;
+                }
                 chosen.truncate(limit.unwrap_or(u64::MAX) as usize);
-                let expected = self.plain.move_to(&chosen, to);
+                let expected = id_is_there.and_then(|()| self.plain.move_to(&chosen, to));
                 self.check(
                     "move",
                     store.move_messages(from, to, &filter(&conditions), limit),
@@ -449,7 +565,8 @@ impl World {
     fn reboot(&mut self) {
         (0..HANDLES).for_each(|handle| self.end_process(handle));
         self.handles.clear();
-        if self.one_in(2) {
+        // How long a rate remembers the claims of an earlier boot is not promised.
+        if self.one_in(2) && self.plain.rules.values().all(|rules| rules.rated_claims.is_empty()) {
             self.machine.reboot();
             for item in self.plain.items.clone() {
                 if let State::Claimed { token, .. } = item.state {
@@ -459,102 +576,4 @@ impl World {
         }
         self.handles = (0..HANDLES).map(|at| self.machine.try_open(at > 0).unwrap()).collect();
     }
-
-    fn compare(&mut self) {
-        let store = self.store();
-        self.plain.run_timers();
-        // Counting runs a queue's timers, and a lease that ends there can free messages elsewhere.
-        QUEUES.iter().chain(&QUEUES).for_each(|queue| _ = store.stats(queue).unwrap());
-        self.learn_what_is_not_promised(&store);
-        for queue in QUEUES {
-            let mut expected = Stats::default();
-            for item in self.plain.items.iter().filter(|item| item.queue == queue) {
-                match item.state {
-                    State::Ready => expected.ready += 1,
-                    State::Claimed { .. } => expected.claimed += 1,
-                    State::Delayed { .. } => {
-                        expected.delayed += 1;
-                        expected.retrying += u64::from(item.was_claimed);
-                    }
-                }
-            }
-            assert_eq!(store.stats(queue).unwrap(), expected, "the counts of {queue}");
-        }
-        let (queue, conditions, page) =
-            (self.pick(&QUEUES), self.conditions(), self.rng.usize(1..20));
-        let listed = peek_all(&store, queue, &filter(&conditions), page);
-        self.assert_same(&listed, &self.plain.listing(queue, &conditions));
-        assert!(store.queues().unwrap().iter().eq(self.plain.rules.keys()));
-        assert_eq!(store.tables().unwrap().len(), usize::from(!self.plain.rows.is_empty()));
-        let claimed =
-            self.plain.items.iter().filter(|item| matches!(item.state, State::Claimed { .. }));
-        assert_eq!(store.claims().unwrap().len(), claimed.count());
-    }
-
-    /// Takes from the store the jitter of backoffs, and the order of messages that died together.
-    fn learn_what_is_not_promised(&mut self, store: &Store) {
-        let is_vague = |item: &Item| matches!(item.state, State::Delayed { earliest, latest } if earliest < latest);
-        if self.plain.just_dead_lettered.is_empty() && !self.plain.items.iter().any(is_vague) {
-            return;
-        }
-        for message in QUEUES.iter().flat_map(|queue| peek_all(store, queue, &Filter::new(), 1000))
-        {
-            let order = self.plain.next();
-            let item = self
-                .plain
-                .items
-                .iter_mut()
-                .find(|item| item.id == message.id)
-                .expect("a known message");
-            if let (State::Delayed { earliest, latest }, Some(due)) =
-                (&mut item.state, message.due_at)
-            {
-                let due = due.duration_since(UNIX_EPOCH).unwrap().as_micros() as u64;
-                assert!(
-                    (*earliest..=*latest).contains(&due),
-                    "{due} is not in {earliest}..={latest}"
-                );
-                (*earliest, *latest) = (due, due);
-            }
-            if self.plain.just_dead_lettered.remove(&message.id) {
-                item.order = order;
-                self.note("dead");
-            }
-        }
-    }
-
-    #[track_caller]
-    fn assert_same(&self, messages: &[Message], expected: &[usize]) {
-        let expected = expected.iter().map(|&at| &self.plain.items[at]);
-        let real: Vec<_> =
-            messages.iter().map(|m| (m.id, &m.queue, m.attempt, m.priority)).collect();
-        let plain: Vec<_> =
-            expected.clone().map(|i| (i.id, &i.queue, i.failures + 1, i.priority)).collect();
-        assert_eq!(real, plain);
-        for (message, item) in messages.iter().zip(expected) {
-            let mut tags = message.tags.clone();
-            tags.entry("lq.reason".into()).and_modify(String::clear);
-            assert_eq!(tags, item.tags);
-            assert!(message.body == item.body, "the body of {} differs", item.id);
-        }
-    }
-}
-
-fn filter(conditions: &Conditions) -> Filter {
-    let mut filter = Filter::new();
-    conditions.exact.iter().for_each(|(key, value)| _ = filter.matching(key, value));
-    conditions.prefixes.iter().for_each(|(key, value)| _ = filter.prefix(key, value));
-    filter
-}
-
-fn peek_all(store: &Store, queue: &str, filter: &Filter, page_size: usize) -> Vec<Message> {
-    let mut page = store.peek(queue, filter, None, page_size).unwrap();
-    let mut messages = std::mem::take(&mut page.messages);
-    while let Some(next) = page.next {
-        page =
-            store.peek(queue, filter, Some(next.to_string().parse().unwrap()), page_size).unwrap();
-        assert!((1..=page_size).contains(&page.messages.len()));
-        messages.append(&mut page.messages);
-    }
-    messages
 }

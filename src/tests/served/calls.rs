@@ -139,7 +139,7 @@ fn the_server_checks_every_limit_itself() {
     too_large(commit_with(&|commit| _ = commit.writes.insert("t".into(), rows())), "key");
 
     let claim = |queues, wanted| {
-        let request = ClaimRequest { queues, wanted, lease: None };
+        let request = ClaimRequest::new(queues, wanted, None);
         backend.claim(&request, Duration::ZERO, Stop::NEVER).map(drop)
     };
     let filter = &Filter::new();

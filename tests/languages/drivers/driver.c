@@ -18,6 +18,7 @@ static lq_error *error;
 #define ADD(name, adder) \
     for (size_t at = 0; at < option(name)->count; at += 2) \
         adder(options, option(name)->items[at], option(name)->items[at + 1])
+#define SET_TEXT(name, setter) if (option(name)->count) setter(options, option(name)->items[0])
 #define BYTES(word) (word)->items[0], (word)->length
 
 static const lq_message *message_named(const char *id)
@@ -26,6 +27,23 @@ static const lq_message *message_named(const char *id)
         if (strcmp(lq_message_id(messages[at]), id) == 0)
             return messages[at];
     abort();
+}
+
+static void put_item(const char *item)
+{
+    put_hex(item, strlen(item));
+    fputc('.', answer);
+}
+
+static void put_failure(const lq_failure *failure)
+{
+    char at[32], pid[32];
+    sprintf(at, "%.3f", lq_failure_at_ms(failure) / 1e3);
+    sprintf(pid, "%u", lq_failure_pid(failure));
+    put_item(at);
+    put_item(lq_failure_host(failure));
+    put_item(pid);
+    put_item(lq_failure_cause(failure));
 }
 
 static void put_message(const lq_message *message)
@@ -43,12 +61,12 @@ static void put_message(const lq_message *message)
     if (lq_message_due_at_ms(message))
         put_number("due_at", lq_message_due_at_ms(message) / 1e3);
     put_bytes("tags", "", 0);
-    for (size_t at = 0; at < 2 * lq_message_tag_count(message); at++) {
-        const char *item =
-            (at % 2 ? lq_message_tag_value_at : lq_message_tag_key_at)(message, at / 2);
-        put_hex(item, strlen(item));
-        fputc('.', answer);
-    }
+    for (size_t at = 0; at < 2 * lq_message_tag_count(message); at++)
+        put_item((at % 2 ? lq_message_tag_value_at : lq_message_tag_key_at)(message, at / 2));
+    put_text("group", lq_message_group(message));
+    put_bytes("failures", "", 0);
+    for (size_t at = 0; at < lq_message_failure_count(message); at++)
+        put_failure(lq_message_failure_at(message, at));
 }
 
 static void put_messages(const lq_message_list *list)
@@ -61,6 +79,12 @@ static void put_result(const char *result)
 {
     begin_record();
     put_text("result", result);
+}
+
+static void put_names(const lq_name_list *names)
+{
+    for (size_t at = 0; at < lq_name_list_count(names); at++)
+        put_result(lq_name_list_at(names, at));
 }
 
 static void put_count(double count)
@@ -86,6 +110,9 @@ static lq_enqueue_options *enqueue_options(void)
     ADD("tags", lq_enqueue_options_set_tag);
     SET("priority", lq_enqueue_options_set_priority, whole);
     SET("delay", lq_enqueue_options_set_delay_ms, milliseconds);
+    SET("at", lq_enqueue_options_set_at_ms, milliseconds);
+    SET_TEXT("group", lq_enqueue_options_set_group);
+    SET("replace", lq_enqueue_options_set_replace, whole);
     SET("ttl", lq_enqueue_options_set_ttl_ms, milliseconds);
     SET("wait", lq_enqueue_options_set_wait_ms, milliseconds);
     return options;
@@ -96,6 +123,7 @@ static lq_dequeue_options *dequeue_options(void)
     lq_dequeue_options *options = lq_dequeue_options_new();
     SET("wait", lq_dequeue_options_set_wait_ms, milliseconds);
     SET("lease", lq_dequeue_options_set_lease_ms, milliseconds);
+    SET_TEXT("id", lq_dequeue_options_set_id);
     ADD("match", lq_dequeue_options_add_match);
     ADD("prefix", lq_dequeue_options_add_prefix);
     return options;
@@ -112,10 +140,14 @@ static lq_release_options *release_options(void)
 static lq_filter *filter(void)
 {
     lq_filter *options = lq_filter_new();
+    SET_TEXT("id", lq_filter_set_id);
     ADD("match", lq_filter_add_match);
     ADD("prefix", lq_filter_add_prefix);
     return options;
 }
+
+/* The settings before this one have functions of their own. */
+#define FIRST_BY_NAME 7
 
 static lq_settings *changes(void)
 {
@@ -126,8 +158,15 @@ static lq_settings *changes(void)
     SET("lease", lq_settings_set_lease_ms, milliseconds);
     SET("max_length", lq_settings_set_max_length, whole);
     SET("dedup_window", lq_settings_set_dedup_window_ms, milliseconds);
-    if (option("paused")->count)
-        lq_settings_set(options, "paused", option("paused")->items[0]);
+    SET("paused", lq_settings_set_paused, whole);
+    for (size_t at = FIRST_BY_NAME; lq_setting_name(at); at++) {
+        const Word *word = option(lq_setting_name(at));
+        char text[1000] = "";
+        for (size_t item = 0; item < word->count; item++)
+            strcat(strcat(text, item ? "," : ""), word->items[item]);
+        if (word->name)
+            lq_settings_set(options, word->name, text);
+    }
     return options;
 }
 
@@ -141,6 +180,13 @@ static void put_settings(const lq_settings *settings)
     put_number("max_length", lq_settings_max_length(settings));
     put_number("dedup_window", lq_settings_dedup_window_ms(settings) / 1e3);
     put_number("paused", lq_settings_paused(settings));
+    for (size_t at = FIRST_BY_NAME; lq_setting_name(at); at++) {
+        char *text = strdup(lq_settings_get(settings, lq_setting_name(at)));
+        bool is_list = strcmp(lq_setting_kind(at), "list") == 0;
+        put_bytes(lq_setting_name(at), text, is_list ? 0 : strlen(text));
+        for (char *item; is_list && (item = strsep(&text, ",")) && *item;)
+            put_item(item);
+    }
 }
 
 static void put_stats(const lq_stats *stats)
@@ -150,6 +196,11 @@ static void put_stats(const lq_stats *stats)
     put_number("claimed", lq_stats_claimed(stats));
     put_number("delayed", lq_stats_delayed(stats));
     put_number("retrying", lq_stats_retrying(stats));
+    put_number("behind", lq_stats_behind(stats));
+    const char *totals[] = {"enqueued", "committed", "failed", "dead_lettered", "dropped", NULL};
+    for (const char **name = totals; *name; name++)
+        if (lq_stats_total(stats, *name) >= 0)
+            put_number(*name, lq_stats_total(stats, *name));
 }
 
 static void put_claim(const lq_claim *claim)
@@ -159,6 +210,7 @@ static void put_claim(const lq_claim *claim)
     put_text("id", lq_claim_message_id(claim));
     put_text("receipt", lq_claim_receipt(claim));
     put_number("attempt", lq_claim_attempt(claim));
+    put_text("host", lq_claim_host(claim));
     put_number("pid", lq_claim_pid(claim));
     put_number("claimed_at", lq_claim_claimed_at_ms(claim) / 1e3);
     if (lq_claim_lease_left_ms(claim) != LQ_FOREVER)
@@ -187,6 +239,10 @@ static void call_transaction(lq_txn *txn, const char *verb)
     } else if (IS("dequeue")) {
         if (lq_dequeue(txn, text(0), dequeue_options(), &message, &error) == LQ_OK)
             put_message(message);
+    } else if (IS("dequeue_any")) {
+        if (lq_dequeue_any(txn, words[0].items, words[0].count, dequeue_options(), &message,
+                           &error) == LQ_OK)
+            put_message(message);
     } else if (IS("dequeue_many")) {
         lq_dequeue_many(txn, text(0), whole("at_least", 1), whole("limit", 0), dequeue_options(),
                         &list, &error);
@@ -203,6 +259,10 @@ static void call_transaction(lq_txn *txn, const char *verb)
         lq_extend(txn, milliseconds("lease", LQ_DEFAULT), &error);
     } else if (IS("commit")) {
         lq_commit(txn, &error);
+    } else if (IS("commit_and_report")) {
+        lq_name_list *duplicates;
+        lq_commit_and_report(txn, &duplicates, &error);
+        put_names(duplicates);
     } else if (IS("rollback")) {
         word_count ? lq_rollback_with(txn, release_options(), &error) : lq_rollback(txn, &error);
     } else if (IS("detach")) {
@@ -248,9 +308,9 @@ static void call_store(lq_store *store, const char *verb)
         IS("begin") ? lq_begin(store, &txn, &error) : lq_resume(store, text(0), &txn, &error);
         put_handle(TRANSACTION, txn);
     } else if (IS("enqueue")) {
-        lq_begin(store, &txn, &error);
-        call_transaction(txn, verb);
-        error ? lq_rollback(txn, NULL) : lq_commit(txn, &error);
+        char id[LQ_ID_SIZE] = "";
+        lq_enqueue_now(store, text(0), BYTES(&words[1]), enqueue_options(), id, &error);
+        put_result(id);
     } else if (IS("watch")) {
         lq_watch *watch;
         lq_watch_queues(store, words[0].items, words[0].count, &watch, &error);
@@ -259,6 +319,10 @@ static void call_store(lq_store *store, const char *verb)
         lq_interrupt(store);
     } else if (IS("upgrade")) {
         lq_upgrade(store, &error);
+    } else if (IS("backup")) {
+        lq_backup(store, text(0), &error);
+    } else if (IS("compact")) {
+        lq_compact(store, &error);
     } else if (IS("close")) {
         lq_close(store);
     } else if (IS("configure")) {
@@ -278,8 +342,7 @@ static void call_store(lq_store *store, const char *verb)
     } else if (IS("queues") || IS("tables")) {
         lq_name_list *names;
         (IS("queues") ? lq_list_queues : lq_list_tables)(store, &names, &error);
-        for (size_t at = 0; at < lq_name_list_count(names); at++)
-            put_result(lq_name_list_at(names, at));
+        put_names(names);
     } else if (IS("claims")) {
         lq_claim_list *claims;
         lq_list_claims(store, &claims, &error);

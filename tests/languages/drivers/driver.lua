@@ -27,7 +27,12 @@ local function encode(value)
   if type(value) == "table" then
     local digits = ""
     for key, item in pairs(value) do
-      digits = digits .. encode(key) .. "." .. encode(item) .. "."
+      if type(item) == "table" then
+        digits = digits .. encode({ ("%.3f"):format(item.at), item.host, item.pid, item.cause })
+      else
+        digits = digits .. (type(key) == "string" and encode(key) .. "." or "")
+        digits = digits .. encode(item) .. "."
+      end
     end
     return digits
   end
@@ -70,6 +75,11 @@ function verbs.join(txn, arguments, options)
   local on = options.on
   options.on = nil
   return txn:join(arguments[1], on, options)
+end
+
+function verbs.commit_and_report(txn)
+  txn:commit()
+  return txn:duplicates()
 end
 
 function verbs.extend(txn, _, options)

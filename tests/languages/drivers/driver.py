@@ -9,6 +9,7 @@ from datetime import datetime
 import libqueue
 
 MESSAGE_FIELDS = ["id", "queue", "body", "tags", "priority", "attempt", "enqueued_at", "due_at"]
+MESSAGE_FIELDS += ["group", "failures"]
 handles, messages = [libqueue], {}
 
 
@@ -29,6 +30,10 @@ def encode(value):
     match value:
         case dict():
             return "".join(f"{encode(item)}." for pair in value.items() for item in pair)
+        case [libqueue.Failure(), *_]:
+            return encode([field for failure in value for field in vars(failure).values()])
+        case list() | tuple():
+            return "".join(f"{encode(item)}." for item in value)
         case datetime():
             return encode(value.timestamp())
         case bool():
@@ -57,6 +62,7 @@ def records(result):
 
 VERBS = {
     "begin": lambda store: store.transaction(),
+    "commit_and_report": lambda txn: txn.commit() or txn.duplicates,
     "is_readable": lambda watch: bool(select.select([watch], [], [], 0)[0]),
     "table_get": lambda txn, table, key: txn.table(table).get(key),
     "table_put": lambda txn, table, key, value: txn.table(table).update({key: value}),

@@ -15,13 +15,16 @@ proc decode {type digits} {
 
 proc encode {text} { binary encode hex [encoding convertto utf-8 $text] }
 
+proc encode_all {items} { join [lmap item $items { string cat [encode $item] . }] "" }
+
 proc record {fields} {
     if {[dict exists $fields body]} { set ::messages([dict get $fields id]) $fields }
     set answer ,
     dict for {name value} $fields {
         switch $name {
             body - key - value { append answer $name=[binary encode hex $value], }
-            tags { append answer tags=[join [lmap item $value { string cat [encode $item] . }] ""], }
+            tags - copy_to { append answer $name=[encode_all $value], }
+            failures { append answer $name=[encode_all [concat {*}[lmap it $value { dict values $it }]]], }
             default { if {$value ne ""} { append answer $name=[encode $value], } }
         }
     }
@@ -46,7 +49,11 @@ proc call {handle verb args} {
             after cancel $timer
             results $::is_readable
         }
-        dequeue - stats - settings {
+        commit_and_report {
+            $handle commit -duplicates ids
+            results {*}$ids
+        }
+        dequeue - dequeue_any - stats - settings {
             set fields [$handle $verb {*}$args]
             if {$fields ne ""} { list [record $fields] }
         }
