@@ -63,6 +63,7 @@
  * Body, any value         256 MiB
  * Table key, dedup key    400 bytes
  * Tags                    32 a message; key 1 to 64 bytes, value 255 bytes
+ * Group                   1 to 255 bytes
  * Transaction             1 GiB, 1,000,000 operations
  * Reserved                queues, tables and tag keys that start with "lq." are libqueue's to create
  */
@@ -73,6 +74,14 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+/* The release that this header is from. lq_version() gives that of the library which was loaded. */
+#define LIBQUEUE_VERSION "0.1.0"
+#define LIBQUEUE_VERSION_MAJOR 0
+#define LIBQUEUE_VERSION_MINOR 1
+#define LIBQUEUE_VERSION_PATCH 0
+#define LIBQUEUE_VERSION_NUMBER \
+    (LIBQUEUE_VERSION_MAJOR * 1000000 + LIBQUEUE_VERSION_MINOR * 1000 + LIBQUEUE_VERSION_PATCH)
 
 #ifdef __cplusplus
 extern "C" {
@@ -207,6 +216,20 @@ void lq_close(lq_store *store);
 // Errors: LQ_CONFLICT (another handle has the store open), LQ_VERSION (its server is too old).
 lq_status lq_upgrade(lq_store *store, lq_error **error);
 
+// Copies the store as it was at one moment to `destination`, a new or an empty directory, while
+// others go on using it. The copy is itself a store.
+//
+// Errors: LQ_INVALID (a remote store), LQ_BUSY (another copy is under way), LQ_FULL, LQ_INTERRUPTED.
+lq_status lq_backup(lq_store *store,
+                    const char *destination,
+                    lq_error **error);
+
+// Gives back the disk space that the store no longer needs, while others go on using it. It needs
+// room for a second copy of what the store holds, and is safe to kill.
+//
+// Errors: as for lq_backup().
+lq_status lq_compact(lq_store *store, lq_error **error);
+
 // Ends the present or the next wait of each transaction that is open on this handle, with
 // LQ_INTERRUPTED. Transactions begun later are not affected, so to stop a loop, set a flag before
 // this call and test it after lq_begin(). Runs and workers count as transactions.
@@ -257,6 +280,9 @@ lq_status lq_rollback(lq_txn *txn, lq_error **error);
  * its claim.
  */
 
+// An attempt that counted against a message, or its rejection. The message owns it.
+typedef struct lq_failure lq_failure;
+
 // A message that was dequeued or peeked at.
 typedef struct lq_message lq_message;
 
@@ -271,6 +297,9 @@ const char *lq_message_id(const lq_message *message);
 
 // The queue that it was found in.
 const char *lq_message_queue(const lq_message *message);
+
+// The group that it was enqueued in, or NULL.
+const char *lq_message_group(const lq_message *message);
 
 // Higher leaves first.
 int32_t lq_message_priority(const lq_message *message);
@@ -293,6 +322,23 @@ size_t lq_message_tag_count(const lq_message *message);
 const char *lq_message_tag_key_at(const lq_message *message, size_t index);
 
 const char *lq_message_tag_value_at(const lq_message *message, size_t index);
+
+// How many of its failures it keeps: the last five, the oldest first.
+size_t lq_message_failure_count(const lq_message *message);
+
+const lq_failure *lq_message_failure_at(const lq_message *message, size_t index);
+
+// When the attempt ended.
+int64_t lq_failure_at_ms(const lq_failure *failure);
+
+// The machine of the process that had claimed the message.
+const char *lq_failure_host(const lq_failure *failure);
+
+// The id of that process.
+uint32_t lq_failure_pid(const lq_failure *failure);
+
+// Why it failed, up to 64 KiB.
+const char *lq_failure_cause(const lq_failure *failure);
 
 // Frees a message from lq_dequeue(). One in a list is freed with the list.
 void lq_message_free(lq_message *message);
@@ -325,6 +371,17 @@ lq_status lq_enqueue(lq_txn *txn,
                      char *id,
                      lq_error **error);
 
+// Enqueues one message in a transaction of its own.
+//
+// Errors: those of lq_enqueue() and lq_commit().
+lq_status lq_enqueue_now(lq_store *store,
+                         const char *queue,
+                         const void *body,
+                         size_t length,
+                         const lq_enqueue_options *options,
+                         char *id,
+                         lq_error **error);
+
 lq_enqueue_options *lq_enqueue_options_new(void);
 
 // Adds a tag, or replaces its value.
@@ -341,12 +398,23 @@ void lq_enqueue_options_set_priority(lq_enqueue_options *options, int32_t priori
 // Keeps the message from being ready until this long after the commit.
 void lq_enqueue_options_set_delay_ms(lq_enqueue_options *options, int64_t delay_ms);
 
+// Keeps the message from being ready before this instant. It cannot have a delay too.
+void lq_enqueue_options_set_at_ms(lq_enqueue_options *options, int64_t at_ms);
+
+// Puts the message in a group, whose messages leave in the order of their commits, group_limit at
+// a time. One that is delayed or awaits a retry holds back the rest. Groups take turns.
+void lq_enqueue_options_set_group(lq_enqueue_options *options, const char *group);
+
 // Sends the message to the dead queue if it is unclaimed this long after the commit, or later.
 void lq_enqueue_options_set_ttl_ms(lq_enqueue_options *options, int64_t ttl_ms);
 
 // Drops the message if one with this key was enqueued on the queue within its dedup_window, even
 // one that has since been consumed.
 void lq_enqueue_options_set_key(lq_enqueue_options *options, const void *key, size_t length);
+
+// Makes the message take the place of the unclaimed one that has its key, if there is one. It is
+// then never dropped as a duplicate.
+void lq_enqueue_options_set_replace(lq_enqueue_options *options, bool replace);
 
 // Lets the commit wait this long for room in a queue that is at its max_length.
 void lq_enqueue_options_set_wait_ms(lq_enqueue_options *options, int64_t wait_ms);
@@ -375,6 +443,18 @@ lq_status lq_dequeue(lq_txn *txn,
                      lq_message **message,
                      lq_error **error);
 
+// Claims the next ready message of the first of up to 256 `queues` that has one, or returns
+// LQ_EMPTY. One wait covers them all.
+//
+// Ownership: release `*message` with lq_message_free().
+// Errors: LQ_INTERRUPTED.
+lq_status lq_dequeue_any(lq_txn *txn,
+                         const char *const *queues,
+                         size_t count,
+                         const lq_dequeue_options *options,
+                         lq_message **message,
+                         lq_error **error);
+
 // Claims from `at_least` to `limit` messages of `queue`, in order, or none and returns LQ_EMPTY.
 // With a wait, that is a batch or a barrier. Past `at_least` it stops early at 1 GiB of bodies.
 //
@@ -390,7 +470,7 @@ lq_status lq_dequeue_many(lq_txn *txn,
 
 // Claims one message from each of 2 to 32 `queues`, all with the same value for the tag `on`, or
 // none and returns LQ_EMPTY. They come in the order of `queues`. Two joiners never deadlock or
-// split a set. `options` cannot have a match or a prefix.
+// split a set. `options` cannot have a match, a prefix or an id.
 //
 // Ownership: release `*messages` with lq_message_list_free().
 // Errors: LQ_INTERRUPTED.
@@ -419,6 +499,10 @@ void lq_dequeue_options_add_match(lq_dequeue_options *options,
 void lq_dequeue_options_add_prefix(lq_dequeue_options *options,
                                    const char *key,
                                    const char *prefix);
+
+// Takes only the message with this id, once it is ready. The call searches the queue for it, and
+// fails with LQ_NOT_FOUND if it is not there.
+void lq_dequeue_options_set_id(lq_dequeue_options *options, const char *id);
 
 void lq_dequeue_options_free(lq_dequeue_options *options);
 
@@ -625,15 +709,18 @@ lq_settings *lq_settings_new(void);
 // The name of each setting that there is, for `index` from 0, and then NULL. It is never freed.
 const char *lq_setting_name(size_t index);
 
-// The kind of that setting: "count", "duration" or "switch". More kinds may be added.
+// The kind of that setting: "count", "duration", "switch", "rate", "choice" or "list". More kinds
+// may be added.
 const char *lq_setting_kind(size_t index);
 
-// Changes any setting, to a `value` as `lq config` takes it: "5", "1m30s", "true" or "default".
-// lq_configure() reports a name or a value that is wrong.
+// Changes any setting, to a `value` as `lq config` takes it: "5", "1m30s", "true", "5/s",
+// "audit,search" or "default". The settings of flow control are group_limit, max_claimed, rate,
+// overflow and copy_to. lq_configure() reports a name or a value that is wrong.
 void lq_settings_set(lq_settings *settings, const char *name, const char *value);
 
 // The value of any setting: a number, which for a duration is in seconds; "forever"; "true" or
-// "false"; or "default". NULL if the object has no value of that name.
+// "false"; "default"; or other text as lq_settings_set() takes it. NULL if the object has no value
+// of that name. worker_max_attempts and worker_backoff say what lq_fail() uses.
 //
 // Ownership: it lasts until that setting is changed in `settings`, or `settings` is freed.
 const char *lq_settings_get(const lq_settings *settings, const char *name);
@@ -686,7 +773,7 @@ typedef struct lq_claim lq_claim;
 // Claims, the oldest first. The list owns them.
 typedef struct lq_claim_list lq_claim_list;
 
-// Names, in the order of their bytes.
+// Names in the order of their bytes, or ids.
 typedef struct lq_name_list lq_name_list;
 
 // How many messages a queue held at one moment.
@@ -712,6 +799,13 @@ uint64_t lq_stats_delayed(const lq_stats *stats);
 // Those of the delayed that have been dequeued before, and await another attempt.
 uint64_t lq_stats_retrying(const lq_stats *stats);
 
+// Waiting behind earlier messages of their group.
+uint64_t lq_stats_behind(const lq_stats *stats);
+
+// How many messages have been "enqueued", "committed", "failed", "dead_lettered" or "dropped" since
+// the queue was created. -1 for any other name, and in a store of format 1, which keeps no count.
+int64_t lq_stats_total(const lq_stats *stats, const char *name);
+
 void lq_stats_free(lq_stats *stats);
 
 // Finds how long ago the oldest ready message entered `queue`, or returns LQ_EMPTY.
@@ -729,6 +823,12 @@ lq_status lq_list_queues(lq_store *store, lq_name_list **names, lq_error **error
 //
 // Ownership: release `*names` with lq_name_list_free().
 lq_status lq_list_tables(lq_store *store, lq_name_list **names, lq_error **error);
+
+// Like lq_commit(), and lists the ids of the enqueues that were dropped as duplicates. The list is
+// NULL even after LQ_OK if a server of release 0.1.0 made the commit, since that cannot tell.
+//
+// Ownership: frees `txn`, whatever it returns. Release `*duplicates` with lq_name_list_free().
+lq_status lq_commit_and_report(lq_txn *txn, lq_name_list **duplicates, lq_error **error);
 
 size_t lq_name_list_count(const lq_name_list *list);
 
@@ -759,6 +859,9 @@ uint32_t lq_claim_attempt(const lq_claim *claim);
 // The id of the process that dequeued it, as that process saw it.
 uint32_t lq_claim_pid(const lq_claim *claim);
 
+// The name of that process's machine, or NULL in a store of format 1.
+const char *lq_claim_host(const lq_claim *claim);
+
 // The receipt that holds it now, or NULL if it was not detached.
 const char *lq_claim_receipt(const lq_claim *claim);
 
@@ -779,11 +882,12 @@ int64_t lq_claim_lease_left_ms(const lq_claim *claim);
 // The room that a cursor needs, with its NUL.
 #define LQ_CURSOR_SIZE 64
 
-// Conditions on a message's tags. Every message passes a NULL filter.
+// Conditions on a message. Every message passes a NULL filter.
 typedef struct lq_filter lq_filter;
 
 // Reads a page of up to `limit` messages that pass `filter`, and claims nothing: first the ready,
-// in the order that they would leave, then the delayed. A page is cut short at 16 MiB.
+// in the order that they would leave, then the delayed, and then those that wait behind their
+// groups. A page is cut short at 16 MiB.
 //
 // `from` is NULL or "" for the first page. `next` is NULL, or LQ_CURSOR_SIZE bytes that receive the
 // `from` of the next page, or "" after the last. They may be the same buffer.
@@ -829,6 +933,10 @@ void lq_filter_add_match(lq_filter *filter, const char *key, const char *value);
 
 // Takes only messages whose tag `key` starts with `prefix`.
 void lq_filter_add_prefix(lq_filter *filter, const char *key, const char *prefix);
+
+// Takes only the message with this id. The call searches the queue for it, and fails with
+// LQ_NOT_FOUND if it is not there, or LQ_CONFLICT if it is claimed.
+void lq_filter_set_id(lq_filter *filter, const char *id);
 
 void lq_filter_free(lq_filter *filter);
 

@@ -1,18 +1,11 @@
 //! Formats and features: what an older store cannot hold, and what a newer one cannot be used for.
 
 use std::fs;
-use std::sync::Arc;
 
 use super::machine::Machine;
 use super::*;
 use crate::SettingValue;
-use crate::storage::{Format, Storage};
-
-fn of_format_1() -> Arc<Machine> {
-    let machine = Machine::new();
-    Storage::open_or_create(&machine.file(""), Format::One, true, machine.clone()).unwrap();
-    machine
-}
+use crate::storage::Storage;
 
 fn format_line(machine: &Machine) -> String {
     fs::read_to_string(machine.file("libqueue.format")).unwrap()
@@ -24,7 +17,7 @@ fn group_limit(store: &Store) -> SettingValue {
 
 #[test]
 fn format_1_refuses_what_is_newer_until_it_is_upgraded() -> Result<()> {
-    let machine = of_format_1();
+    let machine = Machine::with_format_1();
     let (store, changes) = (machine.open(), [("lease", "1m"), ("group_limit", "9")]);
     assert_fails(store.configure_by_name("jobs", &changes), ErrorKind::Version, "`lq upgrade`");
     for options in [EnqueueOptions::new().group("g"), EnqueueOptions::new().key("k").replace(true)]

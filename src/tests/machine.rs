@@ -12,7 +12,7 @@ use std::time::Duration;
 use tempfile::TempDir;
 
 use crate::backend::{Create, Local};
-use crate::storage::{BootId, Host, RealHost};
+use crate::storage::{BootId, Format, Host, RealHost, Storage};
 use crate::types::{Micros, micros};
 use crate::{Result, Store};
 
@@ -62,6 +62,12 @@ impl Machine {
             patience: Mutex::new(RealHost.lock_timeout()),
             log_on_disk: Mutex::new(None),
         })
+    }
+
+    pub fn with_format_1() -> Arc<Self> {
+        let machine = Self::new();
+        Storage::open_or_create(&machine.file(""), Format::One, true, machine.clone()).unwrap();
+        machine
     }
 
     pub fn file(&self, name: &str) -> PathBuf {

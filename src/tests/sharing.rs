@@ -8,6 +8,7 @@ use super::machine::Machine;
 use super::*;
 
 const HEADER_BYTES: usize = 20 << 10;
+const ARENA_BYTES: usize = 2 << 20;
 /// The two locks, the salt, the chain and the seal.
 const RANDOM_WORDS: [usize; 5] = [0, 64, 136, 144, 256];
 /// Zero, and a pair of topics that nobody has listened to.
@@ -36,7 +37,7 @@ fn put_row(store: &Store, key: u8, value: Option<&[u8]>) {
 
 #[test]
 fn the_header_has_its_words_where_they_were() {
-    let (machine, seen) = (Machine::new(), Arc::new(Mutex::new(Vec::new())));
+    let (machine, seen) = (Machine::with_format_1(), Arc::new(Mutex::new(Vec::new())));
     let store = machine.open();
     put_row(&store, 1, Some(b"synced"));
     put_row(&machine.open_unsynced(), 2, Some(b"promised"));
@@ -59,12 +60,13 @@ fn the_header_has_its_words_where_they_were() {
 
 #[test]
 fn the_skip_lists_have_the_bytes_that_they_had() {
-    let machine = Machine::new();
+    let machine = Machine::with_format_1();
     let store = machine.open_unsynced();
     (0..40).for_each(|key| put_row(&store, key, Some(b"in the tree")));
     put_row(&store, 40, Some(&vec![0; 3 << 20]));
     (20..60).for_each(|key| put_row(&store, key, Some(b"in the log")));
     (10..30).for_each(|key| put_row(&store, key, None));
     let index = fs::read(machine.file("index")).unwrap();
-    assert_eq!(xxhash_rust::xxh3::xxh3_64(&index[HEADER_BYTES..]), 12_550_000_846_867_979_875);
+    let arena = &index[HEADER_BYTES..][..ARENA_BYTES];
+    assert_eq!(xxhash_rust::xxh3::xxh3_64(arena), 12_550_000_846_867_979_875);
 }

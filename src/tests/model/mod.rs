@@ -305,8 +305,8 @@ impl World {
         conditions.exact.iter().for_each(|(key, value)| _ = options.matching(key, value));
         conditions.prefixes.iter().for_each(|(key, value)| _ = options.prefix(key, value));
         conditions.id.map(|id| options.id(id));
-        let limit = self.pick(&[1, 1, 2, 4]);
-        let at_least = self.rng.usize(1..=limit);
+        let limit = self.pick(if self.uses_flow { &[1, 1, 4, 9] } else { &[1, 1, 2, 4] });
+        let at_least = self.rng.usize(1..=limit.min(4));
         let real = if limit == 1 && self.uses_flow && self.one_in(2) {
             queues.push(self.pick(choices));
             txn.real.dequeue_any(&queues, &options).map(Vec::from_iter)

@@ -143,7 +143,7 @@ fn the_server_checks_every_limit_itself() {
         backend.claim(&request, Duration::ZERO, Stop::NEVER).map(drop)
     };
     let filter = &Filter::new();
-    invalid(claim(&[], Selector::Batch { filter, at_least: 1, limit: 1 }), "queues");
+    invalid(claim(&[], Selector::Batch { filter, at_least: 1, limit: 1 }), "queue");
     invalid(claim(&["q"], Selector::Batch { filter, at_least: 0, limit: 1 }), "at_least");
     too_large(claim(&["q"], Selector::Batch { filter, at_least: 1, limit: 1 << 30 }), "operations");
     invalid(claim(&["q", "q"], Selector::Join { tag: "k" }), "different");
