@@ -1,4 +1,7 @@
-"""Rewrites the chart and the tables of docs/performance.md from the latest run of each group."""
+"""Rewrites the chart and the tables of docs/performance.md from the latest run of each group.
+
+A group that has not been run here keeps the figures that the page has.
+"""
 
 import csv
 import html
@@ -17,6 +20,7 @@ CHARTED = {
     "remote": "TCP",
     "bridge": "Bridge",
 }
+MARKED_TABLE = re.compile(r"(<!-- figures: (\w+) -->\n\n)((?:\|.*\n)*)")
 ROW, LABELS, DECADE, LOWEST = 18, 400, 110, 0.1
 
 
@@ -59,20 +63,24 @@ def chart(bars: list[tuple[str, float]]) -> str:
     return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {frame}>', *shapes, "</svg>\n"])
 
 
+def charted(page: str) -> list[tuple[str, float]]:
+    rows = r"^\| (.*: against .*) \| \d+ to \d+ \| ([\d.]+)x \|"
+    return [
+        (f"{CHARTED[group]}, {label}", float(ratio))
+        for _, group, text in MARKED_TABLE.findall(page)
+        if group in CHARTED
+        for label, ratio in re.findall(rows, text, re.M)
+    ]
+
+
 def main(folder: Path) -> None:
     def refresh(match: re.Match[str]) -> str:
-        figures = [it for group in match[2].split() for it in read(folder / f"{group}.tsv")]
-        return f"{match[1]}{table(figures)}\n"
+        results = folder / f"{match[2]}.tsv"
+        return f"{match[1]}{table(read(results))}\n" if results.exists() else match[0]
 
-    marked_table = r"(<!-- figures: (.+) -->\n\n)(?:\|.*\n)*"
-    PAGE.write_text(re.sub(marked_table, refresh, PAGE.read_text()))
-    bars = [
-        (f"{side}, {it.label}", float(it.value))
-        for group, side in CHARTED.items()
-        for it in read(folder / f"{group}.tsv")
-        if it.rates and ": against " in it.label
-    ]
-    PAGE.with_suffix(".svg").write_text(chart(bars))
+    page = MARKED_TABLE.sub(refresh, PAGE.read_text())
+    PAGE.write_text(page)
+    PAGE.with_suffix(".svg").write_text(chart(charted(page)))
 
 
 if __name__ == "__main__":

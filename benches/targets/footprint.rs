@@ -40,11 +40,14 @@ fn peak_in_child(part: &str, store: &Path) -> f64 {
     figures_printed_by(child.args(["child", part]).arg(store))[0]
 }
 
-/// Returns false unless this process was started by `peak_in_child`.
+/// Returns false unless this process was started to play a part in a benchmark.
 pub fn play_child(arguments: &[String]) -> bool {
     let [child, part, path] = arguments else { return false };
     if child != "child" {
         return false;
+    }
+    if part == "waiter" {
+        crate::flow::consume_for_ever(path.as_ref());
     }
     let store = open(path.as_ref(), false);
     let peak = match part.as_str() {

@@ -4,6 +4,7 @@
 //! over several rounds, and a figure is the median of the rounds' ratios.
 
 mod bridge;
+mod flow;
 mod footprint;
 mod journal;
 mod peers;
@@ -16,7 +17,7 @@ mod shell;
 mod support;
 mod workload;
 
-const GROUPS: [(&str, fn()); 12] = [
+const GROUPS: [(&str, fn()); 13] = [
     ("peers", peers::run),
     ("python", python::run),
     ("journal", journal::run),
@@ -24,6 +25,7 @@ const GROUPS: [(&str, fn()); 12] = [
     ("backlog", scale::backlogs),
     ("joins", scale::joins),
     ("queues", scale::many_queues),
+    ("flow", flow::run),
     ("memory", footprint::memory),
     ("disk", footprint::disk),
     ("shell", shell::run),

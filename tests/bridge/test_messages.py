@@ -35,6 +35,15 @@ def test_a_message_reaches_another_store_as_it_was(broker, remote, here, there):
     assert lasting(there.peek(remote.name)) == lasting(sent)
 
 
+def test_a_group_crosses_in_order(broker, remote, here, there):
+    here.lq("enqueue", "out", "--lines", "--group", "Zoë", stdin=b"1\n2\n3\n")
+    here.bridge(broker.address, "--out", f"out={remote.name}")
+    there.bridge(broker.address, "--in", remote.name)
+    eventually(lambda: len(there.peek(remote.name)) == 3)
+    arrived = [(it["group"], it["body"], it["tags"]) for it in there.peek(remote.name)]
+    assert arrived == [("Zoë", body, {}) for body in "123"]
+
+
 def test_pika_consumes_in_order_what_a_store_sends(broker, remote, here):
     flags = ["--priority=300", "--tag=kind=image", "--tag=reply-to=me"]
     here.lq("enqueue", "out", *flags, stdin=b"first")

@@ -36,7 +36,10 @@ def test_a_message_can_wait_for_a_time(store):
     later = int(time.time()) + HOUR
     store.enqueue("q", b"later", at=later)
     store.enqueue("q", b"past", at=later - 2 * HOUR)
-    assert [(it.body, it.due_at) for it in waiting(store, "q")] == [(b"past", None), (b"later", later)]
+    assert [(it.body, it.due_at) for it in waiting(store, "q")] == [
+        (b"past", None),
+        (b"later", later),
+    ]
     with raises("invalid"):
         store.enqueue("q", b"both", at=later, delay=1)
 
@@ -68,7 +71,12 @@ def test_settings_of_every_kind_are_kept_and_can_be_written_back(store):
     assert vars(store.settings("q")) == read | {"copy_to": [], "rate": "off"}
     store.configure("q", max_attempts=20)
     assert store.settings("q").worker_max_attempts == 20
-    for mistake in [{"rate": "5/"}, {"overflow": "spill"}, {"copy_to": ["q"]}, {"worker_backoff": 2}]:
+    for mistake in [
+        {"rate": "5/"},
+        {"overflow": "spill"},
+        {"copy_to": ["q"]},
+        {"worker_backoff": 2},
+    ]:
         with raises("invalid"):
             store.configure("q", **mistake)
 
@@ -88,7 +96,9 @@ def test_copies_go_to_each_target_and_overflow_drops_the_oldest(store):
     store.configure("events", copy_to=["audit", "latest"])
     store.configure("latest", max_length=1, overflow="drop_oldest")
     fill(store, "events", b"a", b"b")
-    assert [drain(store, it) for it in ["events", "audit", "latest"]] == [[b"a", b"b"]] * 2 + [[b"b"]]
+    assert [drain(store, it) for it in ["events", "audit", "latest"]] == [[b"a", b"b"]] * 2 + [
+        [b"b"]
+    ]
     stats = store.stats("latest")
     assert (stats.enqueued, stats.committed, stats.dropped) == (2, 1, 1)
 

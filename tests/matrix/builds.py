@@ -66,3 +66,12 @@ TODAY = Build(
     TCLLIBPATH=f"{{{STAGE}/lib/tcltk}}",
 )
 BOTH_WAYS = [(OLD, TODAY), (TODAY, OLD)]
+
+
+def extends(new, old):
+    """Whether the JSON `new` is `old`, apart from keys that its objects have gained."""
+    if isinstance(old, dict):
+        return all(key in new and extends(new[key], value) for key, value in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(extends, new, old))
+    return new == old

@@ -1,7 +1,7 @@
 """The stores that 0.1.0 wrote, as they are and upgraded, and copies that go back to 0.1.0."""
 
 import pytest
-from builds import OLD, TODAY
+from builds import OLD, TODAY, extends
 from stores import FROZEN, assert_sound, frozen_store, new_store, upgrade
 
 each_frozen_store = pytest.mark.parametrize("name", [it.stem for it in sorted(FROZEN.glob("*.py"))])
@@ -59,14 +59,16 @@ def test_an_export_takes_an_upgraded_store_back_to_format_1(tmp_path, name, impo
     finish(OLD, name, tmp_path)
 
 
-def test_the_release_imports_the_export_of_a_new_store(tmp_path):
+def test_the_export_of_a_new_store_fills_one_of_format_1(tmp_path, old_store):
     store = new_store(tmp_path / "new", 2)
     TODAY.lq(store, "config", "q", "max_attempts=3", "lease=1m", "paused=true")
     TODAY.lq(store, "enqueue", "q", "--tag", "k=v", "--key", "once", "--ttl", "1h", stdin="\0")
     TODAY.lq(store, "table", "put", "t", "k", "v")
     TODAY.lq(store, "runs", "start", "order")
-    OLD.lq(tmp_path / "old", "import", stdin=TODAY.lq(store, "export"))
-    assert contents(OLD.export(tmp_path / "old")) == contents(TODAY.export(store))
+    TODAY.lq(old_store, "import", stdin=TODAY.lq(store, "export"))
+    assert_sound(old_store, 1)
+    for words in [["config", "q"], ["peek", "q"], ["table", "scan", "t"], ["runs", "list"]]:
+        assert extends(TODAY.json(store, *words), OLD.json(old_store, *words))
 
 
 @each_format
@@ -76,7 +78,7 @@ def test_a_receipt_from_the_release_still_commits(old_store, tmp_path, store_for
     held = OLD.json(old_store, "show", receipt)
     if store_format == 2:
         upgrade(old_store)
-    assert TODAY.json(old_store, "show", receipt) == held
+    assert extends(TODAY.json(old_store, "show", receipt), held)
     assert TODAY.try_lq(old_store, "dequeue", "jobs").returncode == 3
     TODAY.lq(old_store, "commit", receipt)
     assert TODAY.json(old_store, "claims") == TODAY.json(old_store, "peek", "jobs") == []

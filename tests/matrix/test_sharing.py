@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 
 import pytest
-from builds import BOTH_WAYS
+from builds import BOTH_WAYS, OLD, TODAY, extends
 from servers import PATIENCE, eventually
 from stores import LOG_BYTES, assert_sound
 from test_behaviours import HOUR, bodies, counts, hold, raises, waiting
@@ -123,11 +123,11 @@ def test_a_change_of_one_setting_keeps_the_others(handles):
     settings = {"max_attempts": 3, "backoff": 0.25, "max_backoff": 8, "lease": 90}
     settings |= {"max_length": 2**40, "dedup_window": 60, "paused": True}
     first.configure("q", **settings)
-    assert vars(second.settings("q")) == settings
+    assert vars(second.settings("q")).items() >= settings.items()
     second.enqueue("q", b"x")
     assert hold(second, "q")[1] is None
     second.configure("q", paused=False)
-    assert vars(first.settings("q")) == settings | {"paused": False}
+    assert vars(first.settings("q")).items() >= (settings | {"paused": False}).items()
 
 
 def test_a_table_is_shared_and_a_stale_read_conflicts(handles):
@@ -165,7 +165,7 @@ def test_the_two_lq_programs_hand_work_to_each_other(old_store, one, other, tmp_
     one.lq(old_store, "enqueue", "jobs", "--lines", "--tag", "k=v", stdin="a\nb\n")
     receipt = one.lq(old_store, "dequeue", "jobs", "--hold", tmp_path / "held").strip()
     for words in [["config", "jobs"], ["table", "scan", "prices"], ["show", receipt], ["ls"]]:
-        assert other.json(old_store, *words) == one.json(old_store, *words)
+        assert extends(TODAY.json(old_store, *words), OLD.json(old_store, *words))
     other.lq(old_store, "commit", receipt, "--to", "done", tmp_path / "held")
     other.lq(old_store, "work", "jobs", "--to", "done", "--until-empty", "--", "tr", "b", "B")
     assert one.lq(old_store, "dequeue", "done", "--all", "--match", "k=v") == "aB"

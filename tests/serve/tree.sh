@@ -123,6 +123,27 @@ touch $t/$q/dequeue/m $t/$q/enqueue/m transactions/rollback/t
 is "$(<tables/x/a%2Fb)" $'1\nu'
 has $q/status $'ready=2\nclaimed=0'
 
+# A group's second message waits behind its first, which an id finds again with its failure.
+g=queues/grouped
+mkdir $g
+for body in first second old new; do
+    echo $body >$g/enqueue/m
+    case $body in
+        old | new) printf '%s\n' key=k replace=yes at=2130-01-31T09:00Z >$g/meta/m ;;
+        *) echo group=a%0Ab >$g/meta/m ;;
+    esac
+    touch $g/commit/m
+done
+has $g/status $'delayed=1\nretrying=0\nbehind=1\nenqueued=4'
+touch $g/dequeue/m
+fails "No data" touch $g/dequeue/n
+id=$(sed -n s/^id=//p $g/meta/m)
+touch $g/rollback/m "$g/ids/$id/dequeue/m"
+has $g/meta/m $'group=a%0Ab\ntag.name=m\nfailure='
+touch $g/commit/m
+fails "No such file" touch "$g/ids/$id/dequeue/m"
+fails "Invalid" put $g/config rate=5/
+
 # What is left alone expires, and no part of it can be committed.
 mkdir queues/brief
 echo lease=1s >queues/brief/config

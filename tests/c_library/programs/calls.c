@@ -410,6 +410,115 @@ static void watch_is_readable_while_a_message_is_ready(void)
     lq_watch_free(watch);
 }
 
+static void set(const char *queue, const char *name, const char *value)
+{
+    lq_settings *settings = lq_settings_new();
+    lq_settings_set(settings, name, value);
+    OK(lq_configure(store, queue, settings, &error));
+    lq_settings_free(settings);
+}
+
+static void version_macros_are_those_of_the_library(void)
+{
+    char spelled[32];
+    sprintf(spelled, "%d.%d.%d", LIBQUEUE_VERSION_MAJOR, LIBQUEUE_VERSION_MINOR, LIBQUEUE_VERSION_PATCH);
+    CHECK(same(lq_version(), LIBQUEUE_VERSION) && same(spelled, LIBQUEUE_VERSION));
+#if LIBQUEUE_VERSION_NUMBER < 1000
+#error "release 0.1.0 is 1000"
+#endif
+}
+
+static void group_waits_behind_a_head_that_is_not_due(void)
+{
+    lq_enqueue_options *options = lq_enqueue_options_new();
+    lq_enqueue_options_set_group(options, "ann");
+    put("jobs", "first", options);
+    lq_enqueue_options_set_at_ms(options, now_ms() + HOUR_MS);
+    put("jobs", "second", options);
+    lq_enqueue_options_set_at_ms(options, 0);
+    put("jobs", "third", options);
+    lq_enqueue_options_free(options);
+
+    const char *queues[] = {"urgent", "jobs"};
+    lq_message *message;
+    lq_txn *txn = begin();
+    OK(lq_dequeue_any(txn, queues, 2, NULL, &message, &error));
+    CHECK(has_body(message, "first") && same(lq_message_group(message), "ann"));
+    lq_message_free(message);
+    OK(lq_commit(txn, &error));
+    CHECK(has_counts("jobs", 0, 0, 1) && count_of("jobs", lq_stats_behind) == 1);
+}
+
+static void duplicates_are_reported_and_replacements_are_not(void)
+{
+    char id[LQ_ID_SIZE];
+    lq_name_list *duplicates;
+    lq_enqueue_options *options = lq_enqueue_options_new();
+    lq_enqueue_options_set_key(options, "k", 1);
+    OK(lq_enqueue_now(store, "jobs", "old", 3, options, NULL, &error));
+    lq_txn *txn = begin();
+    OK(lq_enqueue(txn, "jobs", "twin", 4, options, id, &error));
+    lq_enqueue_options_set_replace(options, true);
+    OK(lq_enqueue(txn, "jobs", "new", 3, options, NULL, &error));
+    lq_enqueue_options_free(options);
+    OK(lq_commit_and_report(txn, &duplicates, &error));
+    CHECK(lq_name_list_count(duplicates) == 1 && same(lq_name_list_at(duplicates, 0), id));
+    lq_name_list_free(duplicates);
+
+    lq_stats *stats;
+    OK(lq_get_stats(store, "jobs", &stats, &error));
+    CHECK(lq_stats_total(stats, "dropped") == 2 && lq_stats_total(stats, "colour") == -1);
+    lq_stats_free(stats);
+    CHECK(next_is("jobs", "new", 1) && has_counts("jobs", 0, 0, 0));
+}
+
+static void message_is_found_by_its_id_with_its_failures(void)
+{
+    char id[LQ_ID_SIZE], host[256];
+    CHECK(gethostname(host, sizeof host) == 0);
+    set("jobs", "backoff", "0");
+    put("jobs", "other", NULL);
+    OK(lq_enqueue_now(store, "jobs", "wanted", 6, NULL, id, &error));
+    lq_dequeue_options *options = lq_dequeue_options_new();
+    lq_dequeue_options_set_id(options, id);
+    lq_txn *txn = begin();
+    lq_message *message = take(txn, "jobs", options);
+    lq_dequeue_options_free(options);
+
+    lq_claim_list *claims;
+    OK(lq_list_claims(store, &claims, &error));
+    CHECK(same(lq_claim_host(lq_claim_list_at(claims, 0)), host));
+    lq_claim_list_free(claims);
+    OK(lq_fail(txn, message, "no such image", &error));
+    lq_message_free(message);
+    OK(lq_commit(txn, &error));
+
+    lq_message_list *page;
+    lq_filter *filter = lq_filter_new();
+    lq_filter_set_id(filter, id);
+    OK(lq_peek(store, "jobs", filter, NULL, 9, &page, NULL, &error));
+    const lq_message *found = lq_message_list_at(page, 0);
+    CHECK(has_body(found, "wanted") && lq_message_failure_count(found) == 1);
+    const lq_failure *failure = lq_message_failure_at(found, 0);
+    CHECK(same(lq_failure_cause(failure), "no such image") && same(lq_failure_host(failure), host));
+    CHECK(lq_failure_pid(failure) == (uint32_t)getpid() && !lq_message_failure_at(found, 1));
+    CHECK(is_within_ten_minutes(lq_failure_at_ms(failure), now_ms()));
+    lq_message_list_free(page);
+    OK(lq_purge(store, "jobs", filter, NULL, &error));
+    FAILS(lq_purge(store, "jobs", filter, NULL, &error), LQ_NOT_FOUND, id);
+    lq_filter_free(filter);
+}
+
+static void backup_of_a_compacted_store_is_a_store(void)
+{
+    put("jobs", "kept", NULL);
+    OK(lq_compact(store, &error));
+    OK(lq_backup(store, "copy", &error));
+    lq_close(store);
+    OK(lq_open("copy", NULL, &store, &error));
+    CHECK(next_is("jobs", "kept", 1));
+}
+
 int main(void)
 {
     RUN(statuses_have_names);
@@ -429,5 +538,10 @@ int main(void)
     RUN(peek_pages_through_the_ready_and_then_the_delayed);
     RUN(move_purge_and_remove_count_what_they_took);
     RUN(watch_is_readable_while_a_message_is_ready);
+    RUN(version_macros_are_those_of_the_library);
+    RUN(group_waits_behind_a_head_that_is_not_due);
+    RUN(duplicates_are_reported_and_replacements_are_not);
+    RUN(message_is_found_by_its_id_with_its_failures);
+    RUN(backup_of_a_compacted_store_is_a_store);
     return 0;
 }

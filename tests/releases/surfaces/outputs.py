@@ -83,4 +83,8 @@ def setting_names():
     with lq_on_sample() as lq:
         for setting in lq("config", "my-queue").splitlines():
             lq("config", "my-set", setting)
-            yield setting
+            name, value = setting.split("=")
+            if both := re.fullmatch(r"default:(.+),workers:(.+)", value):
+                value = both[1]
+                yield f"{name}={both[2]} for workers"
+            yield f"{name}={value}"

@@ -30,7 +30,8 @@ def parent():
 
 def fill_queues(store):
     store.configure("my-set", max_attempts=3, backoff=1, max_backoff=2, lease=3, max_length=4)
-    store.configure("my-set", dedup_window=5, paused=True)
+    store.configure("my-set", dedup_window=5, paused=True, group_limit=2, max_claimed=3)
+    store.configure("my-set", rate="5/s", overflow="drop_oldest", copy_to=["my-copies"])
     for body in [TEXT, BINARY]:
         for queue in ["my-queue", "my-held"]:
             store.enqueue(queue, body, tags={"my-tag": "value"}, key=body, ttl=HOUR)
@@ -38,8 +39,13 @@ def fill_queues(store):
             txn.table("my-table")[body] = body
     store.enqueue("my-queue", TEXT, delay=HOUR)
     store.enqueue("my-claimed", TEXT)
+    for queue in ["my-queue", "my-held"]:
+        store.enqueue(queue, TEXT, group="my-group", priority=1)
+        failed = store.transaction()
+        failed.dequeue(queue)
+        failed.rollback()
     txn = store.transaction()
-    txn.dequeue_many("my-held", limit=2)
+    txn.dequeue_many("my-held", limit=3)
     txn.detach()
 
 

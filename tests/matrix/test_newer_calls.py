@@ -1,0 +1,48 @@
+"""What release 0.1.0 would erase or ignore is refused, by its stores and before its servers."""
+
+import pytest
+from builds import OLD, TODAY
+from stores import assert_sound
+
+NEWER = [
+    ["enqueue", "q", "--group", "g"],
+    ["enqueue", "q", "--key", "k", "--replace"],
+    ["config", "q", "max_attempts=3", "rate=5/s"],
+    ["config", "q", "copy_to=other"],
+]
+
+
+@pytest.mark.parametrize("words", NEWER, ids=" ".join)
+def test_a_store_of_format_1_names_the_upgrade(old_store, words):
+    ended = TODAY.try_lq(old_store, *words)
+    assert ended.returncode == 1 and "lq upgrade" in ended.stderr, ended.stderr
+    assert OLD.json(old_store, "ls") == []
+    assert_sound(old_store, 1)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        *NEWER,
+        ["enqueue", "q", "--at", "2130-01-31T09:00Z"],
+        ["purge", "q", "--yes", "--id", "01890a5d-ac96-774b-bcce-b302099a8057"],
+    ],
+    ids=" ".join,
+)
+def test_a_server_of_the_release_is_never_sent_them(old_store, words):
+    OLD.lq(old_store, "enqueue", "q", stdin="kept")
+    before = OLD.export(old_store)
+    with OLD.serve(old_store) as server:
+        ended = TODAY.try_lq(server.location, *words)
+    assert ended.returncode == 1 and "server" in ended.stderr, ended.stderr
+    assert OLD.export(old_store) == before
+
+
+def test_a_client_of_the_release_obeys_groups_that_it_cannot_see(tmp_path):
+    store = TODAY.create(tmp_path / "store")
+    TODAY.lq(store, "enqueue", "q", "--lines", "--group", "g", stdin="a\nb\n")
+    with TODAY.serve(store) as server:
+        receipt = OLD.lq(server.location, "dequeue", "q", "--hold", tmp_path / "held").strip()
+        assert OLD.try_lq(server.location, "dequeue", "q").returncode == 3
+        OLD.lq(server.location, "commit", receipt)
+        assert OLD.lq(server.location, "dequeue", "q") == "b"
