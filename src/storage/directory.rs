@@ -227,6 +227,7 @@ impl Directory {
 
 impl Directory {
     /// Finds a store to read, however damaged, and creates nothing.
+    #[cfg(feature = "cli")]
     pub fn existing(path: &Path, mut on_fault: impl FnMut(String)) -> Result<Self> {
         check_exists(path)?;
         let directory = Self { path: path.into(), file_mode: 0, owner: (0, 0) };

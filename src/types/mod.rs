@@ -34,5 +34,5 @@ pub use settings::{
 };
 pub use stop::Stop;
 #[cfg(feature = "cli")]
-pub use time::parse_time_or_utc;
-pub use time::{Micros, exactly, micros, parse_duration, parse_time, system_time, wall_time};
+pub use time::{parse_time, parse_time_or_utc};
+pub use time::{Micros, exactly, micros, parse_duration, system_time, wall_time};

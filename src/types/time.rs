@@ -37,6 +37,7 @@ pub fn exactly(duration: Duration) -> String {
 }
 
 /// Reads a time in any spelling of RFC 3339, which must say what zone it is in.
+#[cfg(feature = "cli")]
 pub fn parse_time(text: &str) -> Result<SystemTime> {
     match read_time(text)? {
         (time, true) => Ok(time),
@@ -53,6 +54,7 @@ pub fn parse_time_or_utc(text: &str) -> Result<SystemTime> {
 }
 
 /// The time, and whether it had an offset.
+#[cfg(feature = "cli")]
 fn read_time(text: &str) -> Result<(SystemTime, bool)> {
     // Taken in pieces, since a `jiff::Timestamp` ends a day before the year 9999 does.
     let read = || {

@@ -10,6 +10,7 @@ use crate::types::{Claim, Committed, Failure, Message, MessageId, Page, Settings
 pub trait Supplemented: Travels {
     type Supplement: Travels;
 
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     fn take_supplement(&mut self) -> Self::Supplement;
 
     fn add_supplement(&mut self, supplement: Self::Supplement);
