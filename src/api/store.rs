@@ -138,7 +138,7 @@ impl Store {
 
     pub(crate) fn change_settings(&self, queue: &str, changes: &[SettingChange]) -> Result<()> {
         check_users_queue(queue)?;
-        self.backend().configure(queue, &SettingChange::without_reports(changes)?)
+        self.backend().configure(queue, &SettingChange::without_reports(changes))
     }
 
     /// Brings a store that an older libqueue made to the newest format, which that one cannot open.

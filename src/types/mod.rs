@@ -33,6 +33,6 @@ pub use settings::{
     SettingChange, SettingKind, SettingSpec, SettingValue, Settings,
 };
 pub use stop::Stop;
+pub use time::{Micros, exactly, micros, parse_duration, system_time, wall_time};
 #[cfg(feature = "cli")]
 pub use time::{parse_time, parse_time_or_utc};
-pub use time::{Micros, exactly, micros, parse_duration, system_time, wall_time};

@@ -124,7 +124,11 @@ impl Workshop {
     /// Like `command`, but any bad access or leak makes the program fail.
     pub fn under_valgrind(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = self.command("valgrind");
-        command.args(["--quiet", "--error-exitcode=99", "--leak-check=full"]).arg(program);
+        command.args(["--quiet", "--error-exitcode=99", "--leak-check=full"]);
+        // Rust's handle on the main thread lasts for ever, and looks "possibly lost".
+        command
+            .args(["--show-leak-kinds=definite", "--errors-for-leak-kinds=definite"])
+            .arg(program);
         command
     }
 }

@@ -73,7 +73,7 @@ fn a_join_takes_only_whole_sets() {
            printf p2 | lq enqueue payments --tag n=2");
     assert_eq!(lq.ok("lq dequeue orders payments --join n --all --lines"), "o2\np2\n");
     assert_eq!(lq.bodies("orders"), ["o1"]);
-    lq.fails("lq dequeue orders payments", 2, "--join TAG");
+    assert_eq!(lq.ok("lq dequeue payments orders"), "o1");
 }
 
 #[test]

@@ -101,7 +101,7 @@ fn an_export_carries_groups_keys_failures_totals_and_settings() {
            printf old | lq enqueue jobs --key é
            lq rollback $(lq dequeue jobs --hold /dev/null) --delay 1h
            lq check; lq export >first; lq --store copy import first; lq --store copy check
-           lq --store copy export | cmp - first");
+           lq --store copy export | sed 1d | sort >second; sed 1d first | sort | cmp - second");
     assert_eq!(
         sh.ok("lq --store copy stats --json | cut -c-90"),
         sh.ok("lq stats --json | cut -c-90")

@@ -9,9 +9,12 @@ fn ls_counts_each_state() {
     let lq = Scratch::new();
     lq.ok("seq 4 | lq enqueue q --lines; seq 2 | lq enqueue q --lines --delay 1h
            lq dequeue q --hold job");
-    let listed = r#"[{"name": "q", "ready": 3, "claimed": 1, "delayed": 2}]"#;
+    let listed = r#"[{"name": "q", "ready": 3, "claimed": 1, "delayed": 2, "behind": 0}]"#;
     assert_eq!(lq.ok("lq ls --json").trim(), listed);
-    assert_eq!(lq.ok("lq ls"), "NAME  READY  CLAIMED  DELAYED\nq     3      1        2\n");
+    assert_eq!(
+        lq.ok("lq ls"),
+        "NAME  READY  CLAIMED  DELAYED  BEHIND\nq     3      1        2        0\n"
+    );
 }
 
 #[test]
@@ -85,7 +88,8 @@ fn stats_give_the_oldest_age_and_escape_labels() {
     let stats = lq.json("lq stats --json");
     assert!(stats[0]["oldest_age_seconds"].as_f64().unwrap() > 0.0);
     let idle = json!({"name": "idle", "ready": 0, "claimed": 0, "delayed": 0, "retrying": 0,
-        "oldest_age_seconds": null, "paused": true});
+        "oldest_age_seconds": null, "paused": true, "behind": 0, "enqueued": 0, "committed": 0,
+        "failed": 0, "dead_lettered": 0, "dropped": 0});
     assert_eq!(stats[1], idle);
     let metrics = lq.ok("lq stats --prometheus");
     for line in [r#"lq_ready_messages{queue="a\"b\\c"} 1"#, r#"lq_paused{queue="idle"} 1"#] {
@@ -100,7 +104,9 @@ fn config_changes_all_or_nothing_and_takes_back_what_it_prints() {
     lq.fails("lq config q max_attempts=9 max_lenght=1", 2, "there is no setting");
     lq.ok("lq config copy $(lq config q)");
     let settings = json!({"max_attempts": 3, "backoff_seconds": 90.0, "max_backoff_seconds": 3600.0,
-        "lease_seconds": 1.5, "max_length": 0, "dedup_window_seconds": 86400.0, "paused": false});
+        "lease_seconds": 1.5, "max_length": 0, "dedup_window_seconds": 86400.0, "paused": false,
+        "group_limit": 1, "max_claimed": 0, "rate": "off", "overflow": "reject", "copy_to": [],
+        "worker_max_attempts": 3, "worker_backoff_seconds": 90.0});
     assert_eq!(lq.json("lq config copy --json"), settings);
 }
 

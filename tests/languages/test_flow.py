@@ -71,12 +71,9 @@ def test_settings_of_every_kind_are_kept_and_can_be_written_back(store):
     assert vars(store.settings("q")) == read | {"copy_to": [], "rate": "off"}
     store.configure("q", max_attempts=20)
     assert store.settings("q").worker_max_attempts == 20
-    for mistake in [
-        {"rate": "5/"},
-        {"overflow": "spill"},
-        {"copy_to": ["q"]},
-        {"worker_backoff": 2},
-    ]:
+    store.configure("q", worker_max_attempts=2)
+    assert store.settings("q").worker_max_attempts == 20
+    for mistake in [{"rate": "5/"}, {"overflow": "spill"}, {"copy_to": ["q"]}]:
         with raises("invalid"):
             store.configure("q", **mistake)
 

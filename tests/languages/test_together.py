@@ -55,7 +55,7 @@ def test_the_example_worker_gives_each_job_one_result_though_it_is_killed(start,
     eventually(lambda: store.stats("results").ready > 0)
     first.kill()
     start(language, "worker")
-    eventually(lambda: not any(vars(store.stats("jobs")).values()))
+    eventually(lambda: store.stats("jobs").committed == len(jobs))
     results = [(it.tags["name"], it.body.decode()) for it in store.peek("results").messages]
     expected = [(name, f"{hashlib.sha256(body).hexdigest()}  -\n") for name, body in jobs.items()]
     assert sorted(results) == sorted(expected)

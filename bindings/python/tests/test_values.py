@@ -81,7 +81,7 @@ def test_reprs_say_what_things_are(store):
     txn = store.transaction()
     shown = f"<libqueue.Message {message_id} in \"q\", attempt 1: b'{'x' * 40}'... (50 bytes)>"
     assert repr(txn.dequeue("q")) == shown
-    assert repr(store.stats("q")) == "Stats(ready=0, claimed=1, delayed=0, retrying=0)"
+    assert repr(store.stats("q")).startswith("Stats(ready=0, claimed=1, delayed=0, retrying=0, ")
     assert repr(store) == f"<libqueue.Store {store.location!r}, sync off>"
     assert repr(txn) == "<libqueue.Transaction, open>"
 
@@ -90,6 +90,8 @@ def test_everything_public_has_a_docstring():
     for name in set(libqueue.__all__) - {"FOREVER"}:
         public = getattr(libqueue, name)
         methods = [value for key, value in vars(public).items() if not key.startswith("_")]
+        # A field's default is no method.
+        methods = [value for value in methods if value is not None]
         assert all(thing.__doc__ for thing in [public, *methods]), name
 
 

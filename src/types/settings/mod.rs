@@ -131,22 +131,20 @@ impl SettingChange {
         checked.map(|()| Self { spec, value }).map_err(|error| error.during(spec.name))
     }
 
-    /// Lets settings that were read be written back whole. A workers' value cannot be set, but if
-    /// both it and the setting that it reports on are at their defaults, that one was not set.
-    pub fn without_reports(changes: &[Self]) -> Result<Vec<Self>> {
+    /// Lets settings that were read be written back, whole or one by one. A workers' value cannot
+    /// be set, but if both it and the setting that it reports on are at their defaults, that one
+    /// was not set.
+    pub fn without_reports(changes: &[Self]) -> Vec<Self> {
         let (mut kept, reports): (Vec<_>, Vec<_>) =
             changes.iter().cloned().partition(|change| change.spec.reports_on().is_none());
-        for report in reports {
-            let (name, source) = (report.spec.name, report.spec.reports_on().unwrap_or_default());
-            let change = kept.iter_mut().find(|change| change.spec.name == source);
-            let change = change.ok_or_else(|| {
-                Error::invalid(format_args!("{name} follows {source}; set that one"))
-            })?;
-            if report.is_default() && change.is_default() {
+        for report in reports.iter().filter(|report| report.is_default()) {
+            let source = report.spec.reports_on();
+            let change = kept.iter_mut().find(|change| Some(change.spec.name) == source);
+            if let Some(change) = change.filter(|change| change.is_default()) {
                 change.value = None;
             }
         }
-        Ok(kept)
+        kept
     }
 
     pub fn is_default(&self) -> bool {
@@ -200,7 +198,11 @@ impl FromStr for SettingChange {
                 "{text:?} is not a setting; write NAME=VALUE, such as max_attempts=5"
             ))
         })?;
-        Self::parse(name, value)
+        let change = Self::parse(name, value)?;
+        match change.spec.reports_on() {
+            Some(source) => Err(Error::invalid(format_args!("{name} follows {source}; set that"))),
+            None => Ok(change),
+        }
     }
 }
 

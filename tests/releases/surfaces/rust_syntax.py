@@ -51,7 +51,8 @@ class Syntax:
         raise NotImplementedError(type_)
 
     def bounds(self, bounds):
-        words = (it.get("outlives") or self.path(it["trait_bound"]["trait"]) for it in bounds)
+        promises = (it for it in bounds if "use" not in it)
+        words = (it.get("outlives") or self.path(it["trait_bound"]["trait"]) for it in promises)
         return " + ".join(words)
 
     def generics(self, generics):
