@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::ids::Ids;
 use super::interrupted;
+use super::lookouts::{Duty, Lookouts};
 use crate::engine::{Engine, Now, Poll, SLICE, Sweep};
 use crate::error::{Error, ErrorKind, Result};
 use crate::storage::{Host, Listener, Position, Storage};
@@ -17,12 +18,15 @@ use crate::types::{ClaimKey, Holder, Release, Stop};
 const SWEEP_INTERVAL: Duration = Duration::from_millis(50);
 /// Nothing wakes a waiter whose store has been removed, and it has a second to say so.
 const LONGEST_SLEEP: Duration = Duration::from_millis(800);
+/// For a waiter that leaves that to another.
+pub const LONGEST_REST: Duration = Duration::from_secs(15);
 
 pub struct Driver {
     pub storage: Storage,
     pub this_process: Holder,
     pub ids: Ids,
     has_swept: AtomicBool,
+    lookouts: Lookouts,
 }
 
 impl Driver {
@@ -32,6 +36,7 @@ impl Driver {
             this_process: Holder::this_process(),
             ids: Ids::new()?,
             has_swept: AtomicBool::new(false),
+            lookouts: Lookouts::default(),
         })
     }
 
@@ -75,10 +80,11 @@ impl Driver {
         stop: Stop,
         operation: impl FnMut(&mut Engine) -> Result<Poll<T>>,
     ) -> Result<(T, Position)> {
-        let mut last_listener = None;
-        let outcome = self.run_to_its_end(stop, operation, &mut last_listener);
+        let (mut last_listener, mut duty) = (None, Duty::default());
+        let outcome = self.run_to_its_end(stop, operation, &mut last_listener, &mut duty);
         if let Some(listener) = last_listener {
             self.storage.hand_over(&listener);
+            self.lookouts.relieve(duty).into_iter().for_each(|next| self.storage.wake(next));
         }
         outcome
     }
@@ -88,9 +94,11 @@ impl Driver {
         mut stop: Stop,
         mut operation: impl FnMut(&mut Engine) -> Result<Poll<T>>,
         last_listener: &mut Option<Listener>,
+        duty: &mut Duty,
     ) -> Result<(T, Position)> {
         let (host, mut depends_on) = (&*self.storage.host, Position::default());
         let (mut awake_since, mut first_sleep) = (None, None);
+        let has_nothing_to_ask = stop.ask_every == Duration::MAX;
         loop {
             let mut began_at = 0;
             let finished = self.storage.transact(|txn| {
@@ -114,7 +122,9 @@ impl Driver {
             }
             if let Some(sleep) = sleep {
                 awake_since = None;
-                let timeout = Duration::from_micros(sleep.at_most).min(LONGEST_SLEEP);
+                let may_rest = matches!(sleep.listener, Listener::Seated(ticket) if has_nothing_to_ask && self.lookouts.may_rest(duty, ticket));
+                let longest = if may_rest { LONGEST_REST } else { LONGEST_SLEEP };
+                let timeout = Duration::from_micros(sleep.at_most).min(longest);
                 // One that has been idle for a while asks once in each sleep, and so costs less.
                 if first_sleep.get_or_insert_with(Instant::now).elapsed() >= LONGEST_SLEEP {
                     stop.ask_every = Duration::MAX;

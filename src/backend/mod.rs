@@ -2,10 +2,11 @@
 //! transaction holds nothing between calls but its claims.
 
 mod backoff;
-mod driver;
+pub(crate) mod driver;
 mod ids;
 mod local;
 mod location;
+mod lookouts;
 mod per_process;
 pub mod remote;
 

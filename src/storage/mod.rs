@@ -52,6 +52,7 @@ pub use liveness::{Liveness, TOKENS};
 pub use log::Position;
 pub use notifier::Topic;
 pub use txn::{Listener, Txn};
+pub use waitlist::Ticket;
 #[cfg(feature = "cli")]
 pub use {
     directory::{check_exists, is_store},
@@ -173,6 +174,10 @@ impl Storage {
         if let Listener::Seated(ticket) = listener {
             self.shared.waitlist().wake_next(ticket.class);
         }
+    }
+
+    pub fn wake(&self, ticket: Ticket) {
+        self.shared.waitlist().wake(ticket);
     }
 
     /// Makes every sleeper of this process ask its `stop` again. Safe in a signal handler.

@@ -9,7 +9,8 @@
 //!    stopped, and the next is woken too.
 //! 3. A waiter that stops waiting, for any reason, wakes the next of its class. That one takes
 //!    what is left, and learns of the timers and the claims that somebody must keep an eye on.
-//! 4. No sleep lasts a second, which covers a waiter that dies between its waking and rule 3.
+//! 4. Each handle has a waiter of the class that wakes within a second, which covers one that dies
+//!    between its waking and rule 3.
 
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
@@ -22,7 +23,7 @@ const SEATS: usize = 1024;
 const TOPICS_PER_SEAT: usize = 18;
 const NO_TOPIC: u16 = u16::MAX;
 /// Far longer than any sleep, so whoever has sat so long has died.
-const ABANDONED_AFTER: Micros = 10_000_000;
+const ABANDONED_AFTER: Micros = 30_000_000;
 
 #[repr(C, align(64))]
 struct Seat {
@@ -45,12 +46,12 @@ pub struct Waitlist {
     end: AtomicU32,
 }
 
-/// One sitting in one seat.
-#[derive(Clone, Copy)]
+/// One sitting in one seat. Those of one class sort together.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Ticket {
+    pub class: u64,
     seat: usize,
     number: u32,
-    pub class: u64,
 }
 
 impl Waitlist {
@@ -144,7 +145,7 @@ impl Waitlist {
     }
 
     /// Says whether the waiter was asleep, and so is known to be alive.
-    fn wake(&self, ticket: Ticket) -> bool {
+    pub fn wake(&self, ticket: Ticket) -> bool {
         self.vacate(ticket) && ring(&self.seats[ticket.seat].bell, ANYONE)
     }
 

@@ -271,3 +271,16 @@ fn a_message_wakes_few_of_many_waiters() {
         assert!(looks < 50 * 40, "{looks} looks, where waking them all would make over 8,000");
     }
 }
+
+#[test]
+fn every_one_of_a_crowd_hears_that_its_store_is_gone_without_resting_first() {
+    let (store, scratch) = open();
+    let take = |mut txn: Transaction| txn.dequeue("q", &forever()).map(drop);
+    let crowd = Vec::from_iter((0..10).map(|_| asleep_in(&store, take)));
+    let removed_at = std::time::Instant::now();
+    scratch.close().unwrap();
+    for outcome in crowd {
+        assert!(outcome().unwrap_err().to_string().contains("removed"));
+    }
+    assert!(removed_at.elapsed() < crate::backend::driver::LONGEST_REST / 2);
+}
