@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use once_cell::race::OnceBox;
 
@@ -21,6 +21,11 @@ use crate::types::{
     Message, MessageId, Micros, Observation, Page, Place, Receipt, Release, Row, SettingChange,
     Settings, Stats, Stop, Totals, micros,
 };
+
+/// Nothing announces that the one message which a dequeue waits for has gone.
+const LOOK_FOR_AN_ID: Duration = Duration::from_millis(500);
+/// The wait between two searches for it is at least this many times as long as one.
+const REST_AFTER_A_SEARCH: u32 = 20;
 
 pub struct Local {
     path: PathBuf,
@@ -159,14 +164,23 @@ impl Backend for Local {
     }
 
     fn claim(&self, request: &ClaimRequest, wait: Duration, stop: Stop) -> Result<Vec<Message>> {
-        if request.filter().id.is_some() {
-            let messages = self.claim_within(request, Duration::ZERO, stop)?;
+        if request.filter().id.is_none() {
+            return self.claim_within(request, wait, stop);
+        }
+        let (began, mut at_most) = (Instant::now(), Duration::ZERO);
+        loop {
+            let left = wait.saturating_sub(began.elapsed());
+            let messages = self.claim_within(request, left.min(at_most), stop)?;
             if !messages.is_empty() {
                 return Ok(messages);
             }
+            let search_began = Instant::now();
             self.check_id(request.queues, request.filter())?;
+            if left <= at_most {
+                return Ok(messages);
+            }
+            at_most = LOOK_FOR_AN_ID.max(search_began.elapsed() * REST_AFTER_A_SEARCH);
         }
-        self.claim_within(request, wait, stop)
     }
 
     fn commit(&self, mut commit: Commit, stop: Stop) -> Result<Committed> {

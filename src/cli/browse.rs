@@ -16,7 +16,7 @@ use crate::{Claim, Cursor, Result, Store};
 
 const PAGE_MESSAGES: usize = 1000;
 
-/// List a queue's unclaimed messages, in the order that they would leave
+/// List a queue's unclaimed messages, the ready first
 #[derive(Args)]
 #[command(after_help = "\
 With --id, it also shows the message's last failures.

@@ -121,7 +121,7 @@ impl Engine<'_, '_, '_> {
                 self.remember_key(&queue, key, sequence)?;
             }
             for (target, copies) in targets.iter().zip(&mut copies) {
-                copies.push(self.copy_for(target, &enqueue)?);
+                copies.push(self.copy_for((name, target), &enqueue)?);
             }
             self.add(&mut queue, sequence, enqueue)?;
         }
@@ -138,11 +138,14 @@ impl Engine<'_, '_, '_> {
         Ok(())
     }
 
-    /// A copy has an id of its own, or a bridge would take two that met for one.
-    fn copy_for(&self, target: &str, original: &Enqueue) -> Result<Enqueue> {
+    /// A copy has an id of its own, or a bridge would take two that met for one. Its key stands
+    /// for its source's too, since the keys of two queues have nothing to do with each other.
+    fn copy_for(&self, (source, target): (&str, &str), original: &Enqueue) -> Result<Enqueue> {
         let unique = xxh3_128(&[original.id.as_bytes(), target.as_bytes()].concat());
         let (id, body) = (MessageId::new(self.now.wall, unique), original.body.try_clone()?);
-        Ok(Enqueue { id, body, ..original.without_body() })
+        let of_source = |key: &Vec<u8>| xxh3_128(&[source.as_bytes(), b"/", key].concat());
+        let key = original.key.as_ref().map(|key| of_source(key).to_be_bytes().to_vec());
+        Ok(Enqueue { id, body, key, ..original.without_body() })
     }
 
     fn add(&mut self, queue: &mut Queue, mut sequence: u64, enqueue: Enqueue) -> Result<()> {

@@ -20,6 +20,11 @@ impl Queue<'_> {
         tags.get(GROUP_TAG).filter(|_| !self.is_dead_queue()).map(String::as_str)
     }
 
+    /// A group's dead letters are all ready, and priority must not reorder them before they go back.
+    pub fn priority_in_line(&self, slot: &Slot, tags: &Tags) -> i32 {
+        if tags.contains_key(GROUP_TAG) && self.is_dead_queue() { 0 } else { slot.priority }
+    }
+
     fn has_room_in(&self, group: &GroupRecord) -> bool {
         self.limits.group_limit.is_none_or(|limit| group.claimed < limit)
     }

@@ -151,7 +151,7 @@ impl Engine<'_, '_, '_> {
         queue.record.counts.ready += 1;
         queue.record.flow.readied += 1;
         self.announce_arrival(queue.name, tags);
-        let (id, rank) = (queue.record.id, Rank::new(slot.priority, turn));
+        let (id, rank) = (queue.record.id, Rank::new(queue.priority_in_line(slot, tags), turn));
         self.keeping_pairs(queue, tags, |engine| {
             engine.write(keys::ready(id).rank(rank), slot);
             for (name, value) in indexed(tags) {
@@ -168,7 +168,7 @@ impl Engine<'_, '_, '_> {
         turn: u64,
         tags: &Tags,
     ) -> Result<()> {
-        let (id, rank) = (queue.record.id, Rank::new(slot.priority, turn));
+        let (id, rank) = (queue.record.id, Rank::new(queue.priority_in_line(slot, tags), turn));
         if let Some(at) = slot.due_at {
             queue.record.counts.delayed -= 1;
             queue.record.counts.retrying -= u64::from(slot.was_claimed);

@@ -284,3 +284,13 @@ fn every_one_of_a_crowd_hears_that_its_store_is_gone_without_resting_first() {
     }
     assert!(removed_at.elapsed() < crate::backend::driver::LONGEST_REST / 2);
 }
+
+#[test]
+fn a_wait_for_one_message_ends_when_somebody_else_consumes_it() {
+    let (store, _scratch) = open();
+    let (id, mut holder) = (store.enqueue("q", "", &EnqueueOptions::new()).unwrap(), store.begin());
+    holder.dequeue("q", &DequeueOptions::new()).unwrap().unwrap();
+    let waiter = asleep_in(&store, move |mut txn| txn.dequeue("q", forever().id(id)));
+    holder.commit().unwrap();
+    assert_eq!(waiter().unwrap_err().kind(), ErrorKind::NotFound);
+}

@@ -61,6 +61,7 @@ fn read_time(text: &str) -> Result<(SystemTime, bool)> {
         let pieces = jiff::fmt::temporal::Pieces::parse(text.trim()).ok()?;
         let offset = match pieces.to_numeric_offset() {
             None if pieces.time_zone_annotation().is_some() => return None,
+            Some(offset) if offset.seconds().abs() >= 24 * 3600 => return None,
             offset => offset,
         };
         let epoch = jiff::civil::datetime(1970, 1, 1, 0, 0, 0, 0);

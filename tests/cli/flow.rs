@@ -113,3 +113,22 @@ fn an_export_carries_groups_keys_failures_totals_and_settings() {
     assert_eq!(messages[1]["failures"][0]["cause"], "rolled back");
     assert_eq!(sh.json("lq --store copy stats jobs --json")[0]["enqueued"], 6);
 }
+
+#[test]
+fn a_replace_removes_only_the_copies_from_its_own_queue() {
+    let sh = Scratch::new();
+    sh.ok("lq config users copy_to=audit; lq config orders copy_to=audit
+           echo user | lq enqueue users --key 7; echo direct | lq enqueue audit --key 7
+           for it in draft final; do echo $it | lq enqueue orders --key 7 --replace; done
+           echo again | lq enqueue audit --key 7 --replace");
+    assert_eq!(sh.ok("lq dequeue audit --all"), "user\nagain\nfinal\n");
+}
+
+#[test]
+fn a_groups_dead_letters_come_back_in_order_whatever_their_priority() {
+    let sh = Scratch::new();
+    sh.ok("for n in 1 2 3; do echo $n | lq enqueue jobs --group ann --priority $n; done
+           lq work jobs --until-empty -- sh -c 'exit 65'; lq check; lq move jobs.dead jobs");
+    assert_eq!(sh.json("lq peek jobs --json")[2]["priority"], 3);
+    assert_eq!(sh.ok("lq dequeue jobs --all"), "1\n2\n3\n");
+}

@@ -21,6 +21,7 @@ use super::replace::keyed_entry;
 use super::{decode, decode_extended};
 use crate::error::Result;
 use crate::storage::{Image, Key, Leftovers};
+use crate::types::limits::DEAD_SUFFIX;
 use crate::types::{ClaimKey, MessageId, Micros};
 
 /// Where messages go whose queue is not known.
@@ -188,7 +189,9 @@ impl<'s> Survey<'s> {
         self.each(keys::all_ready(), |survey, key, slot: Slot| {
             let id = keys::owner(key).0;
             let rank = Rank::ending(key);
-            let is_in_place = *keys::ready(id).rank(Rank::new(slot.priority, rank.turn())) == *key;
+            let is_at = |priority| *keys::ready(id).rank(Rank::new(priority, rank.turn())) == *key;
+            let is_dead = survey.queues.get(&id).is_some_and(|it| it.name.ends_with(DEAD_SUFFIX));
+            let is_in_place = is_at(slot.priority) || (is_dead && is_at(0));
             survey.unclaimed(id, Position::Ready(rank), is_in_place && slot.due_at.is_none(), slot)
         })?;
         for (key, value) in self.image.entries(keys::all_timers()) {

@@ -195,7 +195,8 @@ impl Plain {
                 _ if self.is_behind(item) => Some((u64::MAX, 0, item.order, at)),
                 State::Ready => {
                     let place = if takes_turns { item.turn } else { item.order };
-                    Some((0, -i64::from(item.priority), place, at))
+                    let is_level = item.group.is_some() && queue.ends_with(".dead");
+                    Some((0, if is_level { 0 } else { -i64::from(item.priority) }, place, at))
                 }
                 State::Delayed { earliest, .. } => Some((earliest, 0, item.order, at)),
                 State::Claimed { .. } => None,
@@ -494,7 +495,8 @@ impl Plain {
             self.add(new.clone());
             for queue in rules.copy_to {
                 let id = MessageId::new(0, self.next().into());
-                let item = Item { id, queue, is_unnamed: true, ..new.item.clone() };
+                let key = new.item.key.as_ref().map(|key| format!("{}/{key}", new.item.queue));
+                let item = Item { id, queue, key, is_unnamed: true, ..new.item.clone() };
                 self.add(NewItem { item, ..new.clone() });
             }
         }
