@@ -59,7 +59,7 @@ TCL_PACKAGE  := $(STAGE)/lib/tcltk/libqueue
 SHELL_SCRIPTS = $(shell grep -rlIE '^\#!.*[/ ](ba)?sh$$' . --exclude-dir=target --exclude-dir=.git)
 
 .PHONY: all library lq lua tcl python install uninstall demo bench figures soak soak-store fuzz header clean
-.PHONY: names test-releases test-machines test-matrix
+.PHONY: names test-releases test-machines test-jobs soak-jobs test-matrix
 .PHONY: lint lint-rust lint-python lint-lua
 .PHONY: test test-packages test-rust test-python test-lua test-tcl test-languages test-install
 .PHONY: test-programs test-servers test-serve rabbitmq test-bridge soak-bridge python-testsuite
@@ -159,7 +159,7 @@ side-by-side = printf '%s\n' '$(strip $(1))' '$(strip $(2))' | xargs -P2 -L1 $(M
 test:
 	$(call side-by-side, test-servers rabbitmq python-testsuite debug-library, test-programs)
 	$(MAKE) debug-all python
-	$(call side-by-side, test-rust test-serve test-machines test-install, \
+	$(call side-by-side, test-rust test-serve test-machines test-jobs test-install, \
 	    lint test-python test-lua test-tcl test-languages test-bridge test-releases)
 
 test-programs:
@@ -243,6 +243,12 @@ test-install: $(VENV)/requirements.txt debug-all
 test-machines: python debug-lq
 	LQ_STAGE="$(DEBUG_STAGE)" $(VENV)/bin/pytest tests/machines
 
+test-jobs: python debug-lq
+	LQ_STAGE="$(DEBUG_STAGE)" $(VENV)/bin/pytest tests/jobs
+
+soak-jobs: python debug-lq
+	LQ_SOAK_RUNS=20000 LQ_STAGE="$(DEBUG_STAGE)" $(VENV)/bin/pytest --capture=no tests/jobs/test_soak.py
+
 test-releases: python debug-all
 	LQ_STAGE="$(DEBUG_STAGE)" $(VENV)/bin/pytest tests/releases
 
@@ -264,7 +270,7 @@ bench: library lq
 figures:
 	python3 benches/publish.py $(TARGET)/tmp
 
-soak: soak-store soak-bridge
+soak: soak-store soak-bridge soak-jobs
 
 soak-store: test-packages
 	LQ_SOAK=1 $(CARGO) test --locked --test disasters -- --include-ignored --nocapture

@@ -1034,13 +1034,20 @@ lq_status lq_get_result(lq_store *store,
                         lq_value **result,
                         lq_error **error);
 
-// Cancels a run and its children, unless it is done or has failed. Its next step fails with
-// LQ_CANCELLED, and any steps after that are its cleanup.
+// Cancels a run and its children, unless it is done or has failed. A step that has a timeout is
+// told to stop. Its next step fails with LQ_CANCELLED, and any steps after that are its cleanup.
 lq_status lq_cancel(lq_store *store, const char *id, lq_error **error);
 
-// Makes a blocked, failed or cancelled run ready again. The step that stopped it is forgotten,
-// with all that followed, so those calls are made again.
+// Is lq_cancel(), and tells any step that a worker is executing for them to stop, but for cleanup.
+lq_status lq_force_cancel(lq_store *store, const char *id, lq_error **error);
+
+// Makes a blocked, failed or cancelled run ready, to make the call that ended it again: the one
+// that lq_run_blame() named, or else the last if that failed. No earlier step is repeated. That
+// one and those after it go to the run's history.
 lq_status lq_retry(lq_store *store, const char *id, lq_error **error);
+
+// Is lq_retry(), from the step of this number.
+lq_status lq_retry_from(lq_store *store, const char *id, uint64_t step, lq_error **error);
 
 // Starts a copy of a run that has its input and the steps before number `step`. `new_id` and
 // `started` are as `id` and `started` in lq_start().
@@ -1058,6 +1065,59 @@ lq_status lq_fork(lq_store *store,
 lq_status lq_prune(lq_store *store, int64_t older_than_ms, uint64_t *count, lq_error **error);
 
 /* =================================================================================================
+ * The options of runs
+ *
+ * All but the id need a store of format 2, and otherwise fail with LQ_VERSION.
+ */
+
+// How to start a run. The defaults are a new UUID, in the queue "default", and ready at once.
+typedef struct lq_run_options lq_run_options;
+
+// Is lq_start(), with all the options.
+lq_status lq_start_with(lq_txn *txn,
+                        const char *workflow,
+                        const lq_value *input,
+                        const lq_run_options *options,
+                        char *started,
+                        lq_error **error);
+
+// Is lq_start_now(), with all the options.
+lq_status lq_start_now_with(lq_store *store,
+                            const char *workflow,
+                            const lq_value *input,
+                            const lq_run_options *options,
+                            char *started,
+                            lq_error **error);
+
+lq_run_options *lq_run_options_new(void);
+
+// The run's id. Starting it again does nothing, whatever the other options.
+void lq_run_options_set_id(lq_run_options *options, const char *id);
+
+// Queues of runs are apart from queues of messages.
+void lq_run_options_set_queue(lq_run_options *options, const char *queue);
+
+// Higher is taken first.
+void lq_run_options_set_priority(lq_run_options *options, int32_t priority);
+
+// Keeps it from beginning for this long.
+void lq_run_options_set_delay_ms(lq_run_options *options, int64_t delay_ms);
+
+// Keeps it from beginning before this time. It cannot have a delay too.
+void lq_run_options_set_at_ms(lq_run_options *options, int64_t at_ms);
+
+// Puts it in a group, whose runs begin in order, the queue's group_limit at a time.
+void lq_run_options_set_group(lq_run_options *options, const char *group);
+
+// Adds a tag to find it by, or replaces its value.
+void lq_run_options_set_tag(lq_run_options *options, const char *key, const char *value);
+
+// Cancels it unless it has finished this long after it was due.
+void lq_run_options_set_deadline_ms(lq_run_options *options, int64_t deadline_ms);
+
+void lq_run_options_free(lq_run_options *options);
+
+/* =================================================================================================
  * Executing a run
  *
  * Take a run, execute its workflow from the top with the calls of the next chapter, and finish
@@ -1071,8 +1131,12 @@ lq_status lq_prune(lq_store *store, int64_t older_than_ms, uint64_t *count, lq_e
 // A run that this process owns. It may move between threads, and takes one call at a time.
 typedef struct lq_run lq_run;
 
-// Takes the runs of some workflows as they become ready. Threads may share it.
+// Takes the runs of some workflows as they become ready. Threads may share it. It renews leases,
+// waits out a lost server, a busy store and a full disk, fires schedules, and has two threads.
 typedef struct lq_worker lq_worker;
+
+// How to work on runs. The default is all queues, in turn.
+typedef struct lq_worker_options lq_worker_options;
 
 // Starts the run `id` as lq_start() does, unless it exists, and takes it to execute here, even if
 // it is parked or blocked. The run's waits then block the thread. If it has finished, returns
@@ -1093,6 +1157,17 @@ lq_status lq_take_run(lq_store *store,
                       lq_run **run,
                       lq_error **error);
 
+// Is lq_take_run(), with the options of a new run, whose own id is not used. It waits, within
+// `timeout_ms`, until the run is due and the limits of its queue allow it.
+lq_status lq_take_run_with(lq_store *store,
+                           const char *workflow,
+                           const char *id,
+                           const lq_value *input,
+                           const lq_run_options *options,
+                           int64_t timeout_ms,
+                           lq_run **run,
+                           lq_error **error);
+
 // Makes a worker for the runs of `count` workflows. Those that have diverged become ready again,
 // since this program may be the right one.
 //
@@ -1102,6 +1177,25 @@ lq_status lq_open_worker(lq_store *store,
                          size_t count,
                          lq_worker **worker,
                          lq_error **error);
+
+// Is lq_open_worker(), with options. It reports failed attempts, deaths and outages on stderr.
+lq_status lq_open_worker_with(lq_store *store,
+                              const char *const *workflows,
+                              size_t count,
+                              const lq_worker_options *options,
+                              lq_worker **worker,
+                              lq_error **error);
+
+lq_worker_options *lq_worker_options_new(void);
+
+// Serves this queue of runs, after those that were added before it, and no others.
+void lq_worker_options_add_queue(lq_worker_options *options, const char *queue);
+
+// Makes lq_worker_next() return LQ_EMPTY once no run is ready. It still waits for those that only
+// the limits of their queue hold back.
+void lq_worker_options_set_until_idle(lq_worker_options *options, bool until_idle);
+
+void lq_worker_options_free(lq_worker_options *options);
 
 // Takes the next ready run, a dead owner's included, or returns LQ_EMPTY after `wait_ms`. Where
 // that run would wait, it is put aside with LQ_PARKED, and comes up again when it can go on.
@@ -1161,6 +1255,16 @@ void lq_run_free(lq_run *run);
  * workflow may take steps to clean up. No step can begin while another is in progress.
  */
 
+// A failure that gets another attempt, if its step has retries left.
+#define LQ_TRANSIENT 0
+
+// A failure that gets no other attempt.
+#define LQ_PERMANENT 1
+
+// The same, and the only kind that a worker records while it is stopping, since the signal that
+// stops it may have caused any other.
+#define LQ_REJECTED 2
+
 // How to take a step. The defaults are no arguments, and one attempt.
 typedef struct lq_step_options lq_step_options;
 
@@ -1180,7 +1284,8 @@ lq_status lq_run_step(lq_run *run,
 //
 // Ownership: frees `txn`, whatever it returns.
 // Errors: those of lq_commit(). If they come from `txn`, the step is still in progress: do it
-// again in a new transaction, or record a failure.
+// again in a new transaction, or record a failure. So too after LQ_TIMEOUT, for a result that
+// comes after the step's timeout.
 lq_status lq_run_record(lq_run *run, lq_txn *txn, const lq_value *result, lq_error **error);
 
 // Records that the step in progress failed. The arguments are as for lq_run_fail(). LQ_EMPTY means
@@ -1189,6 +1294,31 @@ lq_status lq_run_record_failure(lq_run *run,
                                 const char *description,
                                 const lq_value *details,
                                 lq_error **error);
+
+// Is lq_run_record_failure(), for a failure whose `kind` is LQ_TRANSIENT, LQ_PERMANENT or
+// LQ_REJECTED.
+lq_status lq_run_record_failure_as(lq_run *run,
+                                   int32_t kind,
+                                   const char *description,
+                                   const lq_value *details,
+                                   lq_error **error);
+
+// Whether the step in progress should end, because its time is up, its run was cancelled, or its
+// worker is giving it back. Record a failure then. It is cheap enough to ask in a loop.
+bool lq_run_should_stop(const lq_run *run);
+
+// The number, from 1, of the step in progress, or else of the next one.
+uint64_t lq_run_step_number(const lq_run *run);
+
+// Says that the failure which the run is about to end with came from the step of this number, so
+// that lq_retry() makes that call again. Only a workflow that takes steps after it needs to.
+void lq_run_blame(lq_run *run, uint64_t step);
+
+// Appends to the run's events. Between steps this is a step itself, and so happens once. Within
+// one, each attempt emits its own.
+//
+// Errors: LQ_TOO_LARGE past 1 MiB, or 1,000,000 events.
+lq_status lq_run_emit(lq_run *run, const char *name, const lq_value *value, lq_error **error);
 
 // A key that is the same in every attempt at the present step, for services that deduplicate.
 // It is valid until the next call on `run`.
@@ -1221,6 +1351,14 @@ lq_status lq_run_start(lq_run *run,
                        char *started,
                        lq_error **error);
 
+// Is lq_run_start(), with all the options. A child cannot be in an ancestor's group.
+lq_status lq_run_start_with(lq_run *run,
+                            const char *workflow,
+                            const lq_value *input,
+                            const lq_run_options *options,
+                            char *started,
+                            lq_error **error);
+
 // Waits for the result of the run `id`, which some worker has to execute.
 //
 // Ownership: release `*result` with lq_value_free().
@@ -1244,7 +1382,140 @@ void lq_step_options_set_retries(lq_step_options *options, uint32_t retries);
 // The pause before the first retry, 1 s by default. It grows as a queue's backoff does.
 void lq_step_options_set_backoff_ms(lq_step_options *options, int64_t backoff_ms);
 
+// The longest that the pause grows to, 1 h by default.
+void lq_step_options_set_max_backoff_ms(lq_step_options *options, int64_t max_backoff_ms);
+
+// An attempt that takes longer has failed. See lq_run_should_stop().
+void lq_step_options_set_timeout_ms(lq_step_options *options, int64_t timeout_ms);
+
+// With false, an attempt that was cut short, and so may have had its effect, blocks the run until
+// lq_retry(). That costs a sync before each attempt.
+void lq_step_options_set_repeatable(lq_step_options *options, bool is_repeatable);
+
 void lq_step_options_free(lq_step_options *options);
+
+/* =================================================================================================
+ * Working on messages
+ *
+ *     static lq_status shout(lq_job *job, void *context)
+ *     {
+ *         size_t length;
+ *         const void *body = lq_message_body(lq_job_message(job), &length);
+ *         return length ? lq_job_succeed(job, body, length) : lq_job_reject(job, "it is empty");
+ *     }
+ */
+
+// A message that a worker holds. It lasts until the function that was given it returns.
+typedef struct lq_job lq_job;
+
+// How to work on messages. By default, results are dropped and jobs have no time limit.
+typedef struct lq_work_options lq_work_options;
+
+// Does one job. LQ_OK consumes it. LQ_INTERRUPTED gives it back with no attempt counted, and ends
+// the work. Any other status is a failure, as from lq_job_fail().
+typedef lq_status (*lq_work_function)(lq_job *job, void *context);
+
+// Calls `function` for each message of `count` queues, which are in order of preference, until
+// lq_interrupt(). A job that fails after that goes back with no attempt counted.
+//
+// It renews leases, and waits out a lost server, a busy store and a full disk. It reports failures
+// on stderr, fires schedules, and has two threads of its own.
+lq_status lq_work(lq_store *store,
+                  const char *const *queues,
+                  size_t count,
+                  const lq_work_options *options,
+                  lq_work_function function,
+                  void *context,
+                  lq_error **error);
+
+const lq_message *lq_job_message(const lq_job *job);
+
+// Whether to give up, because its time is up or its claim has been lost.
+bool lq_job_should_stop(const lq_job *job);
+
+// Copies the job's result, which is enqueued as the job is consumed. Return what this returns.
+lq_status lq_job_succeed(lq_job *job, const void *result, size_t length);
+
+// The job is retried with backoff, 5 times unless its queue says otherwise. Return what this returns.
+lq_status lq_job_fail(lq_job *job,
+                      const char *cause);
+
+// The job goes to the dead queue at once. Return what this returns.
+lq_status lq_job_reject(lq_job *job, const char *reason);
+
+lq_work_options *lq_work_options_new(void);
+
+// Enqueues each job's result here, with the job's tags. If that queue is full, the job waits.
+void lq_work_options_set_to(lq_work_options *options, const char *queue);
+
+// Loses a job that takes longer. Unlike the queue's own lease, it is not renewed.
+void lq_work_options_set_lease_ms(lq_work_options *options, int64_t lease_ms);
+
+// A job that takes longer has failed. See lq_job_should_stop().
+void lq_work_options_set_timeout_ms(lq_work_options *options, int64_t timeout_ms);
+
+// Returns once nothing is ready, claimed or awaiting a retry.
+void lq_work_options_set_until_empty(lq_work_options *options, bool until_empty);
+
+void lq_work_options_free(lq_work_options *options);
+
+/* =================================================================================================
+ * Records
+ *
+ * The calls that follow describe things as records: named fields, which are the same in every
+ * language and in `lq --json`. Later versions may add fields. A getter gives NULL or 0 for a field
+ * that there is not, that does not apply, or that is of another type.
+ */
+
+// A field that does not apply.
+#define LQ_FIELD_NONE 0
+
+// For lq_record_text().
+#define LQ_FIELD_TEXT 1
+
+// For lq_record_number().
+#define LQ_FIELD_NUMBER 2
+
+// For lq_record_number(): 1 or 0.
+#define LQ_FIELD_SWITCH 3
+
+// For lq_record_number(): a time or a duration, in milliseconds.
+#define LQ_FIELD_MS 4
+
+// For lq_record_names(): a list, or for tags their keys and values by turns.
+#define LQ_FIELD_NAMES 5
+
+// For lq_record_value().
+#define LQ_FIELD_VALUE 6
+
+// Named fields.
+typedef struct lq_record lq_record;
+
+// Records in order. The list owns them.
+typedef struct lq_record_list lq_record_list;
+
+// The name of the field at `index`, or NULL past the last.
+const char *lq_record_name_at(const lq_record *record, size_t index);
+
+// One of the LQ_FIELD_ constants. Later versions may add more.
+int32_t lq_record_type(const lq_record *record, const char *name);
+
+const char *lq_record_text(const lq_record *record, const char *name);
+
+int64_t lq_record_number(const lq_record *record, const char *name);
+
+const lq_name_list *lq_record_names(const lq_record *record, const char *name);
+
+const lq_value *lq_record_value(const lq_record *record, const char *name);
+
+// Frees one that a call gave by itself. One in a list is freed with the list.
+void lq_record_free(lq_record *record);
+
+size_t lq_record_list_count(const lq_record_list *list);
+
+const lq_record *lq_record_list_at(const lq_record_list *list, size_t index);
+
+void lq_record_list_free(lq_record_list *list);
 
 /* =================================================================================================
  * Looking at runs
@@ -1253,10 +1524,13 @@ void lq_step_options_free(lq_step_options *options);
  * of a value, or 16 KiB of a failure's description. What does not apply is NULL or 0.
  */
 
+// Conditions on a run, all of which must hold, and the order to list them in.
+typedef struct lq_run_filter lq_run_filter;
+
 // A run, as it stood.
 typedef struct lq_run_info lq_run_info;
 
-// Runs, in the order of their ids. The list owns them.
+// Runs in order. The list owns them.
 typedef struct lq_run_list lq_run_list;
 
 // A step, as the journal has it. A first attempt is not there until it ends.
@@ -1290,11 +1564,46 @@ lq_status lq_list_runs(lq_store *store,
                        lq_run_list **runs,
                        lq_error **error);
 
+// Is lq_list_runs(), for the runs that pass `filter`.
+lq_status lq_find_runs(lq_store *store,
+                       const lq_run_filter *filter,
+                       const char *after,
+                       size_t limit,
+                       lq_run_list **runs,
+                       lq_error **error);
+
+lq_run_filter *lq_run_filter_new(void);
+
+// As lq_run_info_state() names it. NULL is any, here and in the next three.
+void lq_run_filter_set_state(lq_run_filter *filter, const char *state);
+
+void lq_run_filter_set_workflow(lq_run_filter *filter, const char *workflow);
+
+// The signal that it waits for.
+void lq_run_filter_set_signal(lq_run_filter *filter, const char *signal);
+
+void lq_run_filter_set_queue(lq_run_filter *filter, const char *queue);
+
+// It has this tag, as well as those of other keys that have been set.
+void lq_run_filter_set_tag(lq_run_filter *filter, const char *key, const char *value);
+
+// It was started at this time or later.
+void lq_run_filter_set_since_ms(lq_run_filter *filter, int64_t since_ms);
+
+// Lists by falling time of starting, and not by id.
+void lq_run_filter_set_newest_first(lq_run_filter *filter, bool newest_first);
+
+void lq_run_filter_free(lq_run_filter *filter);
+
 size_t lq_run_list_count(const lq_run_list *list);
 
 const lq_run_info *lq_run_list_at(const lq_run_list *list, size_t index);
 
 void lq_run_list_free(lq_run_list *list);
+
+// All its fields: those below, and queue, priority, group, tags, deadline, step (the one in
+// flight) and needs_worker (it is ready, and no living worker can execute it).
+const lq_record *lq_run_info_record(const lq_run_info *info);
 
 const char *lq_run_info_id(const lq_run_info *info);
 
@@ -1360,6 +1669,128 @@ int64_t lq_step_info_due_at_ms(const lq_step_info *info);
 int64_t lq_step_info_started_at_ms(const lq_step_info *info);
 
 int64_t lq_step_info_finished_at_ms(const lq_step_info *info);
+
+/* =================================================================================================
+ * History, events, workers and queues of runs
+ *
+ * A store of format 1 has none of these, and only the queue "default". Release each list with
+ * lq_record_list_free().
+ */
+
+// Lists up to `limit` of the attempts of the run `id` that did not succeed, and of the steps that
+// retries superseded, from the one after number `after` on. Their fields are number, step, name,
+// ending (failed, timed_out, died or superseded), outcome, host, pid, started_at and finished_at.
+lq_status lq_list_history(lq_store *store,
+                          const char *id,
+                          uint64_t after,
+                          size_t limit,
+                          lq_record_list **history,
+                          lq_error **error);
+
+// Lists up to `limit` events of the run `id`, from the one after number `after` on. If there are
+// none, it waits up to `wait_ms` for one, or for the run to be over. Their fields are number, name,
+// value, step, attempt and at.
+lq_status lq_list_events(lq_store *store,
+                         const char *id,
+                         uint64_t after,
+                         size_t limit,
+                         int64_t wait_ms,
+                         lq_record_list **events,
+                         lq_error **error);
+
+// Lists the workers that have been heard from in the last 10 s. Their fields are host, pid, queues
+// (none for all), workflows, holds, started_at and last_seen_at.
+lq_status lq_list_workers(lq_store *store, lq_record_list **workers, lq_error **error);
+
+// Lists the names of the queues of runs, in order.
+//
+// Ownership: release `*names` with lq_name_list_free().
+lq_status lq_list_run_queues(lq_store *store, lq_name_list **names, lq_error **error);
+
+// Gets the settings in force for a queue of runs: max_attempts, lease, paused, group_limit,
+// max_claimed, rate and keep.
+//
+// Ownership: release `*settings` with lq_record_free().
+lq_status lq_get_run_settings(lq_store *store,
+                              const char *queue,
+                              lq_record **settings,
+                              lq_error **error);
+
+// Changes `count` settings of a queue of runs. Names and values are as `lq runs config` takes them,
+// such as "rate" and "5/s".
+lq_status lq_configure_runs(lq_store *store,
+                            const char *queue,
+                            const char *const *names,
+                            const char *const *values,
+                            size_t count,
+                            lq_error **error);
+
+/* =================================================================================================
+ * Schedules
+ *
+ * Each time of a schedule fires exactly once, in whichever worker gets to it. They need a store of
+ * format 2, and a name that there is not is LQ_NOT_FOUND.
+ */
+
+// When to fire, by a crontab line or an interval, and whether to start a run or enqueue a message.
+typedef struct lq_schedule lq_schedule;
+
+// Adds a schedule, or replaces the one of that name. That keeps a pause, and its next time if its
+// times are as they were.
+lq_status lq_add_schedule(lq_store *store,
+                          const char *name,
+                          const lq_schedule *schedule,
+                          lq_error **error);
+
+// Deletes a schedule. The runs that it has started go on.
+lq_status lq_remove_schedule(lq_store *store, const char *name, lq_error **error);
+
+// Keeps a schedule from firing. The times that pass meanwhile do not count as missed.
+lq_status lq_pause_schedule(lq_store *store, const char *name, lq_error **error);
+
+// Lets a schedule that is paused fire again, from its next time on.
+lq_status lq_resume_schedule(lq_store *store, const char *name, lq_error **error);
+
+// Fires a schedule now. `id` is NULL, or LQ_RUN_ID_SIZE bytes that receive the id of the run or the
+// message.
+lq_status lq_trigger_schedule(lq_store *store, const char *name, char *id, lq_error **error);
+
+// Lists the schedules by name. Their fields are name, cron, tz, every, workflow, queue, missed,
+// overlap, paused, module, last_at, last_id and next_at.
+//
+// Ownership: release `*schedules` with lq_record_list_free().
+lq_status lq_list_schedules(lq_store *store, lq_record_list **schedules, lq_error **error);
+
+lq_schedule *lq_schedule_new(void);
+
+// Fires at the times of a crontab line, such as "0 3 * * mon-fri" or "@daily".
+void lq_schedule_set_cron(lq_schedule *schedule, const char *line);
+
+// The zone of those times, such as "Europe/Berlin". The default is UTC.
+void lq_schedule_set_tz(lq_schedule *schedule, const char *zone);
+
+// Fires this often, counted from when it is added or resumed.
+void lq_schedule_set_every_ms(lq_schedule *schedule, int64_t every_ms);
+
+// Starts a run each time. `options` cannot have an id, a delay or a time.
+void lq_schedule_set_start(lq_schedule *schedule,
+                           const char *workflow,
+                           const lq_value *input,
+                           const lq_run_options *options);
+
+// Enqueues a message each time.
+void lq_schedule_set_enqueue(lq_schedule *schedule,
+                             const char *queue,
+                             const void *body,
+                             size_t length);
+
+// For the times that passed with nobody there to fire them: "one", the default, "all" or "none".
+void lq_schedule_set_missed(lq_schedule *schedule, const char *missed);
+
+// At a time when the last run is unfinished: "allow", the default, or "skip".
+void lq_schedule_set_overlap(lq_schedule *schedule, const char *overlap);
+
+void lq_schedule_free(lq_schedule *schedule);
 
 #ifdef __cplusplus
 }

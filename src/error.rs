@@ -84,6 +84,9 @@ impl ErrorKind {
     }
 }
 
+/// How the message of a `Full` begins if a queue is the cause. Only kinds and messages reach a client.
+pub(crate) const QUEUE_IS_FULL: &str = "cannot enqueue";
+
 /// A failure: a kind for programs, and a message that tells people the cause and the remedy.
 #[derive(Clone, thiserror::Error, Serialize, Deserialize)]
 #[error("{}", .0.message)]
@@ -116,6 +119,10 @@ impl Error {
             ErrorKind::Corrupt,
             format_args!("the store is damaged: {what}; restore it from a backup"),
         )
+    }
+
+    pub(crate) fn is_disk_full(&self) -> bool {
+        self.kind() == ErrorKind::Full && !self.0.message.starts_with(QUEUE_IS_FULL)
     }
 
     /// Puts what was being attempted in front of the cause.

@@ -24,7 +24,7 @@
 compile_error!("libqueue needs a 64-bit target: a store's pages and maps use 64-bit numbers");
 
 // Each layer imports only from those after it: cli and ffi, bridge and export, serve, tree,
-// journal, api, backend, ninep, engine, storage, types, sys, error and mutex.
+// record, worker, schedule, journal, runtime, api, backend, ninep, engine, storage, types, sys, error and mutex.
 mod api;
 mod backend;
 #[cfg(feature = "bridge")]
@@ -45,6 +45,9 @@ pub mod fuzzing;
 mod journal;
 mod mutex;
 mod ninep;
+mod record;
+mod runtime;
+mod schedule;
 #[cfg(feature = "cli")]
 mod serve;
 mod storage;
@@ -52,6 +55,7 @@ mod sys;
 #[cfg(feature = "cli")]
 mod tree;
 mod types;
+mod worker;
 
 pub use api::{
     DequeueOptions, EnqueueOptions, FOREVER, OpenOptions, ReleaseOptions, Store, Table,
@@ -59,13 +63,25 @@ pub use api::{
 };
 pub use error::{Error, ErrorKind, Result};
 pub use journal::{
-    Encoding, Outcome, Run, RunFilter, RunInfo, RunState, StepInfo, StepOptions, Taken, Value,
-    Worker,
+    Encoding, Ending, Event, FailureKind, HistoryEntry, Outcome, Run, RunFilter, RunInfo,
+    RunOptions, RunSettings, RunState, StepInfo, StepOptions, Taken, Value, WorkerInfo,
 };
+pub use schedule::{Missed, Overlap, Schedule, ScheduleInfo};
 pub use types::{
     Claim, Committed, Cursor, Failure, Filter, Message, MessageId, Page, Receipt, Setting,
     SettingValue, Settings, Stats, Tags, Totals,
 };
+
+pub use worker::{Job, JobOutcome, WorkOptions, Worker, WorkerOptions};
+
+/// What libqueue's own bindings use. It is no part of the interface.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::record::{Field, Record};
+    pub use crate::runtime::{Alarm, Control};
+    pub use crate::types::parse_duration;
+    pub use crate::worker::{Consumer, SUPERVISOR_VARIABLE, supervise};
+}
 
 #[cfg(test)]
 mod tests;

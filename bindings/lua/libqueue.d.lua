@@ -109,7 +109,19 @@
 ---@alias libqueue.Workflow fun(run: libqueue.Run, input: libqueue.Value): libqueue.Value
 ---@alias libqueue.State "ready"|"running"|"waiting"|"blocked"|"done"|"failed"|"cancelled"
 
----@class libqueue.RunOptions
+---@class libqueue.Placement
+---@field queue? string
+---@field priority? integer
+---@field delay? number
+---@field at? number
+---@field group? string
+---@field tags? table<string, string>
+---@field deadline? number Cancels it this long after it was due
+
+---@class libqueue.StartOptions: libqueue.Placement
+---@field id? string
+
+---@class libqueue.RunOptions: libqueue.Placement
 ---@field workflow? string By default that of the run with this id, or else the id
 ---@field input? libqueue.Value
 ---@field timeout? number How long to wait for another owner; by default for ever
@@ -118,6 +130,10 @@
 ---@field state? libqueue.State
 ---@field workflow? string
 ---@field signal? string That it waits for
+---@field queue? string
+---@field tags? table<string, string>
+---@field since? number
+---@field newest_first? boolean
 ---@field after? string The last id of the page before
 ---@field limit? integer
 
@@ -132,6 +148,82 @@
 ---@field due_at? number When its wait ends at the latest
 ---@field started_at number
 ---@field finished_at? number
+---@field queue string
+---@field priority integer
+---@field group? string
+---@field tags table<string, string>
+---@field deadline? number
+---@field step? string The one in flight
+---@field needs_worker boolean It is ready, and no living worker can execute it
+
+---@class libqueue.HistoryEntry
+---@field number integer
+---@field step integer
+---@field name string
+---@field ending "failed"|"timed_out"|"died"|"superseded"
+---@field outcome? string
+---@field host? string
+---@field pid? integer
+---@field started_at number
+---@field finished_at number
+
+---@class libqueue.Event
+---@field number integer
+---@field name string
+---@field value libqueue.Value
+---@field step? integer
+---@field attempt? integer
+---@field at number
+
+---@class libqueue.WorkerInfo
+---@field host string
+---@field pid integer
+---@field queues string[] None stands for all
+---@field workflows string[]
+---@field holds string[]
+---@field started_at number
+---@field last_seen_at number
+
+---@class libqueue.RunSettings
+---@field max_attempts? integer
+---@field lease? number
+---@field paused? boolean
+---@field group_limit? integer
+---@field max_claimed? integer
+---@field rate? string
+---@field keep? number|string
+
+---@class libqueue.Schedule: libqueue.Placement
+---@field cron? string
+---@field tz? string UTC by default
+---@field every? number
+---@field start? string A workflow
+---@field input? libqueue.Value
+---@field enqueue? string A queue
+---@field body? string
+---@field missed? "one"|"all"|"none"
+---@field overlap? "allow"|"skip"
+
+---@class libqueue.ScheduleInfo
+---@field name string
+---@field cron? string
+---@field tz? string
+---@field every? number
+---@field workflow? string
+---@field queue string
+---@field missed string
+---@field overlap string
+---@field paused boolean
+---@field module? string
+---@field last_at? number
+---@field last_id? string
+---@field next_at? number
+
+---@class libqueue.WorkOptions
+---@field to? string The queue for results
+---@field lease? number Unlike the queue's, it is not renewed
+---@field timeout? number
+---@field until_empty? boolean
 
 ---@class libqueue.StepInfo
 ---@field number integer
@@ -146,6 +238,10 @@
 ---@class libqueue.StepOptions
 ---@field retries? integer How many more attempts a failure gets
 ---@field backoff? number The pause before the first retry, 1 by default
+---@field max_backoff? number
+---@field retry_on? fun(failure: any): boolean Which failures get one. A timeout always does
+---@field timeout? number For one attempt
+---@field repeatable? boolean With false, an attempt that was cut short blocks the run
 ---@field arguments? libqueue.Value A replay that gives others has diverged
 
 ---@class libqueue.Store
@@ -251,13 +347,13 @@ function Store:run(id, workflow, options) end
 
 ---Executes runs as they become ready, until `interrupt`, or with `until_idle` until none is.
 ---@param workflows table<string, libqueue.Workflow>
----@param options? { until_idle?: boolean }
+---@param options? { queues?: string[], until_idle?: boolean }
 function Store:run_worker(workflows, options) end
 
 ---Starts a run for a worker to take. Starting the same id again does nothing.
 ---@param workflow string
 ---@param input? libqueue.Value
----@param options? { id?: string }
+---@param options? libqueue.StartOptions
 ---@return string id
 function Store:start(workflow, input, options) end
 
@@ -278,7 +374,7 @@ function Store:result(id, options) end
 ---@return libqueue.RunInfo
 function Store:run_info(id) end
 
----In the order of their ids.
+---In the order of their ids, or the newest first.
 ---@param options? libqueue.RunFilter
 ---@return libqueue.RunInfo[]
 function Store:runs(options) end
@@ -288,13 +384,69 @@ function Store:runs(options) end
 ---@return libqueue.StepInfo[]
 function Store:steps(id, options) end
 
+---A run's attempts that did not succeed, and the steps that retries have superseded.
+---@param id string
+---@param options? { after?: integer, limit?: integer }
+---@return libqueue.HistoryEntry[]
+function Store:history(id, options) end
+
+---With `wait`, it waits for one, or for the run to be over.
+---@param id string
+---@param options? { after?: integer, limit?: integer, wait?: number }
+---@return libqueue.Event[]
+function Store:events(id, options) end
+
 ---Cancels a run and its children. Its next step raises "cancelled", and it may then clean up.
 ---@param id string
-function Store:cancel(id) end
+---@param options? { force?: boolean }
+function Store:cancel(id, options) end
 
----Makes a blocked, failed or cancelled run ready again, from the step that stopped it.
+---Makes a blocked, failed or cancelled run ready, to make the call that ended it again.
 ---@param id string
-function Store:retry(id) end
+---@param options? { step?: integer }
+function Store:retry(id, options) end
+
+---Calls `body` for each message. An error, `false` or `nil, cause` is a failure.
+---@param queues string|string[] In order of preference
+---@param body fun(job: libqueue.Message): (string|false)?, any
+---@param options? libqueue.WorkOptions
+function Store:work(queues, body, options) end
+
+---@return libqueue.WorkerInfo[]
+function Store:workers() end
+
+---@return string[]
+function Store:run_queues() end
+
+---@param queue string
+---@return libqueue.RunSettings
+function Store:run_settings(queue) end
+
+---@param queue string
+---@param changes libqueue.RunSettings
+function Store:configure_runs(queue, changes) end
+
+---Adds a schedule, or replaces the one of that name.
+---@param name string
+---@param schedule libqueue.Schedule
+function Store:add_schedule(name, schedule) end
+
+---@return libqueue.ScheduleInfo[]
+function Store:schedules() end
+
+---@param name string
+function Store:remove_schedule(name) end
+
+---@param name string
+function Store:pause_schedule(name) end
+
+---@param name string
+function Store:resume_schedule(name) end
+
+---Fires it now.
+---@param name string
+---@return string id Of the run or the message
+function Store:trigger_schedule(name) end
 
 ---Starts a copy of a run that keeps the steps before number `step`.
 ---@param id string
@@ -376,7 +528,7 @@ function Transaction:table(name) end
 ---Starts a run at the commit, for a worker to take. Starting the same id again does nothing.
 ---@param workflow string
 ---@param input? libqueue.Value
----@param options? { id?: string }
+---@param options? libqueue.StartOptions
 ---@return string id
 function Transaction:start(workflow, input, options) end
 
@@ -446,6 +598,15 @@ function Run:step(name, body, options) end
 ---@return string
 function Run:idempotency_key() end
 
+---Whether the step in progress should end, and raise.
+---@return boolean
+function Run:should_stop() end
+
+---Appends to the run's events: once, or in a step once for each attempt.
+---@param name string
+---@param value? libqueue.Value
+function Run:emit(name, value) end
+
 ---@param seconds number
 function Run:sleep(seconds) end
 
@@ -458,7 +619,7 @@ function Run:receive(name, options) end
 ---Starts a child run, which a worker executes.
 ---@param workflow string
 ---@param input? libqueue.Value
----@param options? { id?: string }
+---@param options? libqueue.StartOptions
 ---@return string id
 function Run:start(workflow, input, options) end
 
@@ -488,5 +649,9 @@ function libqueue.open(location, options) end
 ---@param items? table
 ---@return table
 function libqueue.array(items) end
+
+---Raises an error that ends the attempts at a step or a job.
+---@param reason string
+function libqueue.reject(reason) end
 
 return libqueue

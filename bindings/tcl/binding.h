@@ -59,6 +59,8 @@ void set_result(Call *call, Tcl_Obj *result);
 /* Raises a recorded failure: a Tcl step's own error if it has `details`, or else `failed`. */
 void fail_as_recorded(Call *call, const char *description, const lq_value *details);
 bool set_variable(Call *call, Tcl_Obj *name, Tcl_Obj *value);
+/* Frees what the call has kept, and returns its code. */
+int end_call(Call *call);
 /* Keeps `value` until the call ends. */
 Tcl_Obj *keep(Call *call, Tcl_Obj *value);
 
@@ -122,6 +124,9 @@ Tcl_Obj *new_seconds(int64_t milliseconds);
 Tcl_Obj *new_list(const lq_name_list *names);
 Tcl_Obj *new_message(Call *call, const lq_message *message);
 Tcl_Obj *new_messages(Call *call, const lq_message_list *messages);
+Tcl_Obj *new_record(Call *call, const lq_record *record);
+/* Makes `records` the result, and frees them. */
+void deliver_records(Call *call, lq_record_list *records);
 void put(Tcl_Obj *dict, const char *name, Tcl_Obj *value);
 
 /* ---- json.c. The caller frees the lq_values that these return. ---- */
@@ -143,15 +148,21 @@ void deliver(Call *call, lq_value *value);
 #define CLAIM_USAGE "?-text? ?-wait seconds? ?-lease seconds?"
 #define FILTER_USAGE "?-match dict? ?-prefix dict? ?-id id?"
 #define RELEASE_USAGE "?-delay seconds? ?-count_attempt boolean?"
-#define START_USAGE "workflow ?-json? ?-input value? ?-id id?"
+#define RUN_USAGE \
+    "?-json? ?-input value? ?-queue name? ?-priority number? ?-delay seconds? ?-at time? " \
+    "?-group name? ?-tags dict? ?-deadline seconds?"
+#define START_USAGE "workflow ?-id id? " RUN_USAGE
 #define SIGNAL_USAGE "id name ?-json? ?-value value? ?-key key?"
 
 lq_enqueue_options *enqueue_options(Call *call);
 lq_dequeue_options *dequeue_options(Call *call);
 lq_release_options *release_options(Call *call);
 lq_filter *filter_options(Call *call);
+lq_run_options *run_options(Call *call);
+lq_run_filter *run_filter_options(Call *call);
 uint64_t limit_option(Call *call, uint64_t otherwise);
 int64_t time_option(Call *call, const char *name, int64_t otherwise_ms);
+bool switch_option(Call *call, const char *name);
 
 /* ---- The methods that one file lends to another. ---- */
 
@@ -163,6 +174,10 @@ void store_peek(Call *), store_move(Call *), store_purge(Call *), store_remove(C
 void store_run(Call *), store_run_worker(Call *), store_start(Call *), store_signal(Call *);
 void store_result(Call *), store_run_info(Call *), store_runs(Call *), store_steps(Call *);
 void store_cancel(Call *), store_retry(Call *), store_fork(Call *), store_prune(Call *);
+void store_history(Call *), store_events(Call *), store_workers(Call *), store_work(Call *);
+void store_run_queues(Call *), store_run_settings(Call *), store_configure_runs(Call *);
+void store_add_schedule(Call *), store_remove_schedule(Call *), store_schedules(Call *);
+void store_pause_schedule(Call *), store_resume_schedule(Call *), store_trigger_schedule(Call *);
 void transaction_table(Call *), transaction_start(Call *), transaction_signal(Call *);
 /* Takes exactly one of `store`, `txn` and `run`. */
 void start_with(Call *call, lq_store *store, lq_txn *txn, lq_run *run);

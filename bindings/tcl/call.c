@@ -130,7 +130,7 @@ static int refused(Tcl_Interp *interp)
     return TCL_ERROR;
 }
 
-static int end_call(Call *call)
+int end_call(Call *call)
 {
     if (call->borrowed)
         Tcl_DecrRefCount(call->borrowed);

@@ -86,6 +86,48 @@ lq_filter *filter_options(Call *call)
     return filter;
 }
 
+lq_run_options *run_options(Call *call)
+{
+    lq_run_options *options = lq_run_options_new();
+    Tcl_Obj *word;
+    if ((word = option(call, "-id")))
+        lq_run_options_set_id(options, text_of(call, word));
+    if ((word = option(call, "-queue")))
+        lq_run_options_set_queue(options, text_of(call, word));
+    if ((word = option(call, "-priority")))
+        lq_run_options_set_priority(options, whole_of(call, word, INT32_MIN, INT32_MAX));
+    if ((word = option(call, "-delay")))
+        lq_run_options_set_delay_ms(options, milliseconds_of(call, word));
+    if ((word = option(call, "-at")))
+        lq_run_options_set_at_ms(options, milliseconds_of(call, word));
+    if ((word = option(call, "-group")))
+        lq_run_options_set_group(options, text_of(call, word));
+    if ((word = option(call, "-deadline")))
+        lq_run_options_set_deadline_ms(options, milliseconds_of(call, word));
+    ADD_PAIRS(call, "-tags", lq_run_options_set_tag, options);
+    return options;
+}
+
+lq_run_filter *run_filter_options(Call *call)
+{
+    lq_run_filter *filter = lq_run_filter_new();
+    lq_run_filter_set_state(filter, text_of(call, option(call, "-state")));
+    lq_run_filter_set_workflow(filter, text_of(call, option(call, "-workflow")));
+    lq_run_filter_set_signal(filter, text_of(call, option(call, "-signal")));
+    lq_run_filter_set_queue(filter, text_of(call, option(call, "-queue")));
+    lq_run_filter_set_newest_first(filter, switch_option(call, "-newest_first"));
+    if (option(call, "-since"))
+        lq_run_filter_set_since_ms(filter, time_option(call, "-since", 0));
+    ADD_PAIRS(call, "-tags", lq_run_filter_set_tag, filter);
+    return filter;
+}
+
+bool switch_option(Call *call, const char *name)
+{
+    Tcl_Obj *word = option(call, name);
+    return word && boolean_of(call, word);
+}
+
 uint64_t limit_option(Call *call, uint64_t otherwise)
 {
     Tcl_Obj *word = option(call, "-limit");

@@ -56,7 +56,34 @@ static lq_step_options *step_options(Call *call)
         lq_step_options_set_retries(options, whole_of(call, word, 0, UINT32_MAX));
     if ((word = option(call, "-backoff")))
         lq_step_options_set_backoff_ms(options, milliseconds_of(call, word));
+    if ((word = option(call, "-max_backoff")))
+        lq_step_options_set_max_backoff_ms(options, milliseconds_of(call, word));
+    if ((word = option(call, "-timeout")))
+        lq_step_options_set_timeout_ms(options, milliseconds_of(call, word));
+    if ((word = option(call, "-repeatable")))
+        lq_step_options_set_repeatable(options, boolean_of(call, word));
+    /* Only to refuse what is no list before the step begins. */
+    texts_of(call, option(call, "-retry_on"));
     return options;
+}
+
+/* Notes that the error in the result is that of the step which has just ended. */
+static void note_failure(Call *call)
+{
+    Run *run = call->self->object;
+    Tcl_ListObjAppendElement(NULL, run->failures, Tcl_GetObjResult(call->interp));
+    Tcl_ListObjAppendElement(NULL, run->failures, Tcl_NewWideIntObj(lq_run_step_number(run->run) - 1));
+}
+
+static int32_t kind_of(Call *call, Ending ending)
+{
+    Tcl_Obj *patterns = option(call, "-retry_on"), *pattern;
+    if (is_rejection(call, ending))
+        return LQ_REJECTED;
+    for (int at = 0; patterns && Tcl_ListObjIndex(NULL, patterns, at, &pattern) == TCL_OK && pattern; at++)
+        if (matches(ending, pattern))
+            return LQ_TRANSIENT;
+    return patterns ? LQ_PERMANENT : LQ_TRANSIENT;
 }
 
 static void after_attempt(Call *call, int code, void *transaction);
@@ -74,6 +101,9 @@ static void attempt(Call *call)
         set_variable(call, variable, keep(call, Tcl_GetObjResult(call->interp)));
     }
     if (call->code == TCL_OK) {
+        Run *run = call->self->object;
+        run->limit.run = run->run;
+        impose(call, &run->limit);
         evaluate_then(call, call->arguments[1], 0, after_attempt, transaction);
     } else {
         call->code = TCL_OK;
@@ -92,6 +122,7 @@ static void ask_for_step(Call *call, lq_run *run)
     lq_step_options_free(options);
     if (status == LQ_FAILED) {
         fail_as_recorded(call, lq_error_message(call->error), lq_error_details(call->error));
+        note_failure(call);
         lq_error_free(call->error);
     } else if (is_ok(call, status))
         deliver(call, result);
@@ -104,10 +135,13 @@ static void record_failure(Call *call, Ending ending)
     Tcl_Obj *error = keep(call, Tcl_NewListObj(2, (Tcl_Obj *[]){ending.result, ending.error_code}));
     const char *text = printable(call, error);
     lq_value *details = json_string((Bytes){text, strlen(text)});
-    if (ATTEMPT(call, lq_run_record_failure, run_of(call), ending.description, details))
+    int32_t kind = kind_of(call, ending);
+    if (ATTEMPT(call, lq_run_record_failure_as, run_of(call), kind, ending.description, details)) {
         fail_as_recorded(call, ending.description, details);
-    else if (call->code == TCL_OK)
+        note_failure(call);
+    } else if (call->code == TCL_OK) {
         ask_for_step(call, run_of(call));
+    }
     lq_value_free(details);
 }
 
@@ -136,6 +170,8 @@ static void record(Call *call, lq_txn *txn, Tcl_Obj *result)
 static void after_attempt(Call *call, int code, void *data)
 {
     Call transaction = {.interp = call->interp, .self = data};
+    if (call->self->object)
+        lift(&((Run *)call->self->object)->limit);
     Ending ending = ending_of(call, code);
     lq_txn *txn = data && transaction.self->object ? take_txn(&transaction) : NULL;
     if (data)
@@ -197,8 +233,25 @@ static void result_of_child(Call *call)
     lq_run *run = next_step(call);
     const char *id = text_of(call, call->arguments[0]);
     lq_value *result;
+    uint64_t step = lq_run_step_number(run);
     if (ATTEMPT(call, lq_run_result, run, id, &result))
         deliver(call, result);
+    else if (lq_run_step_number(run) > step)
+        note_failure(call);
+}
+
+static void emit(Call *call)
+{
+    lq_run *run = next_step(call);
+    const char *name = text_of(call, call->arguments[0]);
+    lq_value *value = value_of(call, option(call, "-value"));
+    ATTEMPT(call, lq_run_emit, run, name, value);
+    lq_value_free(value);
+}
+
+static void should_stop(Call *call)
+{
+    set_result(call, Tcl_NewBooleanObj(lq_run_should_stop(run_of(call))));
 }
 
 static void id(Call *call)
@@ -224,23 +277,28 @@ static void idempotency_key(Call *call)
 static void destroy_run(void *object)
 {
     Run *run = object;
+    lift(&run->limit);
     lq_run_free(run->run);
+    Tcl_DecrRefCount(run->failures);
     Tcl_Release(run->store);
     Tcl_DecrRefCount(run->coroutine);
     ckfree(run);
 }
 
 static const Method METHODS[] = {
+    {"emit", emit, 1, "name ?-json? ?-value value?"},
     {"id", id, 0, ""},
     {"idempotency_key", idempotency_key, 0, ""},
     {"input", input, 0, "?-json?"},
     {"patched", patched, 1, "name"},
     {"receive", receive, 1, "name ?-json? ?-timeout seconds? ?-default value?"},
     {"result", result_of_child, 1, "id ?-json?"},
+    {"should_stop", should_stop, 0, ""},
     {"sleep", sleep_for, 1, "seconds"},
     {"start", start_child, 1, START_USAGE},
     {"step", step, 2,
      "name script ?-json? ?-arguments value? ?-retries count? ?-backoff seconds? "
+     "?-max_backoff seconds? ?-retry_on patterns? ?-timeout seconds? ?-repeatable boolean? "
      "?-transaction varName?"},
     {"workflow", workflow, 0, ""},
     {0},

@@ -310,3 +310,38 @@ Tcl_Obj *new_messages(Call *call, const lq_message_list *messages)
         Tcl_ListObjAppendElement(NULL, list, new_message(call, lq_message_list_at(messages, at)));
     return list;
 }
+
+static Tcl_Obj *new_field(Call *call, const lq_record *record, const char *name)
+{
+    switch (lq_record_type(record, name)) {
+    case LQ_FIELD_NUMBER:
+    case LQ_FIELD_SWITCH:
+        return Tcl_NewWideIntObj(lq_record_number(record, name));
+    case LQ_FIELD_MS:
+        return new_seconds(lq_record_number(record, name));
+    case LQ_FIELD_NAMES:
+        return new_list(lq_record_names(record, name));
+    case LQ_FIELD_VALUE:
+        return new_value(call, lq_record_value(record, name));
+    default:
+        return new_text(lq_record_text(record, name));
+    }
+}
+
+Tcl_Obj *new_record(Call *call, const lq_record *record)
+{
+    Tcl_Obj *dict = Tcl_NewDictObj();
+    const char *name;
+    for (size_t at = 0; (name = lq_record_name_at(record, at)); at++)
+        put(dict, name, new_field(call, record, name));
+    return dict;
+}
+
+void deliver_records(Call *call, lq_record_list *records)
+{
+    Tcl_Obj *list = Tcl_NewObj();
+    for (size_t at = 0; at < lq_record_list_count(records); at++)
+        Tcl_ListObjAppendElement(NULL, list, new_record(call, lq_record_list_at(records, at)));
+    set_result(call, list);
+    lq_record_list_free(records);
+}

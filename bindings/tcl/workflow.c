@@ -38,6 +38,30 @@ Ending ending_of(Call *call, int code)
     return ending;
 }
 
+Ending failure_of(Call *call)
+{
+    call->code = TCL_OK;
+    return ending_of(call, TCL_ERROR);
+}
+
+bool matches(Ending ending, Tcl_Obj *pattern)
+{
+    Tcl_Obj *wanted, *found;
+    for (int at = 0; Tcl_ListObjIndex(NULL, pattern, at, &wanted) == TCL_OK; at++) {
+        if (!wanted)
+            return true;
+        if (Tcl_ListObjIndex(NULL, ending.error_code, at, &found) != TCL_OK || !found
+            || strcmp(Tcl_GetString(wanted), Tcl_GetString(found)) != 0)
+            break;
+    }
+    return false;
+}
+
+bool is_rejection(Call *call, Ending ending)
+{
+    return matches(ending, keep(call, new_text("LIBQUEUE rejected")));
+}
+
 static void block(Call *call, lq_run *run, const char *what)
 {
     Tcl_Obj *reason = keep(call, Tcl_ObjPrintf("the run cannot take %s: %s", what,
@@ -61,15 +85,29 @@ static Tcl_Obj *new_run(Call *call, lq_run *taken, Handle **handle)
     Run *run = (Run *)ckalloc(sizeof *run);
     *run = (Run){.run = taken, .store = call->self, .coroutine = ask(call, "::info coroutine")};
     Tcl_IncrRefCount(run->coroutine);
+    Tcl_IncrRefCount(run->failures = Tcl_NewObj());
     Tcl_Preserve(run->store);
     Tcl_Preserve(*handle = new_handle(call, &RUN, run));
     return keep(call, Tcl_GetObjResult(call->interp));
+}
+
+/* An error that is passed on keeps its very value, which no other with the same text is. */
+static void blame(Run *run, Tcl_Obj *message)
+{
+    Tcl_Obj **failures;
+    Tcl_WideInt step;
+    int count;
+    Tcl_ListObjGetElements(NULL, run->failures, &count, &failures);
+    for (int at = 0; at < count; at += 2)
+        if (failures[at] == message && Tcl_GetWideIntFromObj(NULL, failures[at + 1], &step) == TCL_OK)
+            lq_run_blame(run->run, step);
 }
 
 static void finish(Call *call, Run *run, Ending ending)
 {
     lq_value *value = ending.how == RETURNED ? value_or_block(call, run->run, ending.result) : NULL;
     if (call->code == TCL_OK) {
+        blame(run, ending.result);
         lq_run *taken = run->run;
         run->run = NULL;
         if (ending.how == RETURNED && ATTEMPT(call, lq_run_finish, taken, value))
@@ -109,8 +147,10 @@ void store_run(Call *call)
     int64_t timeout_ms = time_option(call, "-timeout", LQ_FOREVER);
     lq_value *input = value_of(call, option(call, "-input")), *result;
     lq_run *taken;
-    bool is_taken =
-        ATTEMPT(call, lq_take_run, store_of(call), workflow, id, input, timeout_ms, &taken);
+    lq_run_options *options = run_options(call);
+    bool is_taken = ATTEMPT(call, lq_take_run_with, store_of(call), workflow, id, input, options,
+                            timeout_ms, &taken);
+    lq_run_options_free(options);
     lq_value_free(input);
     if (!is_taken) {
         if (ATTEMPT(call, lq_get_result, store_of(call), id, 0, &result))
@@ -130,7 +170,6 @@ void store_run(Call *call)
 
 typedef struct {
     lq_worker *worker;
-    int64_t wait_ms;
     /* The run in hand. */
     Handle *handle;
     char id[LQ_RUN_ID_SIZE];
@@ -184,7 +223,7 @@ static void after_work(Call *call, int code, void *data)
 static void work(Call *call, Worker *worker)
 {
     lq_run *taken;
-    while (ATTEMPT(call, lq_worker_next, worker->worker, worker->wait_ms, &taken)) {
+    while (ATTEMPT(call, lq_worker_next, worker->worker, LQ_FOREVER, &taken)) {
         strcpy(worker->id, lq_run_id(taken));
         Tcl_Obj *input = keep(call, new_value(call, lq_run_input(taken)));
         if (call->code == TCL_OK) {
@@ -224,12 +263,18 @@ static Texts workflows_of(Call *call, Tcl_Obj *dict)
 void store_run_worker(Call *call)
 {
     Texts names = workflows_of(call, call->arguments[0]);
-    Tcl_Obj *until_idle = option(call, "-until_idle");
-    int64_t wait_ms = until_idle && boolean_of(call, until_idle) ? 0 : LQ_FOREVER;
+    Texts queues = texts_of(call, option(call, "-queues"));
+    lq_worker_options *options = lq_worker_options_new();
+    for (size_t at = 0; at < queues.count; at++)
+        lq_worker_options_add_queue(options, queues.items[at]);
+    lq_worker_options_set_until_idle(options, switch_option(call, "-until_idle"));
     lq_worker *opened;
-    if (!ATTEMPT(call, lq_open_worker, store_of(call), names.items, names.count, &opened))
+    bool is_open = ATTEMPT(call, lq_open_worker_with, store_of(call), names.items, names.count,
+                           options, &opened);
+    lq_worker_options_free(options);
+    if (!is_open)
         return;
     Worker *worker = (Worker *)ckalloc(sizeof *worker);
-    *worker = (Worker){.worker = opened, .wait_ms = wait_ms};
+    *worker = (Worker){.worker = opened};
     work(call, worker);
 }

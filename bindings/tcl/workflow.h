@@ -1,8 +1,18 @@
-/* What workflow.c, which executes runs, shares with steps.c, which has their subcommands. */
+/* What the files that evaluate the user's scripts share: of workflows, of steps and of jobs. */
 #ifndef WORKFLOW_H
 #define WORKFLOW_H
 
 #include "binding.h"
+
+/* The -timeout of a step of `run`, or of `job`. */
+typedef struct {
+    const lq_run *run;
+    const lq_job *job;
+    Tcl_Interp *interp; /* NULL unless it is imposed. */
+} Limit;
+
+void impose(Call *call, Limit *limit);
+void lift(Limit *limit);
 
 typedef struct {
     lq_run *run;
@@ -11,6 +21,9 @@ typedef struct {
     Tcl_Obj *coroutine;
     /* The interpreter's command limit is ours, and keeps `catch` from catching. */
     bool is_unwinding;
+    Limit limit;
+    /* The messages of its failed steps and their numbers, by turns. */
+    Tcl_Obj *failures;
 } Run;
 
 extern const Class RUN;
@@ -25,6 +38,11 @@ typedef struct {
 } Ending;
 
 Ending ending_of(Call *call, int code);
+/* Makes the call's own failure an ending, and lets the call go on. */
+Ending failure_of(Call *call);
+/* Whether the error code begins with the words of `pattern`, as for `try ... trap`. */
+bool matches(Ending ending, Tcl_Obj *pattern);
+bool is_rejection(Call *call, Ending ending);
 /* The value of `result`. If it has none, blocks the run and fails. */
 lq_value *value_or_block(Call *call, lq_run *run, Tcl_Obj *result);
 /* The result of a script that only asks something, or an empty one. */

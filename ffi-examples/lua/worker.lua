@@ -14,15 +14,6 @@ local function checksum(body)
   return file:read("*L"), file:close()
 end
 
-local store = libqueue.open()
-while true do
-  store:transaction(function(txn)
-    local job = txn:dequeue("jobs", { wait = libqueue.FOREVER })
-    local answer = checksum(job.body)
-    if answer then
-      txn:enqueue("results", answer, { inherit_tags = job })
-    else
-      txn:fail(job, "sha256sum failed")
-    end
-  end)
-end
+libqueue.open():work("jobs", function(job)
+  return assert(checksum(job.body), "sha256sum failed")
+end, { to = "results" })

@@ -14,16 +14,4 @@ proc checksum {body} {
     }
 }
 
-set store [libqueue::open]
-while true {
-    $store transaction txn {
-        set job [$txn dequeue jobs -wait forever]
-        try {
-            checksum [dict get $job body]
-        } on ok answer {
-            $txn enqueue results $answer -inherit_tags $job
-        } on error cause {
-            $txn fail $job $cause
-        }
-    }
-}
+[libqueue::open] work jobs job { checksum [dict get $job body] } -to results

@@ -34,6 +34,37 @@ impl Transaction {
         self.pending.fence = Some((claim, action));
     }
 
+    /// Makes the commit one that is not synced. Only a store that is extensible takes it.
+    pub(crate) fn make_provisional(&mut self) {
+        self.pending.is_provisional = true;
+    }
+
+    /// A sibling that has gathered the same, but for the claims.
+    pub(crate) fn try_clone(&self) -> Result<Self> {
+        let mut copy = self.sibling();
+        copy.pending = self.pending.try_clone()?;
+        Ok(copy)
+    }
+
+    /// Lets `change` add to a commit that a server's client has sent, as if this had gathered it.
+    #[cfg(feature = "cli")]
+    pub(crate) fn amend(
+        mut self,
+        commit: &mut crate::types::Commit,
+        change: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        mem::swap(&mut self.pending, commit);
+        let changed = change(&mut self);
+        mem::swap(&mut self.pending, commit);
+        changed
+    }
+
+    /// The keys of `table` that it would put or delete.
+    #[cfg(feature = "cli")]
+    pub(crate) fn keys_written(&self, table: &str) -> Vec<Vec<u8>> {
+        self.pending.writes.get(table).into_iter().flat_map(|rows| rows.keys().cloned()).collect()
+    }
+
     /// Whether it would enqueue, or write to a table.
     pub(crate) fn has_writes(&self) -> bool {
         self.pending.has_writes()
@@ -71,7 +102,8 @@ impl Transaction {
         self.claim_until(request, wait, Stop::NEVER)
     }
 
-    pub(super) fn claim_until(
+    /// The same, and `also` ends a wait as an interrupt does.
+    pub(crate) fn claim_until(
         &mut self,
         request: &ClaimRequest,
         wait: Duration,

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 use super::watch::Watches;
@@ -27,6 +27,8 @@ struct Handle {
     interrupts: AtomicU64,
     interrupt_check: Option<fn() -> bool>,
     watches: Watches,
+    /// A store never goes back to format 1.
+    is_known_extensible: AtomicBool,
 }
 
 impl Store {
@@ -38,8 +40,14 @@ impl Store {
     }
 
     pub(crate) fn on(backend: Box<dyn Backend>, interrupt_check: Option<fn() -> bool>) -> Self {
-        let (interrupts, watches) = Default::default();
-        Self(Arc::new(Handle { backend, interrupts, interrupt_check, watches }))
+        let (interrupts, watches, is_known_extensible) = Default::default();
+        Self(Arc::new(Handle {
+            backend,
+            interrupts,
+            interrupt_check,
+            watches,
+            is_known_extensible,
+        }))
     }
 
     /// Where the store is, in a form that opens it from any directory.
@@ -53,6 +61,20 @@ impl Store {
 
     pub(crate) fn backend(&self) -> &dyn Backend {
         &*self.0.backend
+    }
+
+    /// Whether the store can hold what release 0.1.0 does not know.
+    pub(crate) fn is_extensible(&self) -> Result<bool> {
+        let is_known = &self.0.is_known_extensible;
+        if !is_known.load(SeqCst) && self.backend().is_extensible()? {
+            is_known.store(true, SeqCst);
+        }
+        Ok(is_known.load(SeqCst))
+    }
+
+    /// Fails with `Version`, naming `what`, unless the store is extensible.
+    pub(crate) fn require_extensible(&self, what: &str) -> Result<()> {
+        if self.is_extensible()? { Ok(()) } else { Err(self.backend().why_not_extensible(what)) }
     }
 
     pub(super) fn watches(&self) -> &Watches {

@@ -23,7 +23,8 @@ impl<'t> Table<'t> {
         Self { txn, name, is_library: false }
     }
 
-    /// Lets libqueue itself write a table whose name is reserved for it.
+    /// Lets libqueue itself write a table whose name is reserved for it. Its reads then do not wait
+    /// for the disk, so it must act on them only through the commit.
     pub(crate) fn for_library(self) -> Self {
         Self { is_library: true, ..self }
     }
@@ -86,7 +87,11 @@ impl<'t> Table<'t> {
     /// Some of the stored rows of `range`, and the part of it that they cover.
     fn read(&mut self, range: &KeyRange, limit: usize) -> Result<(Vec<Row>, KeyRange)> {
         self.txn.spend(range.start.len())?;
-        let (rows, observation) = self.txn.store.backend().read_rows(self.name, range, limit)?;
+        let backend = self.txn.store.backend();
+        let (rows, observation) = match self.is_library {
+            true => backend.read_rows_unconfirmed(self.name, range, limit),
+            false => backend.read_rows(self.name, range, limit),
+        }?;
         let covered = observation.range.clone();
         self.txn.pending.observations.insert(observation);
         Ok((rows, covered))

@@ -155,6 +155,10 @@ impl Backend for Local {
         false
     }
 
+    fn is_extensible(&self) -> Result<bool> {
+        Ok(self.is_missing() || self.driver()?.storage.is_extensible()?)
+    }
+
     fn new_id(&self) -> Result<MessageId> {
         Ok(self.driver()?.ids.next(self.now()))
     }
@@ -264,17 +268,23 @@ impl Backend for Local {
         limit: usize,
     ) -> Result<(Vec<Row>, Observation)> {
         if self.is_missing() {
-            return Ok((
-                Vec::new(),
-                Observation {
-                    table: table.into(),
-                    range: range.clone(),
-                    rows: 0,
-                    newest_version: 0,
-                },
-            ));
+            return Ok((Vec::new(), Observation::of_nothing(table, range.clone())));
         }
         self.driver()?.once(|engine| engine.read_rows(table, range.clone(), limit))
+    }
+
+    fn read_rows_unconfirmed(
+        &self,
+        table: &str,
+        range: &KeyRange,
+        limit: usize,
+    ) -> Result<(Vec<Row>, Observation)> {
+        if self.is_missing() {
+            return self.read_rows(table, range, limit);
+        }
+        let read =
+            |engine: &mut Engine| engine.read_rows(table, range.clone(), limit).map(Poll::Done);
+        self.driver()?.run_unconfirmed(Stop::NEVER, read).map(|(answer, _)| answer)
     }
 
     fn await_row(&self, seen: &Observation, wait: Duration, stop: Stop) -> Result<()> {

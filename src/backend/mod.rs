@@ -23,7 +23,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::types::{
     Address, Claim, ClaimKey, ClaimRequest, Commit, Committed, Cursor, Disposal, Filter, KeyRange,
     Message, MessageId, Micros, Observation, Page, Place, Receipt, Release, Row, SettingChange,
-    Settings, Stats, Stop,
+    Settings, Stats, Stop, Tether,
 };
 
 /// When a store that is missing is made.
@@ -39,8 +39,15 @@ pub trait Backend: Send + Sync {
     fn location(&self) -> &Path;
 
     /// Whether claims depend on a connection, which can drop while this process lives.
-    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     fn is_remote(&self) -> bool;
+
+    /// Whether the store, and its server if it has one, can hold what release 0.1.0 does not know.
+    fn is_extensible(&self) -> Result<bool>;
+
+    /// Why not, for a call that needs `what`.
+    fn why_not_extensible(&self, what: &str) -> Error {
+        crate::types::features::needs_upgrade(what)
+    }
 
     fn new_id(&self) -> Result<MessageId>;
 
@@ -61,6 +68,14 @@ pub trait Backend: Send + Sync {
     /// Hands `claims` to `receipt`, or to a new one.
     fn detach(&self, claims: &[ClaimKey], receipt: Option<Receipt>) -> Result<Receipt>;
 
+    /// Makes a claim outlast its server, under a receipt, though not its process. Calling it again
+    /// renews the lease, and after a reconnection ties the claim to the new connection.
+    ///
+    /// Gives the length of the lease. `None` means that the claim stays as it is.
+    fn tether(&self, _request: &Tether) -> Result<Option<Micros>> {
+        Ok(None)
+    }
+
     fn resume(&self, receipt: Receipt) -> Result<Vec<ClaimKey>>;
 
     fn claimed_messages(&self, claims: &[ClaimKey]) -> Result<Vec<Message>>;
@@ -72,6 +87,17 @@ pub trait Backend: Send + Sync {
         range: &KeyRange,
         limit: usize,
     ) -> Result<(Vec<Row>, Observation)>;
+
+    /// Like `read_rows`, and need not wait for the disk. It is for rows that matter only once a later
+    /// commit has been confirmed, which confirms them too.
+    fn read_rows_unconfirmed(
+        &self,
+        table: &str,
+        range: &KeyRange,
+        limit: usize,
+    ) -> Result<(Vec<Row>, Observation)> {
+        self.read_rows(table, range, limit)
+    }
 
     /// Returns once the one row that was `seen` may have changed, or after `wait`.
     fn await_row(&self, seen: &Observation, wait: Duration, stop: Stop) -> Result<()>;

@@ -8,7 +8,7 @@ use clap::{Args, CommandFactory};
 use crate::types::{parse_duration, parse_time};
 use crate::{DequeueOptions, EnqueueOptions, Error, FOREVER, Filter, MessageId, Result};
 
-type Tag = (String, String);
+pub type Tag = (String, String);
 
 // The options of a new message.
 #[derive(Args)]
@@ -101,7 +101,7 @@ impl FilterFlags {
     }
 }
 
-fn parse_tag(text: &str) -> Result<Tag> {
+pub fn parse_tag(text: &str) -> Result<Tag> {
     let (key, value) = text
         .split_once('=')
         .ok_or_else(|| Error::invalid("write KEY=VALUE, such as kind=image"))?;

@@ -1,14 +1,13 @@
 //! `lq ls` and `lq stats`: how much each queue holds.
 
-use std::io::{self, Write};
 use std::time::Duration;
 
 use clap::Args;
 use serde::Serialize;
 
 use super::json::seconds;
-use super::output::{Cell, Format, Row, cell, optional_cell, print};
-use super::text;
+use super::output::{Cell, Format, Row, cell, optional_cell};
+use super::{metrics, text};
 use crate::types::limits::users_own;
 use crate::{Result, Store};
 
@@ -37,12 +36,12 @@ fn every_queue(store: &Store) -> Result<Vec<String>> {
 }
 
 #[derive(Serialize)]
-struct Counts {
-    name: String,
-    ready: u64,
-    claimed: u64,
-    delayed: u64,
-    behind: u64,
+pub struct Counts {
+    pub name: String,
+    pub ready: u64,
+    pub claimed: u64,
+    pub delayed: u64,
+    pub behind: u64,
 }
 
 impl Counts {
@@ -81,38 +80,42 @@ pub struct Stats {
     queues: Vec<String>,
     #[command(flatten)]
     format: Format,
-    /// Print the text format of Prometheus
+    /// Print the text format of Prometheus. With no QUEUE, runs, workers and schedules are in it
     #[arg(long, conflicts_with = "json")]
     prometheus: bool,
 }
 
 impl Stats {
     pub fn run(self, store: &Store) -> Result<()> {
-        let mut names = if self.queues.is_empty() { every_queue(store)? } else { self.queues };
+        let is_of_all = self.queues.is_empty();
+        let mut names = if is_of_all { every_queue(store)? } else { self.queues };
         names.sort();
         names.dedup();
         let queues = names.into_iter().map(|name| Health::of(store, name));
         if !self.prometheus {
             return self.format.list(queues);
         }
-        let queues = queues.collect::<Result<Vec<_>>>()?;
-        print(|out| METRICS.iter().try_for_each(|metric| metric.write(out, &queues)))
+        let mut families = metrics::of_queues(&queues.collect::<Result<Vec<_>>>()?);
+        if is_of_all {
+            families.extend(metrics::of_jobs(store)?);
+        }
+        metrics::print(&families)
     }
 }
 
 #[derive(Serialize)]
-struct Health {
+pub struct Health {
     #[serde(flatten)]
-    counts: Counts,
-    retrying: u64,
-    oldest_age_seconds: Option<f64>,
-    paused: bool,
+    pub counts: Counts,
+    pub retrying: u64,
+    pub oldest_age_seconds: Option<f64>,
+    pub paused: bool,
     /// Each of these is `None` in a store of format 1.
-    enqueued: Option<u64>,
-    committed: Option<u64>,
-    failed: Option<u64>,
-    dead_lettered: Option<u64>,
-    dropped: Option<u64>,
+    pub enqueued: Option<u64>,
+    pub committed: Option<u64>,
+    pub failed: Option<u64>,
+    pub dead_lettered: Option<u64>,
+    pub dropped: Option<u64>,
 }
 
 impl Health {
@@ -158,90 +161,5 @@ impl Row for Health {
         let totals = [self.enqueued, self.committed, self.failed, self.dead_lettered, self.dropped];
         cells.extend(totals.map(optional_cell));
         cells
-    }
-}
-
-/// A counter if its name ends in `_total`, and otherwise a gauge.
-struct Metric {
-    name: &'static str,
-    help: &'static str,
-    read: fn(&Health) -> Option<f64>,
-}
-
-const METRICS: [Metric; 12] = [
-    Metric {
-        name: "lq_ready_messages",
-        help: "Messages waiting to be dequeued.",
-        read: |queue| Some(queue.counts.ready as f64),
-    },
-    Metric {
-        name: "lq_claimed_messages",
-        help: "Messages held by a transaction or a receipt.",
-        read: |queue| Some(queue.counts.claimed as f64),
-    },
-    Metric {
-        name: "lq_delayed_messages",
-        help: "Messages that are not yet due.",
-        read: |queue| Some(queue.counts.delayed as f64),
-    },
-    Metric {
-        name: "lq_retrying_messages",
-        help: "Those of the delayed that await another attempt.",
-        read: |queue| Some(queue.retrying as f64),
-    },
-    Metric {
-        name: "lq_behind_messages",
-        help: "Messages waiting behind earlier ones of their group.",
-        read: |queue| Some(queue.counts.behind as f64),
-    },
-    Metric {
-        name: "lq_oldest_age_seconds",
-        help: "The age of the oldest ready message, or 0 if there is none.",
-        read: |queue| queue.oldest_age_seconds.or(Some(0.0)),
-    },
-    Metric {
-        name: "lq_paused",
-        help: "1 if the queue is paused.",
-        read: |queue| Some(queue.paused.into()),
-    },
-    Metric {
-        name: "lq_enqueued_total",
-        help: "Messages that have entered the queue.",
-        read: |queue| queue.enqueued.map(|count| count as f64),
-    },
-    Metric {
-        name: "lq_committed_total",
-        help: "Messages that a commit has consumed.",
-        read: |queue| queue.committed.map(|count| count as f64),
-    },
-    Metric {
-        name: "lq_failed_total",
-        help: "Attempts that have failed.",
-        read: |queue| queue.failed.map(|count| count as f64),
-    },
-    Metric {
-        name: "lq_dead_lettered_total",
-        help: "Messages that have gone to the dead queue.",
-        read: |queue| queue.dead_lettered.map(|count| count as f64),
-    },
-    Metric {
-        name: "lq_dropped_total",
-        help: "Duplicates, and messages that were replaced or deleted to make room.",
-        read: |queue| queue.dropped.map(|count| count as f64),
-    },
-];
-
-impl Metric {
-    fn write(&self, out: &mut dyn Write, queues: &[Health]) -> io::Result<()> {
-        let Self { name, help, read } = self;
-        let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
-        writeln!(out, "# HELP {name} {help}\n# TYPE {name} {kind}")?;
-        for queue in queues {
-            let Some(value) = read(queue) else { continue };
-            // The format's third escape is for a newline, which a queue's name cannot hold.
-            let label = queue.counts.name.replace('\\', r"\\").replace('"', r#"\""#);
-            writeln!(out, "{name}{{queue=\"{label}\"}} {value}")?;
-        }
-        Ok(())
     }
 }

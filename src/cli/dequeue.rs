@@ -16,12 +16,13 @@ use super::Location;
 use super::args::{FilterFlags, misuse, parse_positive, parse_wait};
 use super::json::write_json;
 use super::message::MessageRow;
-use super::outage::{DurableClaims, lease_for, persist};
+use super::outage::{DurableClaims, persist};
 use super::outbox::Outbox;
 use super::output::write_line;
 use super::signals::{Latch, stop_on_signal};
 use super::terminal::{Progress, note};
 use crate::error::IoContext;
+use crate::runtime::outage::lease_for;
 use crate::types::Stop;
 use crate::{Error, ErrorKind, FOREVER, Message, Result, Store, Transaction};
 

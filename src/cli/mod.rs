@@ -15,12 +15,14 @@ mod input;
 mod json;
 mod manual;
 mod message;
+mod metrics;
 mod mount;
 mod outage;
 mod outbox;
 mod output;
 mod receipts;
 mod runs;
+mod schedule;
 mod serve;
 mod signals;
 mod table;
@@ -28,6 +30,7 @@ mod terminal;
 mod text;
 mod whole;
 mod work;
+mod workers;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -126,6 +129,8 @@ enum Command {
     Rm(admin::Rm),
     Table(table::Table),
     Runs(runs::Runs),
+    Schedule(schedule::Schedules),
+    Workers(workers::Workers),
     Serve(serve::Serve),
     Mount(mount::Mount),
     #[cfg(feature = "bridge")]
@@ -165,6 +170,8 @@ impl Cli {
             Command::Rm(command) => location.visit(|store| command.run(store)),
             Command::Table(command) => location.visit(|store| command.run(store)),
             Command::Runs(command) => location.visit(|store| command.run(store)),
+            Command::Schedule(command) => location.visit(|store| command.run(store)),
+            Command::Workers(command) => location.visit(|store| command.run(store)),
             Command::Serve(command) => {
                 let store = location.open_creating(command.creates())?;
                 command.run(&store)

@@ -11,6 +11,7 @@ use clap::Args;
 use tracing::Level;
 
 use super::args::{misuse, parse_positive};
+use super::schedule::start_firing;
 use super::signals::{Latch, await_readable, stop_on_signal_or_hang_up};
 use super::terminal::start_logging;
 use crate::backend::Create;
@@ -66,6 +67,9 @@ impl Serve {
         // Each connection takes two descriptors, and the usual soft limit is 1024.
         raise_descriptor_limit();
         let server = &Server::new(store.clone(), token, self.heartbeat)?;
+        // The server of one `ssh://` client must change nothing that it has not been asked to.
+        let fire = || start_firing(store, |line| tracing::warn!("{line:?}"));
+        let _firing = (!listeners.is_empty()).then(fire).transpose()?;
         let ended = stop.clone();
         let stdio = self
             .stdio

@@ -71,7 +71,7 @@ impl Consent {
         lock(&SCREEN).is_mid_line = false;
         match answer.trim().to_lowercase().as_str() {
             "y" | "yes" => Ok(()),
-            _ => Err(Error::new(ErrorKind::Interrupted, "nothing was deleted")),
+            _ => Err(Error::new(ErrorKind::Interrupted, "nothing was changed")),
         }
     }
 }

@@ -2,9 +2,10 @@
 
 use std::borrow::Cow;
 use std::fmt::Write;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use crate::Tags;
+use crate::export::Timestamp;
 pub use crate::types::exactly;
 
 const PREVIEW_BYTES: usize = 48;
@@ -78,4 +79,13 @@ pub fn messages(count: u64) -> String {
 
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// A time in UTC, to the second.
+pub fn time(time: SystemTime) -> String {
+    humantime::format_rfc3339_seconds(Timestamp(time).printable()).to_string()
+}
+
+pub fn age(time: SystemTime) -> String {
+    roughly(time.elapsed().unwrap_or_default())
 }

@@ -1,4 +1,4 @@
-//! Finding one particular message, ready or delayed, in O(log n). The journal wakes runs this way.
+//! Finding one particular message, wherever it waits, in O(log n). The journal wakes runs this way.
 
 use super::keys::{self, Compose, Timer};
 use super::queue::Queue;
@@ -11,7 +11,8 @@ use crate::types::{Address, Place};
 impl Engine<'_, '_, '_> {
     pub fn locate(&mut self, address: &Address) -> Result<Poll<Option<Place>>> {
         self.when_settled(&address.queue, |engine, queue| {
-            let slot = queue.map(|queue| engine.find(&queue, address)).transpose()?.flatten();
+            let slot =
+                queue.map(|queue| engine.find_even_behind(&queue, address)).transpose()?.flatten();
             Ok(Poll::Done(slot.map(|slot| slot.due_at.map_or(Place::Ready, |_| Place::Delayed))))
         })
     }
@@ -26,6 +27,21 @@ impl Engine<'_, '_, '_> {
         Ok(())
     }
 
+    pub(super) fn find_even_behind(
+        &mut self,
+        queue: &Queue,
+        address: &Address,
+    ) -> Result<Option<Slot>> {
+        let found = self.find(queue, address)?;
+        if found.is_some() || queue.record.flow.behind == 0 {
+            return Ok(found);
+        }
+        let entries = keys::keyed(queue.record.id, address.key().as_bytes());
+        let Some(entry) = self.kv.seek(&entries, &entries)? else { return Ok(None) };
+        Ok(Some(self.as_of_now(self.read_existing(&entry)?)))
+    }
+
+    /// Finds it if it is ready or delayed.
     pub(super) fn find(&mut self, queue: &Queue, address: &Address) -> Result<Option<Slot>> {
         if let Some(rank) = self.first_tagged(queue.record.id, &address.tag, &address.value)? {
             return self.ready_slot(queue, rank);

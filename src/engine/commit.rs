@@ -40,7 +40,9 @@ impl Engine<'_, '_, '_> {
         }
         commit.wakes.iter().try_for_each(|address| self.expedite(address))?;
         // This also covers the twin of an enqueue that was dropped as a duplicate.
-        self.kv.make_durable();
+        if !commit.is_provisional {
+            self.kv.make_durable();
+        }
         Ok(Poll::Done(Ok(duplicates)))
     }
 
@@ -50,7 +52,9 @@ impl Engine<'_, '_, '_> {
             Some((claim, FenceAction::Keep)) => {
                 let record = self.check_claim(claim)?;
                 // A run that records a step is making progress, however often it died before.
-                self.reset_attempts(claim, record);
+                if !commit.is_provisional {
+                    self.reset_attempts(claim, record);
+                }
                 Ok(())
             }
             Some((claim, FenceAction::Consume)) => self.consume(&[claim], |_| None),

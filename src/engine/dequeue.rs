@@ -17,7 +17,7 @@ use super::timers::Settled;
 use super::{Engine, Poll, SLICE, missing_record};
 use crate::error::Result;
 use crate::types::limits::MAX_TRANSACTION_BYTES;
-use crate::types::{ClaimKey, ClaimRequest, Holder, Message, Release, Selector};
+use crate::types::{ClaimKey, ClaimRequest, Holder, Message, RESUMED_TAG, Release, Selector};
 
 /// After so many slices of timers, a dequeue no longer lets them keep it from a ready message.
 const PATIENCE: usize = 8;
@@ -177,7 +177,8 @@ impl Engine<'_, '_, '_> {
         // Ever more rarely, since a search can be long too.
         let is_time = lane.slices_of_timers >= PATIENCE && lane.slices_of_timers.is_power_of_two();
         let has_begun = lane.search.is_under_way() || !dequeue.messages.is_empty();
-        let is_exactly = matches!(dequeue.request.wanted, Selector::Exactly(_));
+        let is_exactly =
+            matches!(dequeue.request.wanted, Selector::Exactly(_) | Selector::Withdrawal(_));
         if !(is_time || has_begun) || is_exactly || dequeue.request.bounds().0 > 1 {
             return Ok(None);
         }
@@ -186,12 +187,7 @@ impl Engine<'_, '_, '_> {
 
     /// Takes what it can of one queue in this slice.
     fn fill(&mut self, queue: &mut Queue, lane: usize, dequeue: &mut Dequeue) -> Result<Poll<()>> {
-        if let Selector::Exactly(address) = dequeue.request.wanted {
-            if self.allowance(queue, 1)? == Availability::Now
-                && let Some(slot) = self.find(queue, address)?
-            {
-                self.take(queue, self.content(slot.sequence)?, slot, dequeue)?;
-            }
+        if self.take_directly(queue, dequeue)? {
             return Ok(Poll::Done(()));
         }
         while !dequeue.is_full() && self.availability(queue, dequeue.needed())? == Availability::Now
@@ -214,6 +210,32 @@ impl Engine<'_, '_, '_> {
         let lane = &mut dequeue.lanes[lane];
         (lane.search, lane.candidates) = Default::default();
         Ok(Poll::Done(()))
+    }
+
+    /// Meets the journal's requests that need no search. False for any other.
+    fn take_directly(&mut self, queue: &mut Queue, dequeue: &mut Dequeue) -> Result<bool> {
+        let found = match dequeue.request.wanted {
+            Selector::Withdrawal(address) => self.find_even_behind(queue, address)?,
+            Selector::Exactly(address) => {
+                match (self.allowance(queue, 1)?, self.find(queue, address)?) {
+                    (Availability::Now, found) => found,
+                    (Availability::At(_), Some(slot)) => {
+                        self.envelope(slot.sequence)?.tags.contains_key(RESUMED_TAG).then_some(slot)
+                    }
+                    _ => None,
+                }
+            }
+            Selector::AnyOf { values, .. } if queue.limits.rate.is_some() => {
+                let Availability::At(_) = self.availability(queue, 1)? else { return Ok(false) };
+                let first = self.first_with_any(queue, RESUMED_TAG, values)?;
+                first.map(|rank| self.ready_slot(queue, rank)).transpose()?.flatten()
+            }
+            _ => return Ok(false),
+        };
+        if let Some(slot) = found {
+            self.take(queue, self.content(slot.sequence)?, slot, dequeue)?;
+        }
+        Ok(true)
     }
 
     /// Searches, if that can help. Says whether it found as many as are needed.
@@ -259,11 +281,26 @@ impl Engine<'_, '_, '_> {
         let Selector::AnyOf { tag, values } = request.wanted else {
             return self.select(queue, request.filter(), (Rank::default(), limit), search);
         };
+        Ok(Some(self.first_with_any(queue, tag, values)?.into_iter().collect()))
+    }
+
+    fn first_with_any(
+        &mut self,
+        queue: &Queue,
+        tag: &str,
+        values: &[String],
+    ) -> Result<Option<Rank>> {
+        // A worker most often knows the foremost run's workflow, which saves a seek for each value.
+        let Some(foremost) = self.next_ready(queue, Rank::default())? else { return Ok(None) };
+        let tags = self.ready_envelope(queue.record.id, foremost)?.tags;
+        if tags.get(tag).is_some_and(|value| values.contains(value)) {
+            return Ok(Some(foremost));
+        }
         let mut firsts = Vec::new();
         for value in values {
             firsts.extend(self.first_tagged(queue.record.id, tag, value)?);
         }
-        Ok(Some(firsts.into_iter().min().into_iter().collect()))
+        Ok(firsts.into_iter().min())
     }
 
     /// Claims what a search found, unless it has gone, changed or expired since.
@@ -321,7 +358,10 @@ impl Engine<'_, '_, '_> {
     ) -> Result<()> {
         let (tags, Holder { host, pid }) = (&content.envelope.tags, dequeue.holder);
         self.unplace_as(queue, &slot, tags, true)?;
-        self.note_claim(queue)?;
+        let is_withdrawal = matches!(dequeue.request.wanted, Selector::Withdrawal(_));
+        if !is_withdrawal && !tags.contains_key(RESUMED_TAG) {
+            self.note_claim(queue)?;
+        }
         let claim = ClaimKey { token: dequeue.token, sequence: slot.sequence };
         let record = ClaimRecord {
             queue: queue.name.into(),
@@ -332,7 +372,7 @@ impl Engine<'_, '_, '_> {
             claimed_at: self.now.wall,
             more: ClaimExtension {
                 host: host.clone(),
-                group: queue.group_of(tags).map(Into::into),
+                group: queue.group_of(tags).or(queue.slot_of(tags)).map(Into::into),
             },
         };
         let lease = dequeue.request.lease.or(queue.record.settings.lease());

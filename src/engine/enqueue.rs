@@ -13,11 +13,11 @@ use super::payload::Body;
 use super::placement::Rank;
 use super::queue::Queue;
 use super::records::{Envelope, Slot};
-use super::replace::{KEY_TAG, key_to_tag};
+use super::replace::key_to_tag;
 use super::{Engine, missing_record};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, QUEUE_IS_FULL, Result};
 use crate::types::limits::check_transaction;
-use crate::types::{Due, Enqueue, GROUP_TAG, MessageId};
+use crate::types::{Due, Enqueue, GROUP_TAG, KEY_TAG, MessageId};
 
 type Enqueues = BTreeMap<String, Vec<Enqueue>>;
 
@@ -89,7 +89,7 @@ impl Engine<'_, '_, '_> {
                 false => "enqueue fewer at a time",
             };
             let message = format_args!(
-                "cannot enqueue {incoming} more on {name:?}: it holds {length}, and its max_length \
+                "{QUEUE_IS_FULL} {incoming} more on {name:?}: it holds {length}, and its max_length \
                  is {max_length}; {remedy}, or raise the limit with `lq config`"
             );
             let error = Error::new(ErrorKind::Full, message);
@@ -142,10 +142,9 @@ impl Engine<'_, '_, '_> {
     /// for its source's too, since the keys of two queues have nothing to do with each other.
     fn copy_for(&self, (source, target): (&str, &str), original: &Enqueue) -> Result<Enqueue> {
         let unique = xxh3_128(&[original.id.as_bytes(), target.as_bytes()].concat());
-        let (id, body) = (MessageId::new(self.now.wall, unique), original.body.try_clone()?);
         let of_source = |key: &Vec<u8>| xxh3_128(&[source.as_bytes(), b"/", key].concat());
         let key = original.key.as_ref().map(|key| of_source(key).to_be_bytes().to_vec());
-        Ok(Enqueue { id, body, key, ..original.without_body() })
+        Ok(Enqueue { id: MessageId::new(self.now.wall, unique), key, ..original.try_clone()? })
     }
 
     fn add(&mut self, queue: &mut Queue, mut sequence: u64, enqueue: Enqueue) -> Result<()> {

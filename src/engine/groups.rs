@@ -12,12 +12,17 @@ use super::records::{GroupRecord, Head, Slot};
 use super::{Engine, SLICE, missing_record};
 use crate::error::Result;
 use crate::storage::{Key, successor};
-use crate::types::{Filter, GROUP_TAG, Tags};
+use crate::types::{Filter, GROUP_TAG, SLOT_TAG, Tags};
 
 impl Queue<'_> {
     /// The group that orders a message here. Dead letters keep theirs, for when they are moved back.
     pub fn group_of<'t>(&self, tags: &'t Tags) -> Option<&'t str> {
         tags.get(GROUP_TAG).filter(|_| !self.is_dead_queue()).map(String::as_str)
+    }
+
+    /// The group in which a message counts as a claim even while it is unclaimed.
+    pub fn slot_of<'t>(&self, tags: &'t Tags) -> Option<&'t str> {
+        tags.get(SLOT_TAG).filter(|_| !self.is_dead_queue()).map(String::as_str)
     }
 
     /// A group's dead letters are all ready, and priority must not reorder them before they go back.
@@ -47,8 +52,7 @@ impl Engine<'_, '_, '_> {
         slot: &Slot,
         tags: &Tags,
     ) -> Result<()> {
-        let new = || GroupRecord { id: slot.sequence, ..GroupRecord::default() };
-        let mut group = self.read(&queue.group_key(name))?.unwrap_or_else(new);
+        let mut group = self.group_or_new(queue, name, slot)?;
         if group.head.as_ref().is_some_and(|head| head.slot.sequence > slot.sequence) {
             self.demote_head(queue, &mut group)?;
         }
@@ -75,6 +79,18 @@ impl Engine<'_, '_, '_> {
             None => self.remove_from_behind(queue, &mut group, sequence),
         }
         group.claimed += u64::from(is_claimed);
+        self.advance(queue, name, group, None)
+    }
+
+    /// Counts a message that has a `SLOT_TAG` among the claims of the group `name`.
+    pub(super) fn occupy_group(
+        &mut self,
+        queue: &mut Queue,
+        name: &str,
+        slot: &Slot,
+    ) -> Result<()> {
+        let mut group = self.group_or_new(queue, name, slot)?;
+        group.claimed += 1;
         self.advance(queue, name, group, None)
     }
 
@@ -162,6 +178,11 @@ impl Engine<'_, '_, '_> {
 
     fn group(&self, queue: &Queue, name: &str) -> Result<GroupRecord> {
         self.read_existing(&queue.group_key(name))
+    }
+
+    fn group_or_new(&self, queue: &Queue, name: &str, first: &Slot) -> Result<GroupRecord> {
+        let new = || GroupRecord { id: first.sequence, ..GroupRecord::default() };
+        Ok(self.read(&queue.group_key(name))?.unwrap_or_else(new))
     }
 
     /// Gives the group a head exactly if it should have one, and saves it.

@@ -4,10 +4,12 @@ use super::Engine;
 use super::keys;
 use super::payload::Body;
 use super::records::{Envelope, FailureRecord, Slot, StoredTotals};
-use super::replace::{KEY_TAG, key_from_tag};
+use super::replace::key_from_tag;
 use crate::error::{Error, Result};
 use crate::types::limits::{self, MAX_BODY_BYTES};
-use crate::types::{GROUP_TAG, Micros, Payload, REASON_TAG, SettingChange, Tags};
+use crate::types::{
+    GROUP_TAG, KEY_TAG, Micros, Payload, REASON_TAG, SLOT_TAG, SettingChange, Tags,
+};
 
 /// Leaves the counter far from overflowing.
 const MAX_NUMBER: u64 = 1 << 62;
@@ -86,7 +88,9 @@ impl Engine<'_, '_, '_> {
         for (name, value) in tags {
             match name.as_str() {
                 REASON_TAG => limits::check_tag(name, value)?,
-                GROUP_TAG => limits::check_group(value).and(self.kv.require_extensible("group"))?,
+                GROUP_TAG | SLOT_TAG => {
+                    limits::check_group(value).and(self.kv.require_extensible("group"))?
+                }
                 KEY_TAG => limits::check_dedup_key(&key_from_tag(value))?,
                 _ => own.push((name.as_str(), value.as_str())),
             }

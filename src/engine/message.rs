@@ -2,10 +2,11 @@
 
 use super::payload::Body;
 use super::records::{Chunks, Envelope, FailureRecord, Slot};
-use super::replace::KEY_TAG;
 use super::{Engine, keys, missing_record};
 use crate::error::Result;
-use crate::types::{ClaimKey, Failure, Filter, GROUP_TAG, Message, MessageId, system_time};
+use crate::types::{
+    ClaimKey, Failure, Filter, GROUP_TAG, KEY_TAG, Message, MessageId, system_time,
+};
 
 /// All that is stored under a message's sequence number.
 pub struct Content {

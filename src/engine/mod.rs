@@ -58,7 +58,7 @@ pub use {
     items::{Item, StoredMessage},
     receipts::DEFAULT_LEASE,
     records::{Envelope, FailureRecord, Slot, StoredTotals},
-    replace::{KEY_TAG, key_from_tag, key_to_tag},
+    replace::{key_from_tag, key_to_tag},
     survey::{Finding, next_number, survey},
 };
 

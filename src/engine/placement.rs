@@ -8,10 +8,10 @@ use super::keys::{self, Compose, Timer};
 use super::message::Content;
 use super::queue::Queue;
 use super::records::Slot;
-use super::replace::{KEY_TAG, keyed_entry};
+use super::replace::keyed_entry;
 use crate::error::Result;
 use crate::types::limits::{DEAD_SUFFIX, MAX_TAG_VALUE_BYTES};
-use crate::types::{REASON_TAG, Tags};
+use crate::types::{KEY_TAG, REASON_TAG, Tags};
 
 const RANK_BYTES: usize = 12;
 
@@ -93,6 +93,9 @@ impl Engine<'_, '_, '_> {
         if let Some(entry) = keyed_entry(queue.record.id, slot.sequence, tags) {
             self.write(entry, slot);
         }
+        if let Some(group) = queue.slot_of(tags) {
+            self.occupy_group(queue, group, slot)?;
+        }
         match queue.group_of(tags) {
             Some(group) => self.enter_group(queue, group, slot, tags),
             None => self.line_up(queue, slot, slot.sequence, tags),
@@ -117,6 +120,9 @@ impl Engine<'_, '_, '_> {
         }
         if let Some(entry) = keyed_entry(id, slot.sequence, tags) {
             self.kv.delete(entry);
+        }
+        if let Some(group) = queue.slot_of(tags).filter(|_| !is_claimed) {
+            self.end_group_claim(queue, group, None)?;
         }
         match queue.group_of(tags) {
             Some(group) => self.leave_group(queue, group, (slot.sequence, tags), is_claimed),

@@ -9,10 +9,7 @@ use super::queue::Queue;
 use super::records::Slot;
 use crate::error::Result;
 use crate::storage::Key;
-use crate::types::{GROUP_TAG, Tags};
-
-/// Neither indexed as a tag, nor shown.
-pub const KEY_TAG: &str = "lq.key";
+use crate::types::{GROUP_TAG, KEY_TAG, Tags};
 
 /// A key is bytes and a tag is text, so each byte becomes the character of that number.
 pub fn key_to_tag(key: &[u8]) -> String {

@@ -136,8 +136,7 @@ impl Engine<'_, '_, '_> {
         if limits.copy_to.iter().any(|target| target == name) {
             return Err(Error::invalid(format_args!("copy_to: {name:?} cannot copy to itself")));
         }
-        // A group that has no claim is within any limit.
-        if limits.group_limit != queue.limits.group_limit && queue.record.counts.claimed > 0 {
+        if limits.group_limit != queue.limits.group_limit && queue.length() > 0 {
             queue.record.flow.regroup_from = Some(String::new());
         }
         queue.record.flow.readied += 1;

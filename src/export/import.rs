@@ -6,6 +6,8 @@ use super::lines::{FORMAT, Line};
 use crate::backend::Ids;
 use crate::engine::{Engine, Item, Now};
 use crate::error::{Error, ErrorKind, IoContext, Result};
+use crate::journal::old_clients;
+use crate::schedule;
 use crate::storage::{Storage, Txn};
 use crate::types::limits::{self, MAX_BODY_BYTES};
 
@@ -85,7 +87,7 @@ fn restore_all(
         _ => return Err(Error::invalid(r#"an export begins with {"libqueue": {"format": 1}}"#)),
     };
     storage.transact(|txn| engine(storage, txn).reserve_sequences(reserved))?;
-    let ids = Ids::new()?;
+    let (ids, is_extensible) = (Ids::new()?, storage.is_extensible()?);
     let mut batch = |txn: &mut Txn| {
         let (mut engine, now) = (engine(storage, txn), storage.host.wall_clock());
         let enough = lines.bytes_read + BATCH_BYTES;
@@ -99,6 +101,12 @@ fn restore_all(
                     ));
                 }
             };
+            if let Item::Row { table, value, .. } = &item
+                && !is_extensible
+                && !(schedule::suits_format_1(table)? && old_clients::suits_format_1(table, value)?)
+            {
+                continue;
+            }
             on_item(&item);
             engine.restore(item, reserved)?;
         }

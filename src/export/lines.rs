@@ -6,10 +6,9 @@ use serde::{Deserialize, Serialize};
 use super::Timestamp;
 use super::queue_line::Queue;
 use crate::engine::{
-    Envelope, FailureRecord, Item, KEY_TAG, Slot, StoredMessage, StoredTotals, key_from_tag,
-    key_to_tag,
+    Envelope, FailureRecord, Item, Slot, StoredMessage, StoredTotals, key_from_tag, key_to_tag,
 };
-use crate::types::{GROUP_TAG, Micros, limits, system_time, wall_time};
+use crate::types::{GROUP_TAG, KEY_TAG, Micros, limits, system_time, wall_time};
 use crate::{Error, MessageId, Result, Tags};
 
 pub const FORMAT: u32 = 1;

@@ -19,6 +19,11 @@ impl Timestamp {
         self.0.elapsed().unwrap_or_default()
     }
 
+    /// RFC 3339 ends with the year 9999, and a delay need not.
+    pub fn printable(&self) -> SystemTime {
+        self.0.min(SystemTime::UNIX_EPOCH + Duration::from_secs(253_402_300_799))
+    }
+
     pub fn time_left(&self) -> Duration {
         self.0.duration_since(SystemTime::now()).unwrap_or_default()
     }
@@ -26,9 +31,7 @@ impl Timestamp {
 
 impl Serialize for Timestamp {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        // RFC 3339 ends with the year 9999, and a delay need not.
-        let last = SystemTime::UNIX_EPOCH + Duration::from_secs(253_402_300_799);
-        serializer.collect_str(&humantime::format_rfc3339_micros(self.0.min(last)))
+        serializer.collect_str(&humantime::format_rfc3339_micros(self.printable()))
     }
 }
 

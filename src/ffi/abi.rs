@@ -253,6 +253,12 @@ pub fn duration(milliseconds: i64, name: &str) -> Result<Duration> {
     }
 }
 
+pub fn time(unix_milliseconds: i64, name: &str) -> Result<SystemTime> {
+    let since = duration(unix_milliseconds.max(0), name)?;
+    let too_late = || Error::invalid(format_args!("the argument `{name}` is past the end of time"));
+    SystemTime::UNIX_EPOCH.checked_add(since).ok_or_else(too_late)
+}
+
 pub fn duration_or_default(milliseconds: i64, name: &str) -> Result<Option<Duration>> {
     (milliseconds != LQ_DEFAULT).then(|| duration(milliseconds, name)).transpose()
 }

@@ -1,10 +1,9 @@
 //! Enqueueing
 
 use std::ffi::{c_char, c_void};
-use std::time::{Duration, SystemTime};
 
 use super::abi::{
-    Draft, New, Shared, Text, body_at, boundary, duration, key_at, required, write_text,
+    Draft, New, Shared, Text, body_at, boundary, duration, key_at, required, time, write_text,
 };
 use super::message::lq_message;
 use super::status::{LQ_OK, lq_error, lq_status};
@@ -115,8 +114,7 @@ pub extern "C" fn lq_enqueue_options_set_at_ms(
     options: Option<&mut lq_enqueue_options>,
     at_ms: i64,
 ) {
-    let since_1970 = Duration::from_millis(at_ms.max(0) as u64);
-    Draft::edit(options, |it| Ok(it.at(SystemTime::UNIX_EPOCH + since_1970)));
+    Draft::edit(options, |it| Ok(it.at(time(at_ms, "at_ms")?)));
 }
 
 /// Puts the message in a group, whose messages leave in the order of their commits, group_limit at

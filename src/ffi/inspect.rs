@@ -14,7 +14,7 @@ use crate::{Claim, Stats, Totals};
 pub struct lq_stats(Stats);
 
 /// Names in the order of their bytes, or ids.
-pub struct lq_name_list(Vec<CText>);
+pub struct lq_name_list(pub(super) Vec<CText>);
 
 /// Who holds a message, and since when.
 pub struct lq_claim {

@@ -37,7 +37,16 @@ mod value;
 
 mod runs;
 
+mod run_options;
+
 mod owning;
 mod steps;
 
+mod work;
+
+mod record;
+
 mod history;
+
+mod jobs;
+mod schedules;

@@ -10,12 +10,13 @@
 use std::ffi::c_char;
 
 use super::abi::{
-    CText, New, Shared, Text, boundary, close, duration, lend_text, names_at, required,
+    CText, Draft, New, Shared, Text, boundary, close, duration, lend_text, names_at, required,
 };
+use super::run_options::lq_run_options;
 use super::status::{LQ_OK, lq_error, lq_status};
 use super::store::{lq_store, opened};
 use super::value::{done, failed, given, lq_value};
-use crate::{Result, Run, Taken, Worker};
+use crate::{Result, Run, Taken, Worker, WorkerOptions};
 
 /// A run that this process owns. It may move between threads, and takes one call at a time.
 pub struct lq_run {
@@ -26,8 +27,12 @@ pub struct lq_run {
     pub(super) idempotency_key: CText,
 }
 
-/// Takes the runs of some workflows as they become ready. Threads may share it.
+/// Takes the runs of some workflows as they become ready. Threads may share it. It renews leases,
+/// waits out a lost server, a busy store and a full disk, fires schedules, and has two threads.
 pub struct lq_worker(Worker);
+
+/// How to work on runs. The default is all queues, in turn.
+pub type lq_worker_options = Draft<WorkerOptions>;
 
 impl From<Run> for lq_run {
     fn from(run: Run) -> Self {
@@ -67,14 +72,35 @@ pub extern "C" fn lq_take_run(
     run: New<lq_run>,
     error: New<lq_error>,
 ) -> lq_status {
-    let take = || {
+    lq_take_run_with(store, workflow, id, input, None, timeout_ms, run, error)
+}
+
+/// Is lq_take_run(), with the options of a new run, whose own id is not used. It waits, within
+/// `timeout_ms`, until the run is due and the limits of its queue allow it.
+#[unsafe(no_mangle)]
+pub extern "C" fn lq_take_run_with(
+    store: Shared<lq_store>,
+    workflow: Text,
+    id: Text,
+    input: Option<&lq_value>,
+    options: Option<&lq_run_options>,
+    timeout_ms: i64,
+    run: New<lq_run>,
+    error: New<lq_error>,
+) -> lq_status {
+    let take = |options: &_| {
         let (store, timeout) = (opened(store)?, duration(timeout_ms, "timeout_ms")?);
         let input = input.map(|input| given(Some(input))).transpose()?;
-        let taken =
-            store.take_run_by_id(id.get("id")?, workflow.optional("workflow")?, input, timeout)?;
+        let taken = store.take_run_by_id(
+            id.get("id")?,
+            workflow.optional("workflow")?,
+            input,
+            options,
+            timeout,
+        )?;
         Ok(if let Taken::Owned(run) = taken { Some(run.into()) } else { None })
     };
-    boundary(error, || run.find("run", take))
+    boundary(error, || run.find("run", || Draft::apply(options, take)))
 }
 
 /// Makes a worker for the runs of `count` workflows. Those that have diverged become ready again,
@@ -95,6 +121,53 @@ pub unsafe extern "C" fn lq_open_worker(
         opened(store)?.worker(&workflows).map(lq_worker)
     };
     boundary(error, || worker.make("worker", open))
+}
+
+/// Is lq_open_worker(), with options. It reports failed attempts, deaths and outages on stderr.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lq_open_worker_with(
+    store: Shared<lq_store>,
+    workflows: *const Text,
+    count: usize,
+    options: Option<&lq_worker_options>,
+    worker: New<lq_worker>,
+    error: New<lq_error>,
+) -> lq_status {
+    let open = |options: &_| {
+        // SAFETY: the header's contract.
+        let workflows = unsafe { names_at(workflows, count, "workflows", u32::MAX as usize) }?;
+        opened(store)?.worker_with(&workflows, options).map(lq_worker)
+    };
+    boundary(error, || worker.make("worker", || Draft::apply(options, open)))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn lq_worker_options_new() -> Box<lq_worker_options> {
+    Box::default()
+}
+
+/// Serves this queue of runs, after those that were added before it, and no others.
+#[unsafe(no_mangle)]
+pub extern "C" fn lq_worker_options_add_queue(
+    options: Option<&mut lq_worker_options>,
+    queue: Text,
+) {
+    Draft::edit(options, |it| Ok(it.queue(queue.get("queue")?)));
+}
+
+/// Makes lq_worker_next() return LQ_EMPTY once no run is ready. It still waits for those that only
+/// the limits of their queue hold back.
+#[unsafe(no_mangle)]
+pub extern "C" fn lq_worker_options_set_until_idle(
+    options: Option<&mut lq_worker_options>,
+    until_idle: bool,
+) {
+    Draft::edit(options, |it| Ok(it.until_idle(until_idle)));
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn lq_worker_options_free(options: Option<Box<lq_worker_options>>) {
+    drop(options);
 }
 
 /// Takes the next ready run, a dead owner's included, or returns LQ_EMPTY after `wait_ms`. Where

@@ -118,18 +118,40 @@ pub extern "C" fn lq_get_result(
     })
 }
 
-/// Cancels a run and its children, unless it is done or has failed. Its next step fails with
-/// LQ_CANCELLED, and any steps after that are its cleanup.
+/// Cancels a run and its children, unless it is done or has failed. A step that has a timeout is
+/// told to stop. Its next step fails with LQ_CANCELLED, and any steps after that are its cleanup.
 #[unsafe(no_mangle)]
 pub extern "C" fn lq_cancel(store: Shared<lq_store>, id: Text, error: New<lq_error>) -> lq_status {
     boundary(error, || opened(store)?.cancel(id.get("id")?).map(|()| LQ_OK))
 }
 
-/// Makes a blocked, failed or cancelled run ready again. The step that stopped it is forgotten,
-/// with all that followed, so those calls are made again.
+/// Is lq_cancel(), and tells any step that a worker is executing for them to stop, but for cleanup.
+#[unsafe(no_mangle)]
+pub extern "C" fn lq_force_cancel(
+    store: Shared<lq_store>,
+    id: Text,
+    error: New<lq_error>,
+) -> lq_status {
+    boundary(error, || opened(store)?.force_cancel(id.get("id")?).map(|()| LQ_OK))
+}
+
+/// Makes a blocked, failed or cancelled run ready, to make the call that ended it again: the one
+/// that lq_run_blame() named, or else the last if that failed. No earlier step is repeated. That
+/// one and those after it go to the run's history.
 #[unsafe(no_mangle)]
 pub extern "C" fn lq_retry(store: Shared<lq_store>, id: Text, error: New<lq_error>) -> lq_status {
     boundary(error, || opened(store)?.retry(id.get("id")?).map(|()| LQ_OK))
+}
+
+/// Is lq_retry(), from the step of this number.
+#[unsafe(no_mangle)]
+pub extern "C" fn lq_retry_from(
+    store: Shared<lq_store>,
+    id: Text,
+    step: u64,
+    error: New<lq_error>,
+) -> lq_status {
+    boundary(error, || opened(store)?.retry_from(id.get("id")?, step).map(|()| LQ_OK))
 }
 
 /// Starts a copy of a run that has its input and the steps before number `step`. `new_id` and

@@ -20,11 +20,20 @@ use super::abi::{
     write_text,
 };
 use super::owning::{lq_run, owned};
+use super::run_options::lq_run_options;
 use super::runs::LQ_RUN_ID_SIZE;
 use super::status::{LQ_EMPTY, LQ_OK, lq_error, lq_status};
 use super::transaction::lq_txn;
 use super::value::{delivered, done, failed, given, lq_value};
-use crate::StepOptions;
+use crate::{Error, FailureKind, StepOptions};
+
+/// A failure that gets another attempt, if its step has retries left.
+pub const LQ_TRANSIENT: i32 = 0;
+/// A failure that gets no other attempt.
+pub const LQ_PERMANENT: i32 = 1;
+/// The same, and the only kind that a worker records while it is stopping, since the signal that
+/// stops it may have caused any other.
+pub const LQ_REJECTED: i32 = 2;
 
 /// How to take a step. The defaults are no arguments, and one attempt.
 pub type lq_step_options = Draft<StepOptions>;
@@ -56,7 +65,8 @@ pub extern "C" fn lq_run_step(
 ///
 /// Ownership: frees `txn`, whatever it returns.
 /// Errors: those of lq_commit(). If they come from `txn`, the step is still in progress: do it
-/// again in a new transaction, or record a failure.
+/// again in a new transaction, or record a failure. So too after LQ_TIMEOUT, for a result that
+/// comes after the step's timeout.
 #[unsafe(no_mangle)]
 pub extern "C" fn lq_run_record(
     run: Option<&mut lq_run>,
@@ -87,6 +97,68 @@ pub extern "C" fn lq_run_record_failure(
     boundary(error, || {
         Ok(if owned(run)?.record(&failed(description, details)?)? { LQ_OK } else { LQ_EMPTY })
     })
+}
+
+/// Is lq_run_record_failure(), for a failure whose `kind` is LQ_TRANSIENT, LQ_PERMANENT or
+/// LQ_REJECTED.
+#[unsafe(no_mangle)]
+pub extern "C" fn lq_run_record_failure_as(
+    run: Option<&mut lq_run>,
+    kind: i32,
+    description: Text,
+    details: Option<&lq_value>,
+    error: New<lq_error>,
+) -> lq_status {
+    boundary(error, || {
+        let kind = match kind {
+            LQ_TRANSIENT => FailureKind::Transient,
+            LQ_PERMANENT => FailureKind::Permanent,
+            LQ_REJECTED => FailureKind::Rejected,
+            _ => {
+                return Err(Error::invalid(format_args!(
+                    "{kind} is not a kind of failure, such as LQ_TRANSIENT"
+                )));
+            }
+        };
+        let is_final = owned(run)?.record_failure(failed(description, details)?.value(), kind)?;
+        Ok(if is_final { LQ_OK } else { LQ_EMPTY })
+    })
+}
+
+/// Whether the step in progress should end, because its time is up, its run was cancelled, or its
+/// worker is giving it back. Record a failure then. It is cheap enough to ask in a loop.
+#[unsafe(no_mangle)]
+pub extern "C" fn lq_run_should_stop(run: Option<&lq_run>) -> bool {
+    run.is_some_and(|run| run.run.should_stop())
+}
+
+/// The number, from 1, of the step in progress, or else of the next one.
+#[unsafe(no_mangle)]
+pub extern "C" fn lq_run_step_number(run: Option<&lq_run>) -> u64 {
+    run.map_or(0, |run| run.run.step_number())
+}
+
+/// Says that the failure which the run is about to end with came from the step of this number, so
+/// that lq_retry() makes that call again. Only a workflow that takes steps after it needs to.
+#[unsafe(no_mangle)]
+pub extern "C" fn lq_run_blame(run: Option<&mut lq_run>, step: u64) {
+    if let Ok(run) = owned(run) {
+        run.blame(step);
+    }
+}
+
+/// Appends to the run's events. Between steps this is a step itself, and so happens once. Within
+/// one, each attempt emits its own.
+///
+/// Errors: LQ_TOO_LARGE past 1 MiB, or 1,000,000 events.
+#[unsafe(no_mangle)]
+pub extern "C" fn lq_run_emit(
+    run: Option<&mut lq_run>,
+    name: Text,
+    value: Option<&lq_value>,
+    error: New<lq_error>,
+) -> lq_status {
+    boundary(error, || owned(run)?.emit(name.get("name")?, given(value)?).map(|()| LQ_OK))
 }
 
 /// A key that is the same in every attempt at the present step, for services that deduplicate.
@@ -148,6 +220,25 @@ pub unsafe extern "C" fn lq_run_start(
 ) -> lq_status {
     boundary(error, || {
         let id = owned(run)?.start(workflow.get("workflow")?, id.optional("id")?, given(input)?)?;
+        // SAFETY: the contract of `lq_start`.
+        unsafe { write_text(started, LQ_RUN_ID_SIZE, id) };
+        Ok(LQ_OK)
+    })
+}
+
+/// Is lq_run_start(), with all the options. A child cannot be in an ancestor's group.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lq_run_start_with(
+    run: Option<&mut lq_run>,
+    workflow: Text,
+    input: Option<&lq_value>,
+    options: Option<&lq_run_options>,
+    started: *mut c_char,
+    error: New<lq_error>,
+) -> lq_status {
+    boundary(error, || {
+        let (workflow, input) = (workflow.get("workflow")?, given(input)?);
+        let id = Draft::apply(options, |options| owned(run)?.start_with(workflow, input, options))?;
         // SAFETY: the contract of `lq_start`.
         unsafe { write_text(started, LQ_RUN_ID_SIZE, id) };
         Ok(LQ_OK)
@@ -220,6 +311,34 @@ pub extern "C" fn lq_step_options_set_backoff_ms(
     backoff_ms: i64,
 ) {
     Draft::edit(options, |it| Ok(it.backoff(duration(backoff_ms, "backoff_ms")?)));
+}
+
+/// The longest that the pause grows to, 1 h by default.
+#[unsafe(no_mangle)]
+pub extern "C" fn lq_step_options_set_max_backoff_ms(
+    options: Option<&mut lq_step_options>,
+    max_backoff_ms: i64,
+) {
+    Draft::edit(options, |it| Ok(it.max_backoff(duration(max_backoff_ms, "max_backoff_ms")?)));
+}
+
+/// An attempt that takes longer has failed. See lq_run_should_stop().
+#[unsafe(no_mangle)]
+pub extern "C" fn lq_step_options_set_timeout_ms(
+    options: Option<&mut lq_step_options>,
+    timeout_ms: i64,
+) {
+    Draft::edit(options, |it| Ok(it.timeout(duration(timeout_ms, "timeout_ms")?)));
+}
+
+/// With false, an attempt that was cut short, and so may have had its effect, blocks the run until
+/// lq_retry(). That costs a sync before each attempt.
+#[unsafe(no_mangle)]
+pub extern "C" fn lq_step_options_set_repeatable(
+    options: Option<&mut lq_step_options>,
+    is_repeatable: bool,
+) {
+    Draft::edit(options, |it| Ok(it.repeatable(is_repeatable)));
 }
 
 #[unsafe(no_mangle)]

@@ -3,15 +3,18 @@
 use std::str::FromStr;
 use std::time::{Duration, Instant, SystemTime};
 
-use super::layout::{self, Cause, Phase, RUNS, RunRecord, StepKind, StepRecord, StepState};
-use super::message::{self, DEAD_QUEUE, QUEUE, RUN_TAG};
+use super::cancel::cancel_if_unfinished;
+use super::layout::{self, Cause, Mark, Phase, RunRecord, StepKind, StepRecord, StepState};
+use super::message::{self, RUN_TAG};
 use super::replay::Replay;
-use super::run::cancelled;
+use super::roster::WorkerInfo;
 use super::value::Outcome;
 use crate::error::{Error, ErrorKind, Result};
-use crate::types::limits::{check_journal_name, check_key};
-use crate::types::{KeyRange, Micros, Place, REASON_TAG, system_time};
+use crate::types::limits::check_journal_name;
+use crate::types::{Micros, Place, REASON_TAG, Tags, system_time};
 use crate::{Filter, Store};
+#[cfg(feature = "cli")]
+use {super::layout::JOURNAL, super::layout::Signal, crate::types::KeyRange};
 
 /// Running out of attempts changes no record.
 const LOOK_AT_THE_DEAD: Duration = Duration::from_secs(1);
@@ -37,7 +40,7 @@ pub enum RunState {
 }
 
 impl RunState {
-    const ALL: [Self; 7] = {
+    pub(crate) const ALL: [Self; 7] = {
         use RunState::*;
         [Ready, Running, Waiting, Blocked, Done, Failed, Cancelled]
     };
@@ -96,6 +99,20 @@ pub struct RunInfo {
     pub started_at: SystemTime,
     /// When it finished.
     pub finished_at: Option<SystemTime>,
+    /// Its queue.
+    pub queue: String,
+    /// Higher is taken first.
+    pub priority: i32,
+    /// Its group.
+    pub group: Option<String>,
+    /// Its tags.
+    pub tags: Tags,
+    /// When it is cancelled, unless it has finished.
+    pub deadline: Option<SystemTime>,
+    /// The name of the activity that is in flight. A store of format 1 does not know.
+    pub step: Option<String>,
+    /// Whether it is ready, and no listed worker knows its workflow and serves its queue.
+    pub needs_worker: bool,
 }
 
 /// A step, as the journal has it. An activity's first attempt is not there until it ends.
@@ -120,51 +137,74 @@ pub struct StepInfo {
     pub finished_at: Option<SystemTime>,
 }
 
-/// Conditions on a run, all of which must hold.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct RunFilter {
-    /// It is in this state.
-    pub state: Option<RunState>,
-    /// It is of this workflow.
-    pub workflow: Option<String>,
-    /// It waits for this signal.
-    pub signal: Option<String>,
+/// A signal that its run has not received.
+#[cfg(feature = "cli")]
+pub struct WaitingSignal {
+    pub name: String,
+    pub preview: String,
+    pub sent_at: SystemTime,
 }
+
+/// The workers, read when they are first needed. `None` inside means that the store lists none.
+pub(super) type Workers = Option<Option<Vec<WorkerInfo>>>;
 
 impl Store {
     /// Describes the run `id`.
     pub fn run_info(&self, id: &str) -> Result<RunInfo> {
         check_journal_name("run", id)?;
-        self.describe(id, RunRecord::peek(self, id)?.0)
+        self.describe(id, RunRecord::peek(self, id)?.0, &mut None)
     }
 
-    /// The first `limit` runs that pass `filter`, in the order of their ids. For the next page, pass
-    /// the last id as `after`.
-    pub fn runs(
-        &self,
-        filter: &RunFilter,
-        after: Option<&str>,
-        limit: usize,
-    ) -> Result<Vec<RunInfo>> {
-        let after = after.map(str::as_bytes);
-        after.map_or(Ok(()), check_key)?;
-        let (mut unread, mut found) = (KeyRange::under(&[], after), Vec::new());
-        while let page @ [_, ..] = &layout::next_page(self, RUNS, &mut unread)?[..] {
-            for (id, row) in page {
-                let record: RunRecord = layout::decode(row)?;
-                if found.len() == limit {
-                    return Ok(found);
-                } else if !filter.may_accept(&record) {
-                    continue;
-                }
-                match self.describe(&String::from_utf8_lossy(id), record) {
-                    Err(error) if error.kind() == ErrorKind::NotFound => {}
-                    info => found.extend(Some(info?).filter(|info| filter.accepts(info))),
+    /// The attempt that the owner of the run `id` has begun and not recorded. It has no owner unless
+    /// its state is `Running`.
+    pub(crate) fn step_in_flight(&self, id: &str) -> Result<Option<StepInfo>> {
+        let journal = RunRecord::peek(self, id)?.0.journal;
+        let Some(mark) = layout::peek_row::<Mark>(self, &journal.mark())? else { return Ok(None) };
+        let step: Option<StepRecord> = layout::peek_row(self, &journal.step(mark.number))?;
+        Ok(mark.is_unaccounted(step.as_ref()).then(|| StepInfo {
+            number: mark.number,
+            name: mark.call.to_string(),
+            state: RunState::Running,
+            attempts: mark.attempt,
+            outcome: None,
+            due_at: None,
+            started_at: system_time(step.map_or(mark.started_at, |step| step.started_at)),
+            finished_at: None,
+        }))
+    }
+
+    /// The first `limit` signals that the run `id` has not received, by name and then in order.
+    #[cfg(feature = "cli")]
+    pub(crate) fn waiting_signals(&self, id: &str, limit: usize) -> Result<Vec<WaitingSignal>> {
+        let prefix = RunRecord::peek(self, id)?.0.journal.all_signals();
+        let describe = |(key, row): (Vec<u8>, Vec<u8>)| {
+            let Signal { sent_at, stored } = layout::decode(&row)?;
+            let name = key[prefix.len()..].split(|&byte| byte == 0).next().unwrap_or_default();
+            let name = String::from_utf8_lossy(name).into_owned();
+            Ok(WaitingSignal { name, preview: stored.preview, sent_at: system_time(sent_at) })
+        };
+        let rows = layout::next_rows(self, JOURNAL, &mut KeyRange::under(&prefix, None), limit)?;
+        rows.into_iter().map(describe).collect()
+    }
+
+    /// The first `limit` children of the run `id`, in the order of their ids.
+    #[cfg(feature = "cli")]
+    pub(crate) fn children(&self, id: &str, limit: usize) -> Result<Vec<RunInfo>> {
+        let (parent, mut children, mut workers) = (RunRecord::peek(self, id)?.0, Vec::new(), None);
+        let prefix = parent.journal.children();
+        let mut unread = KeyRange::under(&prefix, None);
+        while let page @ [_, ..] =
+            &layout::next_rows(self, JOURNAL, &mut unread, limit - children.len())?[..]
+        {
+            for child in page.iter().map(|(key, _)| String::from_utf8_lossy(&key[prefix.len()..])) {
+                if let Some(record) =
+                    RunRecord::peek_if_any(self, &child)?.filter(|it| it.is_child_of(id, &parent))
+                {
+                    children.push(self.describe(&child, record, &mut workers)?);
                 }
             }
         }
-        Ok(found)
+        Ok(children)
     }
 
     /// At most `limit` steps of the run `id`, from the one after number `after` on.
@@ -195,16 +235,21 @@ impl Store {
                 Phase::Done | Phase::Failed => {
                     return layout::peek_stored(self, &key)?.load(self, &key);
                 }
-                Phase::Cancelled => return Err(cancelled(id)),
+                Phase::Cancelled => return Err(record.cancellation(id)),
                 Phase::Diverged(reason) => return Err(Error::new(ErrorKind::Diverged, reason)),
-                _ => self.describe(id, record)?,
+                _ if record.is_overdue(self.backend().now()) => {
+                    cancel_if_unfinished(self, id)?;
+                    continue;
+                }
+                _ => self.describe(id, record, &mut None)?,
             };
             if info.state == RunState::Blocked {
                 return Err(Error::new(ErrorKind::Blocked, info.outcome.unwrap_or_default()));
             }
             let Some(left) = timeout.checked_sub(began.elapsed()) else {
+                let why = if info.needs_worker { ", and no worker can execute it" } else { "" };
                 let message =
-                    format_args!("run {id:?} has not finished: it is {}", info.state.name());
+                    format_args!("run {id:?} has not finished: it is {}{why}", info.state.name());
                 return Err(Error::new(ErrorKind::Timeout, message));
             };
             let pause = left.min(LOOK_AT_THE_DEAD);
@@ -212,7 +257,12 @@ impl Store {
         }
     }
 
-    fn describe(&self, id: &str, record: RunRecord) -> Result<RunInfo> {
+    pub(super) fn describe(
+        &self,
+        id: &str,
+        record: RunRecord,
+        workers: &mut Workers,
+    ) -> Result<RunInfo> {
         let preview = |key: Vec<u8>| layout::peek_stored(self, &key).map(|stored| stored.preview);
         let (state, outcome) = match &record.phase {
             Phase::Active => self.state_of_message(id, &record)?,
@@ -221,10 +271,25 @@ impl Store {
             }
             Phase::Done => (RunState::Done, Some(preview(record.journal.outcome())?)),
             Phase::Failed => (RunState::Failed, Some(preview(record.journal.outcome())?)),
-            Phase::Cancelled => (RunState::Cancelled, None),
+            Phase::Cancelled => {
+                (RunState::Cancelled, record.has_expired().then(|| "its deadline passed".into()))
+            }
         };
-        let wait = record.wait.filter(|_| state == RunState::Waiting);
+        if state == RunState::Ready && workers.is_none() {
+            *workers = Some(self.is_extensible()?.then(|| self.workers()).transpose()?);
+        }
+        let is_unable = |worker: &WorkerInfo| !worker.can_execute(record.queue(), &record.workflow);
+        let listed = workers.as_ref().and_then(Option::as_ref).filter(|_| state == RunState::Ready);
+        let step = if state == RunState::Running { self.step_in_flight(id)? } else { None };
+        let wait = record.wait.clone().filter(|_| state == RunState::Waiting);
         Ok(RunInfo {
+            needs_worker: listed.is_some_and(|workers| workers.iter().all(is_unable)),
+            step: step.map(|step| step.name),
+            queue: record.queue().into(),
+            priority: record.placement.priority,
+            group: record.placement.group,
+            tags: record.placement.tags,
+            deadline: record.placement.deadline.map(message::calendar_time),
             id: id.into(),
             workflow: record.workflow,
             state,
@@ -241,10 +306,11 @@ impl Store {
     }
 
     fn state_of_message(&self, id: &str, record: &RunRecord) -> Result<(RunState, Option<String>)> {
-        let place = self.backend().locate(&message::address(QUEUE, id, record))?;
+        let place = self.backend().locate(&record.address(id))?;
+        let dead_queue = record.dead_address(id).queue;
         if place.is_none()
             && let Some(dead) =
-                self.peek(DEAD_QUEUE, Filter::new().matching(RUN_TAG, id), None, 1)?.messages.pop()
+                self.peek(&dead_queue, Filter::new().matching(RUN_TAG, id), None, 1)?.messages.pop()
         {
             let cause = dead.tags.get(REASON_TAG).map_or("", String::as_str);
             let reason = format!(
@@ -263,27 +329,7 @@ impl Store {
     }
 }
 
-impl RunFilter {
-    /// What the record alone can tell, which saves describing most of the others.
-    fn may_accept(&self, record: &RunRecord) -> bool {
-        use RunState::{Cancelled, Done, Failed};
-        self.workflow.as_ref().is_none_or(|workflow| *workflow == record.workflow)
-            && self.state.is_none_or(|state| {
-                matches!(state, Done | Failed | Cancelled) == record.is_finished()
-            })
-            && (self.signal.is_none() || record.wait.is_some())
-    }
-
-    fn accepts(&self, info: &RunInfo) -> bool {
-        self.state.is_none_or(|state| state == info.state)
-            && (self.signal.is_none() || self.signal == info.signal)
-    }
-}
-
-fn describe_step(number: u64, step: StepRecord, cancelled_at: Option<Micros>) -> StepInfo {
-    // A wait that times out has not failed.
-    let has_failed = step.call.kind != StepKind::Receive
-        && step.stored.as_ref().is_some_and(|stored| stored.is_failure);
+pub fn describe_step(number: u64, step: StepRecord, cancelled_at: Option<Micros>) -> StepInfo {
     let (state, due_at, finished_at) = match step.state {
         // The journal learns of it only when an owner unwinds the run. Later waits are its cleanup.
         StepState::Pending { .. } if cancelled_at.is_some_and(|at| step.started_at <= at) => {
@@ -294,7 +340,7 @@ fn describe_step(number: u64, step: StepRecord, cancelled_at: Option<Micros>) ->
         StepState::Finished { at } if step.call.kind == StepKind::Cancellation => {
             (RunState::Cancelled, None, Some(at))
         }
-        StepState::Finished { at } if has_failed => (RunState::Failed, None, Some(at)),
+        StepState::Finished { at } if step.has_failed() => (RunState::Failed, None, Some(at)),
         StepState::Finished { at } => (RunState::Done, None, Some(at)),
     };
     StepInfo {

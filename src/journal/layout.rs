@@ -2,13 +2,15 @@
 //!
 //! `lq.runs` maps a run's id to its `RunRecord`. All else of a run is in `lq.journal`, under a prefix
 //! that is its own for ever: one write takes a run away, and its rows can then go a few at a time.
+//! `index`, `keys`, `queues` and `roster` each have a table too, which only format 2 has.
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::index::{self, Class};
 use super::value::{Encoding, Outcome, Value};
 use crate::error::{Error, ErrorKind, Result};
-use crate::types::{KeyRange, Micros, Observation, Row};
+use crate::types::{KeyRange, Micros, Observation, Row, Tags};
 use crate::{Store, Table, Transaction};
 
 pub const RUNS: &str = "lq.runs";
@@ -18,7 +20,7 @@ pub const PRUNED: &str = "lq.pruned";
 /// A longer value has a row of its own, so that steps can be listed without reading it.
 const INLINE_BYTES: usize = 2000;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct RunRecord {
     pub workflow: String,
     pub journal: Journal,
@@ -34,9 +36,33 @@ pub struct RunRecord {
     pub signals_sent: u64,
     pub created_at: Micros,
     pub finished_at: Option<Micros>,
+    /// It follows the rest, unless it is the default. Release 0.1.0 would erase it, and so is never
+    /// let near a run that has one.
+    #[serde(skip)]
+    pub placement: Placement,
+    /// Where the index had the run when this was read.
+    #[serde(skip)]
+    pub filed_as: Option<Class>,
 }
 
-#[derive(PartialEq, Serialize, Deserialize)]
+/// A queue, unless that is the default, and a group in it.
+pub type GroupInQueue = (Option<String>, String);
+
+/// What a run keeps of the options that it was started with.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Placement {
+    /// `None` is the default queue.
+    pub queue: Option<String>,
+    pub priority: i32,
+    pub group: Option<String>,
+    pub tags: Tags,
+    pub not_before: Option<Micros>,
+    pub deadline: Option<Micros>,
+    /// The queue and the group of each ancestor that has one.
+    pub groups_above: Vec<GroupInQueue>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub enum Phase {
     Active,
     Diverged(String),
@@ -106,6 +132,49 @@ pub enum StepState {
     },
 }
 
+/// The latest attempt at an activity, written as it begins. It stays when the attempt is recorded,
+/// which saves a write, and the step's own row then shows that it is over.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Mark {
+    pub number: u64,
+    pub call: StepCall,
+    /// What the step's `attempts` will be once this one is recorded.
+    pub attempt: u32,
+    /// How many earlier attempts at this step died with their process.
+    pub deaths: u32,
+    pub started_at: Micros,
+    pub host: String,
+    pub pid: u32,
+    pub is_repeatable: bool,
+    pub state: MarkState,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum MarkState {
+    InFlight,
+    /// Its process exited to end it, after this long.
+    TimedOut(Micros),
+    /// It was given back, or its death has been recorded.
+    Over {
+        retry_at: Option<Micros>,
+    },
+}
+
+/// How many events and entries of history a run has. Each is numbered from 1.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Counters {
+    pub events: u64,
+    pub history: u64,
+}
+
+/// The step whose failure a run failed with.
+#[derive(Serialize, Deserialize)]
+pub struct Blame {
+    pub step: u64,
+    /// The run's own. Release 0.1.0 leaves the row in place when it retries a run.
+    pub finished_at: Option<Micros>,
+}
+
 /// A value as it stands in a row.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct StoredValue {
@@ -159,12 +228,65 @@ impl Journal {
         self.key(b'm', &[name.as_bytes(), &[0]])
     }
 
+    #[cfg(feature = "cli")]
+    pub fn all_signals(self) -> Vec<u8> {
+        self.key(b'm', &[])
+    }
+
     /// Nothing: a signal with this digest of its name and key has been sent.
     pub fn signal_key(self, digest: u128) -> Vec<u8> {
         self.key(b'k', &[&digest.to_be_bytes()])
     }
 
-    /// Followed by a run's id: nothing.
+    /// A `Blame`.
+    pub fn blame(self) -> Vec<u8> {
+        self.key(b'b', &[])
+    }
+
+    /// A `history::Past`.
+    pub fn past(self, number: u64) -> Vec<u8> {
+        self.key(b'a', &[&number.to_be_bytes()])
+    }
+
+    pub fn history_after(self, number: u64) -> KeyRange {
+        KeyRange::under(&self.key(b'a', &[]), Some(&self.past(number)))
+    }
+
+    /// An `events::StoredEvent`.
+    pub fn event(self, number: u64) -> Vec<u8> {
+        self.key(b'e', &[&number.to_be_bytes()])
+    }
+
+    pub fn events_after(self, number: u64) -> KeyRange {
+        KeyRange::under(&self.key(b'e', &[]), Some(&self.event(number)))
+    }
+
+    /// `Counters`.
+    pub fn counters(self) -> Vec<u8> {
+        self.key(b'f', &[])
+    }
+
+    /// `keys::Keys`.
+    pub fn keys(self) -> Vec<u8> {
+        self.key(b'g', &[])
+    }
+
+    /// A `Mark`.
+    pub fn mark(self) -> Vec<u8> {
+        self.key(b'h', &[])
+    }
+
+    /// The counters, the keys, the mark and the input, which an owner reads in one call.
+    pub fn header(self) -> KeyRange {
+        KeyRange { start: self.counters(), end: Some(self.key(b'i' + 1, &[])) }
+    }
+
+    /// Somebody wants the run cancelled. The value says whether by force.
+    pub fn cancel_request(self) -> Vec<u8> {
+        self.key(b'x', &[])
+    }
+
+    /// Followed by a run's id: nothing, or for one that was started to clean up, a byte.
     pub fn children(self) -> Vec<u8> {
         self.key(b'c', &[])
     }
@@ -197,6 +319,12 @@ impl StoredValue {
         Ok(Self { is_failure, encoding: value.encoding, preview, inline })
     }
 
+    /// Only a preview, for a value that is kept elsewhere or not at all.
+    pub fn preview_of(value: &Value, is_failure: bool) -> Self {
+        let (encoding, preview) = (Encoding::Bytes, value.stored_preview(is_failure));
+        Self { is_failure, encoding, preview, inline: Some(Vec::new()) }
+    }
+
     /// Only the owner, or a transaction that has read the run's record, may rely on this.
     pub fn load(self, store: &Store, key: &[u8]) -> Result<Outcome> {
         let bytes = match self.inline {
@@ -218,14 +346,34 @@ impl StoredValue {
     }
 }
 
+impl StepRecord {
+    /// A wait that times out has not failed.
+    pub fn has_failed(&self) -> bool {
+        self.call.kind != StepKind::Receive && self.stored.as_ref().is_some_and(|it| it.is_failure)
+    }
+}
+
 impl RunRecord {
     pub fn is_finished(&self) -> bool {
         self.finished_at.is_some()
     }
 
+    pub fn has_newer_options(&self) -> bool {
+        self.placement != Placement::default()
+    }
+
+    pub fn decode(row: &[u8]) -> Result<Self> {
+        let (mut record, rest): (Self, _) = postcard::take_from_bytes(row).map_err(undecodable)?;
+        if !rest.is_empty() {
+            record.placement = decode(rest)?;
+        }
+        record.filed_as = Some(Class::of(&record));
+        Ok(record)
+    }
+
     /// Reads a record for `txn` to depend on.
     pub fn find(txn: &mut Transaction, id: &str) -> Result<Option<Self>> {
-        table(txn, RUNS)?.get(id)?.as_deref().map(decode).transpose()
+        table(txn, RUNS)?.get(id)?.as_deref().map(Self::decode).transpose()
     }
 
     pub fn read(txn: &mut Transaction, id: &str) -> Result<Self> {
@@ -235,11 +383,26 @@ impl RunRecord {
     /// Reads a record outside any transaction, with what it takes to wait for a change.
     pub fn peek(store: &Store, id: &str) -> Result<(Self, Observation)> {
         let (row, seen) = peek(store, RUNS, id.as_bytes())?;
-        Ok((decode(&row.ok_or_else(|| unknown_run(id))?)?, seen))
+        Ok((Self::decode(&row.ok_or_else(|| unknown_run(id))?)?, seen))
+    }
+
+    /// The same, for an owner, who acts on it only through a commit.
+    pub fn peek_unconfirmed(store: &Store, id: &str) -> Result<(Self, Observation)> {
+        let (row, seen) = peek_unconfirmed(store, RUNS, id.as_bytes())?;
+        Ok((Self::decode(&row.ok_or_else(|| unknown_run(id))?)?, seen))
+    }
+
+    pub fn peek_if_any(store: &Store, id: &str) -> Result<Option<Self>> {
+        peek(store, RUNS, id.as_bytes())?.0.as_deref().map(Self::decode).transpose()
     }
 
     pub fn write(&self, txn: &mut Transaction, id: &str) -> Result<()> {
-        table(txn, RUNS)?.put(id, encode(self))
+        index::refile(txn, id, self, Some(Class::of(self)))?;
+        let mut row = encode(self);
+        if self.has_newer_options() {
+            row.extend(encode(&self.placement));
+        }
+        table(txn, RUNS)?.put(id, row)
     }
 }
 
@@ -262,6 +425,25 @@ pub fn peek_stored(store: &Store, key: &[u8]) -> Result<StoredValue> {
     decode(&peek(store, JOURNAL, key)?.0.ok_or_else(pruned_meanwhile)?)
 }
 
+/// Reads and decodes a row of `lq.journal`.
+pub fn peek_row<T: DeserializeOwned>(store: &Store, key: &[u8]) -> Result<Option<T>> {
+    peek(store, JOURNAL, key)?.0.as_deref().map(decode).transpose()
+}
+
+/// The same, for `txn` to depend on.
+pub fn read_row<T: DeserializeOwned>(txn: &mut Transaction, key: &[u8]) -> Result<Option<T>> {
+    table(txn, JOURNAL)?.get(key)?.as_deref().map(decode).transpose()
+}
+
+pub fn peek_unconfirmed(
+    store: &Store,
+    table: &str,
+    key: &[u8],
+) -> Result<(Option<Vec<u8>>, Observation)> {
+    let (mut rows, seen) = store.backend().read_rows_unconfirmed(table, &KeyRange::only(key), 1)?;
+    Ok((rows.pop().map(|(_, value)| value), seen))
+}
+
 pub fn peek(store: &Store, table: &str, key: &[u8]) -> Result<(Option<Vec<u8>>, Observation)> {
     let (mut rows, seen) = store.backend().read_rows(table, &KeyRange::only(key), 1)?;
     Ok((rows.pop().map(|(_, value)| value), seen))
@@ -269,15 +451,38 @@ pub fn peek(store: &Store, table: &str, key: &[u8]) -> Result<(Option<Vec<u8>>, 
 
 /// The next rows of `range`, which is left to start after them. None means that there are no more.
 pub fn next_page(store: &Store, table: &str, range: &mut KeyRange) -> Result<Vec<Row>> {
-    if range.is_empty() {
+    next_rows(store, table, range, usize::MAX)
+}
+
+/// The same, and at most `limit` of them.
+pub fn next_rows(
+    store: &Store,
+    table: &str,
+    range: &mut KeyRange,
+    limit: usize,
+) -> Result<Vec<Row>> {
+    if range.is_empty() || limit == 0 {
         return Ok(Vec::new());
     }
-    let (rows, seen) = store.backend().read_rows(table, range, usize::MAX)?;
-    match seen.range.end {
-        Some(reached) => range.start = reached,
-        None => range.end = Some(range.start.clone()),
-    }
+    let (rows, seen) = store.backend().read_rows(table, range, limit)?;
+    range.skip(&seen.range);
     Ok(rows)
+}
+
+/// The first `limit` rows of `range` in `lq.journal`, whose keys end in their numbers.
+pub fn numbered_rows<T: DeserializeOwned>(
+    store: &Store,
+    mut range: KeyRange,
+    limit: usize,
+) -> Result<Vec<(u64, T)>> {
+    let mut found = Vec::new();
+    while let page @ [_, ..] = &next_rows(store, JOURNAL, &mut range, limit - found.len())?[..] {
+        for (key, row) in page {
+            let number = key.last_chunk().copied().map_or(0, u64::from_be_bytes);
+            found.push((number, decode(row)?));
+        }
+    }
+    Ok(found)
 }
 
 /// The run ids that follow `prefix` in keys, for `txn` to depend on.
@@ -291,7 +496,11 @@ pub fn encode(row: &impl Serialize) -> Vec<u8> {
 }
 
 pub fn decode<T: DeserializeOwned>(row: &[u8]) -> Result<T> {
-    postcard::from_bytes(row).map_err(|_| Error::corrupt("a row of the journal cannot be decoded"))
+    postcard::from_bytes(row).map_err(undecodable)
+}
+
+fn undecodable(_: postcard::Error) -> Error {
+    Error::corrupt("a row of the journal cannot be decoded")
 }
 
 fn unknown_run(id: &str) -> Error {
@@ -301,6 +510,6 @@ fn unknown_run(id: &str) -> Error {
     )
 }
 
-fn pruned_meanwhile() -> Error {
+pub fn pruned_meanwhile() -> Error {
     Error::new(ErrorKind::NotFound, "the run was pruned or retried while it was being read")
 }

@@ -2,61 +2,112 @@
 
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::atomically;
-use super::layout::{self, Cause, Journal, Phase, RUNS, RunRecord, Signal, StoredValue};
-use super::message;
+use super::keys::{self, Keys};
+use super::layout::{
+    self, Cause, GroupInQueue, Journal, Phase, RUNS, RunRecord, Signal, StoredValue, Wait,
+};
+use super::message::{self, RUN_TAG, TIMERS, Turn};
+use super::options::RunOptions;
 use super::value::Value;
+use super::{atomically, cancel, queues};
 use crate::error::{Error, ErrorKind, Result};
-use crate::types::Micros;
+use crate::runtime::Control;
 use crate::types::limits::{check_dedup_key, check_journal_name};
+use crate::types::{Due, Enqueue, Micros};
 use crate::{Store, Transaction};
 
 /// A run that is to be started.
 pub struct Start<'s> {
     pub workflow: &'s str,
-    pub id: &'s str,
+    pub id: String,
     pub input: &'s Value,
     pub input_digest: u128,
-    pub parent: Option<&'s str>,
-    pub due_at: Option<Micros>,
+    pub options: &'s RunOptions,
+    /// Its id, and the groups that it and its own ancestors are in.
+    pub parent: Option<(String, Vec<GroupInQueue>)>,
+    /// How long workers are to leave it alone, once it is due.
+    pub head_start: Micros,
 }
 
 impl<'s> Start<'s> {
-    pub fn new(workflow: &'s str, id: &'s str, input: &'s Value) -> Result<Self> {
+    /// `own_id` makes the id, unless `options` have one.
+    pub fn new(
+        workflow: &'s str,
+        input: &'s Value,
+        options: &'s RunOptions,
+        own_id: impl FnOnce() -> Result<String>,
+    ) -> Result<Self> {
         check_journal_name("workflow", workflow)?;
-        check_journal_name("run", id)?;
+        options.check()?;
         input.check("the input")?;
-        Ok(Self { workflow, id, input, input_digest: input.digest(), parent: None, due_at: None })
+        let (id, input_digest) = (options.id.clone().map_or_else(own_id, Ok)?, input.digest());
+        Ok(Self { workflow, id, input, input_digest, options, parent: None, head_start: 0 })
     }
 
     /// Adds the run to `txn`, and returns its record. None if this very run exists already.
     pub fn add_to(&self, txn: &mut Transaction) -> Result<Option<RunRecord>> {
-        let Self { workflow, id, input_digest, .. } = *self;
-        // Outside the transaction first, which would otherwise conflict with the run's progress.
-        let existing = match layout::peek(txn.store(), RUNS, id.as_bytes())?.0 {
-            Some(row) => Some(layout::decode(&row)?),
-            None => RunRecord::find(txn, id)?,
-        };
-        if let Some(existing) = existing {
+        let (store, id) = (&txn.store().clone(), self.id.as_str());
+        let is_new_uuid = self.options.id.is_none() && self.parent.is_none();
+        if !is_new_uuid && let Some(existing) = Self::existing(txn, id)? {
             return self.check_is_same(&existing).map(|()| None);
         }
-        let backend = txn.store().backend();
-        let mut record = RunRecord {
-            workflow: workflow.into(),
-            journal: Journal(*backend.new_id()?.as_bytes()),
-            input_digest,
+        let mut record = self.record(store)?;
+        if record.has_newer_options() {
+            store.require_extensible("the options of runs")?;
+        }
+        if store.is_extensible()? {
+            queues::register(txn, record.queue())?;
+            if !is_new_uuid && keys::was_pruned(store, id, self.options.id.is_some())? {
+                layout::put(txn, &record.journal.keys(), &Keys::all_new()?)?;
+            }
+        }
+        layout::put_value(txn, &record.journal.input(), self.input, false)?;
+        if let Some(deadline) = record.placement.deadline {
+            let (tags, due) = ([(RUN_TAG.into(), id.into())].into(), Due::At(deadline));
+            txn.enqueue_unchecked(
+                TIMERS,
+                Enqueue { tags, due, ..Enqueue::new(store.backend().new_id()?) },
+            );
+        }
+        let begins_at =
+            record.placement.not_before.or((self.head_start > 0).then_some(record.created_at));
+        let due_at = begins_at.map(|at| message::due_time(id, at.checked_add(self.head_start)));
+        message::send(txn, id, &mut record, due_at, Turn::First)?;
+        Ok(Some(record))
+    }
+
+    fn existing(txn: &mut Transaction, id: &str) -> Result<Option<RunRecord>> {
+        // Outside the transaction first, which would otherwise conflict with the run's progress.
+        // That must wait for the disk, since no commit follows to confirm it.
+        if layout::peek_unconfirmed(txn.store(), RUNS, id.as_bytes())?.0.is_some()
+            && let found @ Some(_) = RunRecord::peek_if_any(txn.store(), id)?
+        {
+            return Ok(found);
+        }
+        RunRecord::find(txn, id)
+    }
+
+    fn record(&self, store: &Store) -> Result<RunRecord> {
+        let now = store.backend().now();
+        let mut placement = self.options.placement(now);
+        let (parent, groups_above) = self.parent.clone().unzip();
+        placement.groups_above = groups_above.unwrap_or_default();
+        let until = placement.not_before;
+        Ok(RunRecord {
+            workflow: self.workflow.into(),
+            journal: Journal(*store.backend().new_id()?.as_bytes()),
+            input_digest: self.input_digest,
             phase: Phase::Active,
             has_message: true,
             due_at: 0,
-            wait: None,
-            parent: self.parent.map(Into::into),
+            wait: until.map(|_| Wait { cause: Cause::Time, until, is_in_place: false }),
+            parent,
             signals_sent: 0,
-            created_at: backend.now(),
+            created_at: now,
             finished_at: None,
-        };
-        layout::put_value(txn, &record.journal.input(), self.input, false)?;
-        message::send(txn, id, &mut record, self.due_at)?;
-        Ok(Some(record))
+            placement,
+            filed_as: None,
+        })
     }
 
     fn check_is_same(&self, existing: &RunRecord) -> Result<()> {
@@ -74,8 +125,8 @@ impl<'s> Start<'s> {
     }
 }
 
-pub fn id_or_new(store: &Store, id: Option<&str>) -> Result<String> {
-    id.map_or_else(|| Ok(store.backend().new_id()?.to_string()), |id| Ok(id.into()))
+pub fn new_uuid(store: &Store) -> Result<String> {
+    Ok(store.backend().new_id()?.to_string())
 }
 
 /// Makes the run finished, and tells the runs that wait for it. Its message is the caller's affair.
@@ -98,9 +149,19 @@ impl Transaction {
     /// Starts a run of `workflow` at the commit, for a worker to take, and returns its id: `id`, or
     /// else a UUID. Starting it again does nothing; with another workflow or input, it is `Conflict`.
     pub fn start(&mut self, workflow: &str, id: Option<&str>, input: &Value) -> Result<String> {
-        let id = id_or_new(self.store(), id)?;
-        Start::new(workflow, &id, input)?.add_to(self)?;
-        Ok(id)
+        self.start_with(workflow, input, &RunOptions::with_id(id))
+    }
+
+    /// Like [`start`](Self::start), with all the options.
+    pub fn start_with(
+        &mut self,
+        workflow: &str,
+        input: &Value,
+        options: &RunOptions,
+    ) -> Result<String> {
+        let start = Start::new(workflow, input, options, || new_uuid(self.store()))?;
+        start.add_to(self)?;
+        Ok(start.id)
     }
 
     /// Sends the signal `name` to a run at the commit. The run receives those of one name in order.
@@ -126,7 +187,8 @@ impl Transaction {
         {
             return Ok(());
         }
-        if record.is_finished() {
+        // A flood of signals must not keep a cancellation from ever committing.
+        if record.is_finished() || cancel::is_requested(self.store(), &record)? {
             return Err(Error::invalid(format_args!(
                 "run {id:?} has finished, and takes no signals"
             )));
@@ -141,10 +203,30 @@ impl Transaction {
     }
 }
 
+impl Control {
+    /// [`Store::start_with`], for the code that a worker executes. It waits out an outage.
+    pub fn start(&self, workflow: &str, input: &Value, options: &RunOptions) -> Result<String> {
+        // With its id settled first, a start whose answer is lost can be made again.
+        let id = Some(options.id.clone().map_or_else(|| new_uuid(self.store()), Ok)?);
+        let options = RunOptions { id, ..options.clone() };
+        self.persist(|| self.store().start_with(workflow, input, &options))
+    }
+}
+
 impl Store {
     /// [`Transaction::start`] in a transaction of its own.
     pub fn start(&self, workflow: &str, id: Option<&str>, input: &Value) -> Result<String> {
         atomically(self, |txn| txn.start(workflow, id, input))
+    }
+
+    /// [`Transaction::start_with`] in a transaction of its own.
+    pub fn start_with(
+        &self,
+        workflow: &str,
+        input: &Value,
+        options: &RunOptions,
+    ) -> Result<String> {
+        atomically(self, |txn| txn.start_with(workflow, input, options))
     }
 
     /// [`Transaction::signal`] in a transaction of its own, which never conflicts.

@@ -8,31 +8,57 @@
 //!    gap, and only the last can lack an outcome.
 //! 3. Whoever ends a wait rewrites the run's record, which the owner reads before it parks. One of
 //!    the two commits therefore sees the other, and no wake-up is lost.
+//! 4. In format 2, a run's entries in the index are those that its record implies, because
+//!    `RunRecord::write` keeps them so.
 
+mod attempts;
+mod cancel;
 mod canonical;
-mod control;
+mod events;
+mod fence;
+mod history;
+mod index;
 mod inspect;
+mod keys;
 mod layout;
 mod lifecycle;
+mod listing;
 mod message;
+#[cfg(feature = "cli")]
+pub mod old_clients;
+mod options;
+mod prune;
+mod queues;
 mod replay;
+mod retry;
+pub mod roster;
 mod run;
 mod steps;
+mod take;
 mod value;
 mod waits;
-mod worker;
 
-pub use inspect::{RunFilter, RunInfo, RunState, StepInfo};
+pub use cancel::expire_if_overdue;
+pub use events::Event;
+pub use history::{Ending, HistoryEntry};
+pub use index::Backfill;
+pub use inspect::{RunInfo, RunState, StepInfo};
+pub use layout::{decode, encode, next_page, table};
+pub use listing::RunFilter;
+pub use message::{RUN_TAG, TIMERS};
+pub use options::{FailureKind, RunOptions, StepOptions};
+pub use prune::Retention;
+pub use queues::{DEFAULT as DEFAULT_QUEUE, RunSettings};
+pub use roster::WorkerInfo;
 pub use run::Run;
-pub use steps::StepOptions;
+pub use take::{Intake, Taken};
 pub use value::{Encoding, Outcome, Value};
-pub use worker::{Taken, Worker};
 
 use crate::error::{ErrorKind, Result};
 use crate::{Store, Transaction};
 
 /// Commits what `change` does to a new transaction, starting over for as long as others are quicker.
-fn atomically<T>(
+pub fn atomically<T>(
     store: &Store,
     mut change: impl FnMut(&mut Transaction) -> Result<T>,
 ) -> Result<T> {

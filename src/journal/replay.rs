@@ -18,6 +18,12 @@ impl Replay {
         Self { unread: journal.steps_from(number), page: Vec::new().into_iter(), next: None }
     }
 
+    /// For a journal that is known to have no steps.
+    pub fn of_nothing() -> Self {
+        let unread = KeyRange { start: Vec::new(), end: Some(Vec::new()) };
+        Self { unread, page: Vec::new().into_iter(), next: None }
+    }
+
     pub fn peek(&mut self, store: &Store) -> Result<Option<&StepRecord>> {
         if self.next.is_none() {
             if self.page.len() == 0 {

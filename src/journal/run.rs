@@ -1,20 +1,26 @@
-//! Owning a run: its place in the journal, its fenced commits, and the ways that ownership ends.
+//! Owning a run: its place in the journal, and the ways that ownership ends.
 //!
 //! An error that a replay would not meet again *halts* the run: the claim is given up, and every
 //! later call fails the same way. So a workflow cannot catch one and go on with a different value.
 
 use std::collections::HashMap;
 use std::fmt;
+use std::sync::{Arc, Weak};
+use std::time::Instant;
 
+use super::attempts::Attempt;
+use super::cancel::cancel_if_unfinished;
+use super::keys::Keys;
 use super::layout::{
-    self, JOURNAL, Journal, Phase, RunRecord, StepCall, StepKind, StepRecord, StepState,
+    self, Blame, Counters, JOURNAL, Journal, Mark, Phase, RunRecord, StepCall, StepKind,
+    StepRecord, StepState, StoredValue,
 };
 use super::lifecycle::conclude;
 use super::replay::Replay;
-use super::steps::Attempt;
 use super::value::{Outcome, Value};
 use crate::error::{Error, ErrorKind, Result};
-use crate::types::{ClaimKey, FenceAction, Release};
+use crate::runtime::{Assignment, Control, Runtime};
+use crate::types::{FenceAction, Observation};
 use crate::{Store, Transaction};
 
 /// A run that this process owns, from [`Store::take_run`] or [`Worker::next`](crate::Worker::next).
@@ -28,9 +34,21 @@ pub struct Run {
     pub(super) ownership: Transaction,
     pub(super) id: String,
     pub(super) journal: Journal,
-    workflow: String,
+    /// The run's record as it was last read, and what was seen of its row.
+    pub(super) record: (RunRecord, Observation),
     input: Value,
-    pub(super) waits_in_place: bool,
+    pub(super) is_extensible: bool,
+    /// A worker's. A run that is executed in place gets one only if it needs a watchdog.
+    pub(super) runtime: Option<Runtime>,
+    pub(super) assignment: Option<Assignment>,
+    /// The queues that its worker serves, and when that took it.
+    pub(super) turn: Option<(Arc<[String]>, Instant)>,
+    keys: Keys,
+    pub(super) counters: Counters,
+    pub(super) mark: Option<Mark>,
+    /// Whether this owner wrote the mark.
+    pub(super) owns_mark: bool,
+    blamed: Option<u64>,
     pub(super) replay: Replay,
     /// The number of the step in progress, or else of the next one.
     pub(super) number: u64,
@@ -39,10 +57,10 @@ pub struct Run {
     pub(super) unsaved: Option<Transaction>,
     pub(super) unsaved_bytes: usize,
     pub(super) patches: HashMap<String, bool>,
-    knows_of_cancellation: bool,
+    pub(super) knows_of_cancellation: bool,
     site: String,
     locate: fn() -> String,
-    halted: Option<Error>,
+    pub(super) halted: Option<Error>,
 }
 
 /// What the journal says about the call that the workflow is making.
@@ -53,17 +71,36 @@ pub(super) enum Entry {
 }
 
 impl Run {
-    pub(super) fn new(ownership: Transaction, id: &str, waits_in_place: bool) -> Result<Self> {
-        let RunRecord { workflow, journal, .. } = RunRecord::peek(ownership.store(), id)?.0;
-        let input = layout::peek_stored(ownership.store(), &journal.input())?;
+    /// Reads the run, for the owner that `ownership` is about to be.
+    pub(super) fn load(ownership: Transaction, id: &str) -> Result<Self> {
+        let store = &ownership.store().clone();
+        let record = RunRecord::peek_unconfirmed(store, id)?;
+        let journal = record.0.journal;
+        let read = |range, limit| {
+            Ok::<_, Error>(store.backend().read_rows_unconfirmed(JOURNAL, &range, limit)?.0)
+        };
+        let header = read(journal.header(), usize::MAX)?;
+        let row = |key: Vec<u8>| header.iter().find(|row| row.0 == key).map(|row| &row.1[..]);
+        let input: StoredValue =
+            layout::decode(row(journal.input()).ok_or_else(layout::pruned_meanwhile)?)?;
+        // Steps are read again, and confirmed: the calls that follow will act on them.
+        let has_steps = !read(journal.steps_from(1), 1)?.is_empty();
         Ok(Self {
-            input: input.load_value(ownership.store(), &journal.input())?,
+            input: input.load_value(store, &journal.input())?,
+            is_extensible: store.is_extensible()?,
+            keys: row(journal.keys()).map(layout::decode).transpose()?.unwrap_or_default(),
+            counters: row(journal.counters()).map(layout::decode).transpose()?.unwrap_or_default(),
+            mark: row(journal.mark()).map(layout::decode).transpose()?,
+            owns_mark: false,
             ownership,
             id: id.into(),
             journal,
-            workflow,
-            waits_in_place,
-            replay: Replay::from(journal, 1),
+            record,
+            runtime: None,
+            assignment: None,
+            turn: None,
+            blamed: None,
+            replay: if has_steps { Replay::from(journal, 1) } else { Replay::of_nothing() },
             number: 1,
             attempt: None,
             unsaved: None,
@@ -83,7 +120,7 @@ impl Run {
 
     /// The name of its workflow.
     pub fn workflow(&self) -> &str {
-        &self.workflow
+        &self.record.0.workflow
     }
 
     /// What it was started with.
@@ -92,14 +129,28 @@ impl Run {
     }
 
     /// The number, from 1, of the step in progress, or else of the next one.
-    #[doc(hidden)]
     pub fn step_number(&self) -> u64 {
         self.number
     }
 
     /// A key that is the same in every attempt at the present step, for services that deduplicate.
+    /// It never stands for another call.
     pub fn idempotency_key(&self) -> String {
-        format!("{}:{}", self.id, self.number)
+        self.keys.key(&self.id, self.number, self.attempt.as_ref().map(|it| &it.step.call))
+    }
+
+    /// Says that the failure which the run is about to [`finish`](Self::finish) with came from the
+    /// step of this number, so that [`Store::retry`] makes that call again. Only a workflow that
+    /// takes further steps after a failure, as to undo earlier ones, needs to.
+    pub fn blame(&mut self, step: u64) -> &mut Self {
+        self.blamed = Some(step).filter(|step| (1..self.number).contains(step));
+        self
+    }
+
+    /// Whether a worker has it, which parks it when it waits.
+    #[doc(hidden)]
+    pub fn has_worker(&self) -> bool {
+        self.turn.is_some()
     }
 
     /// Whether the next step has been recorded, so that the code before it has run before.
@@ -143,7 +194,8 @@ impl Run {
     }
 
     /// Ends the run with `outcome`. Fails with `Diverged` if recorded steps are left over, and with
-    /// `Cancelled` if the run was cancelled, which it then stays.
+    /// `Cancelled` if the run was cancelled, which it then stays. A worker that is stopping gives
+    /// the run back rather than record a failure, and this then fails with `Interrupted`.
     pub fn finish(mut self, outcome: &Outcome) -> Result<()> {
         let was_cancelled = self.guarded(|run| {
             if let Some(step) = run.replay.take(run.ownership.store())? {
@@ -158,18 +210,46 @@ impl Run {
             if let Err(error) = outcome.value().check("the result") {
                 return Err(run.block_with(error, Phase::Blocked));
             }
+            if outcome.is_failure() && !run.knows_of_cancellation {
+                run.check_is_not_stopping().inspect_err(|_| run.log_given_back(outcome))?;
+            }
             run.leave(FenceAction::Consume, |run, txn, record| {
-                record.has_message = false;
-                if record.is_finished() {
-                    return record.write(txn, &run.id).map(|()| true);
-                }
-                let key = run.journal.outcome();
-                layout::put_value(txn, &key, outcome.value(), outcome.is_failure())?;
-                let phase = if outcome.is_failure() { Phase::Failed } else { Phase::Done };
-                conclude(txn, &run.id, record, phase).map(|()| false)
+                run.write_ending(txn, record, outcome)
             })
         })?;
-        if was_cancelled { Err(cancelled(&self.id)) } else { Ok(()) }
+        if was_cancelled {
+            let _ = self.read_record();
+            return Err(self.record.0.cancellation(&self.id));
+        }
+        Ok(())
+    }
+
+    /// Says whether the run had been cancelled, and so keeps no outcome.
+    pub(super) fn write_ending(
+        &self,
+        txn: &mut Transaction,
+        record: &mut RunRecord,
+        outcome: &Outcome,
+    ) -> Result<bool> {
+        record.has_message = false;
+        if record.is_finished() {
+            return record.write(txn, &self.id).map(|()| true);
+        }
+        layout::put_value(txn, &self.journal.outcome(), outcome.value(), outcome.is_failure())?;
+        conclude(
+            txn,
+            &self.id,
+            record,
+            if outcome.is_failure() { Phase::Failed } else { Phase::Done },
+        )?;
+        if let Some(step) = self.blamed.filter(|_| outcome.is_failure()) {
+            layout::put(
+                txn,
+                &self.journal.blame(),
+                &Blame { step, finished_at: record.finished_at },
+            )?;
+        }
+        Ok(false)
     }
 
     /// Blocks the run for `reason`, and returns the error to unwind with. A step in progress is
@@ -184,11 +264,22 @@ impl Run {
     /// Gives the run up without counting an attempt, as on Ctrl-C. It is ready to be resumed.
     #[doc(hidden)]
     pub fn release(mut self) -> Result<()> {
-        self.ownership.give_all_back(Release::UNCOUNTED)
+        self.give_up(true)
     }
 
-    pub(crate) fn claims(&self) -> Vec<ClaimKey> {
-        self.ownership.claims()
+    /// Like [`release`](Self::release), when the process is about to exit. Under a supervisor that
+    /// has not asked for that, it is a death, or else the run could end one process after another.
+    #[doc(hidden)]
+    pub fn release_interrupted(mut self) -> Result<()> {
+        let is_unasked = |runtime: &Runtime| runtime.is_supervised() && !runtime.is_stopping();
+        self.give_up(!self.runtime.as_ref().is_some_and(is_unasked))
+    }
+
+    /// The worker that has it, if any.
+    #[doc(hidden)]
+    pub fn worker(&self) -> Weak<Control> {
+        let runtime = self.runtime.as_deref().filter(|_| self.has_worker());
+        runtime.map(Arc::downgrade).unwrap_or_default()
     }
 
     pub(super) fn store(&self) -> &Store {
@@ -204,9 +295,8 @@ impl Run {
         call(self).inspect_err(|error| {
             if error.kind() != ErrorKind::Cancelled {
                 self.halted = Some(error.clone());
-                let is_blameless = error.kind() == ErrorKind::Interrupted;
-                let release = if is_blameless { Release::UNCOUNTED } else { Release::ROLLED_BACK };
-                let _ = self.ownership.give_all_back(release);
+                let will_pass = self.runtime.as_ref().is_some_and(|it| it.waits_out(error));
+                let _ = self.give_up(will_pass || error.kind() == ErrorKind::Interrupted);
             }
         })
     }
@@ -241,9 +331,23 @@ impl Run {
         }
     }
 
-    /// If the run has been cancelled and has yet to hear of it, makes that its next step.
-    pub(super) fn deliver_cancellation(&mut self, record: &RunRecord) -> Result<()> {
-        if record.phase != Phase::Cancelled || self.knows_of_cancellation {
+    pub(super) fn check_is_not_stopping(&self) -> Result<()> {
+        self.runtime.as_ref().map_or(Ok(()), |runtime| runtime.check_is_not_stopping())
+    }
+
+    pub(super) fn read_record(&mut self) -> Result<()> {
+        self.record = self.persist(|| RunRecord::peek_unconfirmed(self.store(), &self.id))?;
+        Ok(())
+    }
+
+    /// If the record as last read says that the run is cancelled, or should be, and the workflow has
+    /// yet to hear of it, makes that its next step.
+    pub(super) fn deliver_cancellation(&mut self) -> Result<()> {
+        if self.record.0.is_overdue(self.store().backend().now()) {
+            cancel_if_unfinished(self.store(), &self.id)?;
+            self.read_record()?;
+        }
+        if self.record.0.phase != Phase::Cancelled || self.knows_of_cancellation {
             return Ok(());
         }
         let call = StepCall { kind: StepKind::Cancellation, name: String::new(), digest: 0 };
@@ -255,33 +359,7 @@ impl Run {
 
     fn acknowledge_cancellation(&mut self) -> Error {
         (self.number, self.knows_of_cancellation) = (self.number + 1, true);
-        cancelled(&self.id)
-    }
-
-    /// Commits `txn` if the run is still ours. A refusal leaves it ours.
-    pub(super) fn commit(&mut self, mut txn: Transaction, action: FenceAction) -> Result<()> {
-        self.save_deferred()?;
-        if let Some(claim) = self.claims().pop() {
-            txn.fence(claim, action);
-        }
-        txn.commit()?;
-        if action != FenceAction::Keep {
-            self.ownership.forget_claims();
-        }
-        Ok(())
-    }
-
-    pub(super) fn save_deferred(&mut self) -> Result<()> {
-        self.unsaved_bytes = 0;
-        self.unsaved.take().map_or(Ok(()), |unsaved| self.commit(unsaved, FenceAction::Keep))
-    }
-
-    /// Like `commit`, and says false if another transaction was quicker.
-    pub(super) fn try_commit(&mut self, txn: Transaction, action: FenceAction) -> Result<bool> {
-        match self.commit(txn, action) {
-            Err(error) if error.kind() == ErrorKind::Conflict => Ok(false),
-            committed => committed.map(|()| true),
-        }
+        self.record.0.cancellation(&self.id)
     }
 
     /// Ends the ownership with a `change` to the run's record.
@@ -312,7 +390,7 @@ impl Run {
 
     /// Blocks the run because of `cause`, and returns that, or what kept it from being blocked.
     pub(super) fn block_with(&mut self, cause: Error, phase: fn(String) -> Phase) -> Error {
-        let (reason, attempt) = (cause.to_string(), self.attempt.take());
+        let (reason, attempt) = (cause.to_string(), self.end_attempt());
         let blocked = self.leave(FenceAction::Reject, |run, txn, record| {
             if let Some(attempt) = &attempt {
                 let state = StepState::Unrecorded { at: run.store().backend().now() };
@@ -330,10 +408,6 @@ impl Run {
         let site = if self.site.is_empty() { (self.locate)() } else { self.site.clone() };
         Some(site).filter(|site| !site.is_empty())
     }
-}
-
-pub(super) fn cancelled(id: &str) -> Error {
-    Error::new(ErrorKind::Cancelled, format_args!("run {id:?} was cancelled"))
 }
 
 impl fmt::Display for StepCall {

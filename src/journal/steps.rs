@@ -1,78 +1,24 @@
 //! Activities as steps: ask, run it if told to, record it.
 
-use std::time::Duration;
-
-use xxhash_rust::xxh3::xxh3_128;
-
+use super::attempts::Attempt;
+use super::fence::unless_conflict;
+use super::history::Ending;
 use super::layout::{
-    self, Cause, Phase, RunRecord, StepCall, StepKind, StepRecord, StepState, StoredValue,
+    self, Cause, JOURNAL, Phase, RunRecord, StepCall, StepKind, StepRecord, StepState, StoredValue,
 };
+use super::options::{FailureKind, StepOptions};
 use super::run::{Entry, Run};
-use super::value::{Outcome, shortened};
+use super::value::{Outcome, Value, shortened};
 use crate::Transaction;
 use crate::error::{Error, ErrorKind, Result};
-use crate::sys::random;
-use crate::types::{DEFAULT_MAX_BACKOFF, FenceAction, JOB_BACKOFF, pause_after};
+use crate::runtime::{Alarm, Interruption, stopping};
+use crate::types::{FenceAction, KeyRange, Observation};
 
 const NAME_BYTES: usize = 200;
 /// Deferred steps are saved once they come to this much, which bounds their memory.
 const UNSAVED_BYTES: usize = 1 << 20;
 /// Roughly what a step takes beside its value.
 const STEP_BYTES: usize = 250;
-
-/// How to take a step.
-#[derive(Clone, Debug)]
-pub struct StepOptions {
-    digest: u128,
-    retries: u32,
-    backoff: Duration,
-    is_deferred: bool,
-}
-
-impl Default for StepOptions {
-    fn default() -> Self {
-        Self { digest: 0, retries: 0, backoff: JOB_BACKOFF, is_deferred: false }
-    }
-}
-
-impl StepOptions {
-    /// The defaults: no arguments, and one attempt.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// The call's arguments, in any form that is the same on every replay. Only a digest is kept.
-    pub fn arguments(&mut self, arguments: impl AsRef<[u8]>) -> &mut Self {
-        self.digest = xxh3_128(arguments.as_ref());
-        self
-    }
-
-    /// How many more attempts a failure gets. The count survives a crash.
-    pub fn retries(&mut self, retries: u32) -> &mut Self {
-        self.retries = retries;
-        self
-    }
-
-    /// The pause before the first retry, 1 s by default. It grows as a queue's `backoff` does.
-    pub fn backoff(&mut self, backoff: Duration) -> &mut Self {
-        self.backoff = backoff;
-        self
-    }
-
-    /// For a call with no effect, such as reading the clock. Such steps share one sync, which is
-    /// made before the next step of any other kind starts.
-    #[doc(hidden)]
-    pub fn deferred(&mut self, is_deferred: bool) -> &mut Self {
-        self.is_deferred = is_deferred;
-        self
-    }
-}
-
-/// A step that the workflow has been told to run.
-pub struct Attempt {
-    pub step: StepRecord,
-    options: StepOptions,
-}
 
 impl Run {
     /// The recorded outcome of the next step. With `None`, run the activity and [`record`] it.
@@ -82,66 +28,196 @@ impl Run {
     /// [`record`]: Self::record
     pub fn step(&mut self, name: &str, options: &StepOptions) -> Result<Option<Outcome>> {
         let call = self.call(StepKind::Activity, name, options.digest)?;
+        options.check()?;
         self.guarded(|run| {
-            let mut step = match run.look_up(&call)? {
-                Entry::Finished(outcome) => return Ok(Some(outcome)),
-                Entry::Pending(step) => {
-                    run.wait_out(&step, &Cause::Time)?;
-                    step
+            loop {
+                let step = match run.look_up(&call)? {
+                    Entry::Finished(outcome) => return Ok(Some(outcome)),
+                    Entry::Pending(step) => step,
+                    Entry::New => run.new_step(call.clone()),
+                };
+                if !options.is_repeatable && !run.is_extensible {
+                    let refusal =
+                        run.store().backend().why_not_extensible("a step that is not repeatable");
+                    return Err(run.block_with(refusal, Phase::Blocked));
                 }
-                Entry::New if options.is_deferred => run.new_step(call),
-                Entry::New => {
-                    run.save_deferred()?;
-                    run.deliver_cancellation(&RunRecord::peek(run.store(), &run.id)?.0)?;
-                    run.new_step(call)
+                let mark = run.own_steps_mark().filter(|mark| mark.is_unaccounted(Some(&step)));
+                if let Some(mark) = mark.cloned() {
+                    match run.account_for(mark, step, options)? {
+                        None => continue,
+                        outcome => return Ok(outcome),
+                    }
                 }
-            };
-            step.attempts += 1;
-            run.attempt = Some(Attempt { step, options: options.clone() });
-            Ok(None)
+                if let until @ Some(_) = run.next_attempt_at(&step) {
+                    run.wait_out(
+                        &StepRecord { state: StepState::Pending { until }, ..step.clone() },
+                        &Cause::Time,
+                    )?;
+                }
+                return run.begin_attempt(step, options).map(|()| None);
+            }
         })
     }
 
     /// Records how the activity ended. False means that it failed and has attempts left: ask
     /// [`step`](Self::step) again. An outcome over the size limit blocks the run.
+    ///
+    /// A result that comes after the step's timeout is refused with `Timeout`: record a failure.
+    /// The failure of an activity that a cancellation interrupted is not kept, and this fails with
+    /// `Cancelled`.
     pub fn record(&mut self, outcome: &Outcome) -> Result<bool> {
-        self.check_outcome(outcome)?;
+        self.record_as(outcome, FailureKind::Transient)
+    }
+
+    /// Like [`record`](Self::record), for a failure of any kind.
+    pub fn record_failure(&mut self, failure: &Value, kind: FailureKind) -> Result<bool> {
+        self.record_as(&Outcome::Failed(failure.clone()), kind)
+    }
+
+    fn record_as(&mut self, outcome: &Outcome, kind: FailureKind) -> Result<bool> {
+        let interruption = self.check_outcome(outcome)?;
         self.guarded(|run| {
-            let Attempt { step, options } = run.attempt.take().expect("checked above");
-            if outcome.is_failure() && step.attempts <= options.retries {
-                return run.record_retry(step, options.backoff, outcome).map(|()| false);
-            }
-            let mut txn = run.unsaved.take().unwrap_or_else(|| run.ownership.sibling());
-            run.write_finished(&mut txn, step, Some(outcome))?;
-            run.unsaved = Some(txn);
-            run.unsaved_bytes += STEP_BYTES + outcome.value().bytes.len();
-            if !options.is_deferred || run.unsaved_bytes > UNSAVED_BYTES {
-                run.save_deferred()?;
-            }
-            run.number += 1;
-            Ok(true)
+            let is_deferred = run.attempt.as_ref().is_some_and(|it| it.options.is_deferred);
+            let (ending, kind) = match interruption.filter(|_| outcome.is_failure()) {
+                Some(Interruption::Timeout(_)) => (Ending::TimedOut, FailureKind::Transient),
+                Some(Interruption::Cancelled) => {
+                    run.end_attempt();
+                    run.read_record()?;
+                    return run.deliver_cancellation().and(Err(stopping()));
+                }
+                _ if outcome.is_failure() && kind != FailureKind::Rejected && !is_deferred => {
+                    run.check_is_not_stopping().inspect_err(|_| run.log_given_back(outcome))?;
+                    (Ending::Failed, kind)
+                }
+                _ => (Ending::Failed, kind),
+            };
+            let attempt = run.end_attempt().expect("checked above");
+            // Until it is recorded, a call that is not repeatable is in doubt, and its mark must stay.
+            let recorded = if outcome.is_failure() {
+                run.record_failed(attempt, outcome, ending, kind)
+            } else {
+                let txn = run.unsaved.take().unwrap_or_else(|| run.ownership.sibling());
+                run.record_last(txn, attempt, outcome).map(|()| true)
+            };
+            recorded.inspect_err(|_| {
+                run.owns_mark &= run.mark.as_ref().is_some_and(|it| it.is_repeatable)
+            })
         })
+    }
+
+    /// Records the outcome of a step's last attempt, along with what `txn` has gathered.
+    pub(super) fn record_last(
+        &mut self,
+        mut txn: Transaction,
+        attempt: Attempt,
+        outcome: &Outcome,
+    ) -> Result<()> {
+        let Attempt { step, options, .. } = attempt;
+        if options.is_task() {
+            return self.finish_task(&txn, &step, outcome);
+        }
+        let attempts = step.attempts;
+        self.write_finished(&mut txn, step, Some(outcome))?;
+        if options.is_deferred {
+            self.unsaved = Some(txn);
+            self.unsaved_bytes += STEP_BYTES + outcome.value().bytes.len();
+            if self.unsaved_bytes > UNSAVED_BYTES {
+                self.save_deferred()?;
+            }
+        } else {
+            self.commit_step(txn, FenceAction::Keep, attempts)?;
+        }
+        self.number += 1;
+        Ok(())
+    }
+
+    /// The run keeps the outcome, and its step only a preview.
+    fn finish_task(
+        &mut self,
+        gathered: &Transaction,
+        step: &StepRecord,
+        outcome: &Outcome,
+    ) -> Result<()> {
+        let key = self.journal.step(self.number);
+        loop {
+            let (txn, was_cancelled) = self.persist(|| {
+                let mut txn = gathered.try_clone()?;
+                let mut record = RunRecord::read(&mut txn, &self.id)?;
+                let was_cancelled = self.write_ending(&mut txn, &mut record, outcome)?;
+                if was_cancelled {
+                    // A retry finds it finished, and so does not make the call again.
+                    self.write_finished(&mut txn, step.clone(), Some(outcome))?;
+                } else {
+                    step.stored.iter().try_for_each(|earlier| earlier.delete(&mut txn, &key))?;
+                    let stored =
+                        Some(StoredValue::preview_of(outcome.value(), outcome.is_failure()));
+                    let state = StepState::Finished { at: self.store().backend().now() };
+                    layout::put(&mut txn, &key, &StepRecord { state, stored, ..step.clone() })?;
+                }
+                Ok((txn, was_cancelled))
+            })?;
+            // The record that it depends on already keeps this commit from happening twice.
+            if unless_conflict(self.commit_surely(txn, FenceAction::Consume, &key))? {
+                let ending = if was_cancelled {
+                    self.record.0.cancellation(&self.id)
+                } else {
+                    Error::invalid("the task has finished")
+                };
+                self.halted = Some(ending.clone());
+                return if was_cancelled { Err(ending) } else { Ok(()) };
+            }
+        }
+    }
+
+    /// Commits the row of the present step, which has had `attempts`, in a way that can succeed once.
+    pub(super) fn commit_step(
+        &mut self,
+        mut txn: Transaction,
+        action: FenceAction,
+        attempts: u32,
+    ) -> Result<()> {
+        let key = self.journal.step(self.number);
+        if self.has_worker() {
+            txn.require_unchanged(match attempts {
+                1 => Observation::of_nothing(JOURNAL, KeyRange::only(&key)),
+                _ => self.persist(|| layout::peek_unconfirmed(self.store(), JOURNAL, &key))?.1,
+            });
+        }
+        self.commit_surely(txn, action, &key)
     }
 
     /// Records `outcome` in one commit with `txn`, whose work therefore happens exactly once.
     ///
-    /// If that is refused, with `Conflict`, `Full`, or `Lost` for a claim of `txn`, the step is still
-    /// in progress: do it again in a new transaction, or record a failure.
+    /// If that is refused, with `Conflict`, `Full`, `Timeout`, or `Lost` for a claim of `txn`, the
+    /// step is still in progress: do it again in a new transaction, or record a failure.
     pub fn record_with(&mut self, mut txn: Transaction, outcome: &Outcome) -> Result<()> {
         if txn.store().location() != self.store().location() {
             return Err(Error::invalid("the transaction is on another store than the run"));
         }
         self.check_outcome(outcome)?;
         let refusal = self.guarded(|run| {
-            let step = run.attempt.as_ref().expect("checked above").step.clone();
+            let Attempt { step, options, .. } = run.attempt.as_ref().expect("checked above");
+            let (step, options) = (step.clone(), options.clone());
             run.save_deferred()?;
+            let attempts = step.attempts;
             let written = run.write_finished(&mut txn, step, Some(outcome));
-            let Err(error) = written.and_then(|()| run.commit(txn, FenceAction::Keep)) else {
-                (run.attempt, run.number) = (None, run.number + 1);
+            let Err(error) =
+                written.and_then(|()| run.commit_step(txn, FenceAction::Keep, attempts))
+            else {
+                run.end_attempt();
+                run.number += 1;
                 return Ok(None);
             };
             match error.kind() {
-                ErrorKind::Conflict | ErrorKind::Full | ErrorKind::TooLarge => Ok(Some(error)),
+                ErrorKind::Conflict if !options.is_repeatable => {
+                    let attempt = run.end_attempt().expect("checked above");
+                    Err(run.block_in_doubt(attempt, "its transaction met a conflict"))
+                }
+                _ if run.runtime.as_ref().is_some_and(|runtime| runtime.waits_out(&error)) => {
+                    Err(error)
+                }
+                ErrorKind::Conflict => run.renew_alarm().map(|()| Some(error)),
+                ErrorKind::Full | ErrorKind::TooLarge => Ok(Some(error)),
                 ErrorKind::Lost => run.ownership.extend(None).map(|()| Some(error)),
                 _ => Err(error),
             }
@@ -221,29 +297,21 @@ impl Run {
         layout::put(txn, &key, &step).map(|()| step)
     }
 
-    fn record_retry(
-        &mut self,
-        step: StepRecord,
-        backoff: Duration,
-        failure: &Outcome,
-    ) -> Result<()> {
-        let pause = pause_after(step.attempts, backoff, DEFAULT_MAX_BACKOFF, random()?);
-        let until = Some(self.store().backend().now().saturating_add(pause));
-        let mut txn = self.ownership.sibling();
-        let step = self.write_step(&mut txn, step, StepState::Pending { until }, Some(failure))?;
-        self.commit(txn, FenceAction::Keep)?;
-        self.replay.put_back(step);
-        Ok(())
-    }
-
     /// The activity has run, so an outcome that cannot be kept blocks the run rather than repeat it.
-    fn check_outcome(&mut self, outcome: &Outcome) -> Result<()> {
+    /// Says what interrupted the activity, if anything did.
+    fn check_outcome(&mut self, outcome: &Outcome) -> Result<Option<Interruption>> {
         self.guarded(|_| Ok(()))?;
-        let Some(Attempt { step, .. }) = &self.attempt else {
+        let Some(Attempt { step, alarm, .. }) = &self.attempt else {
             return Err(Error::invalid("there is no step to record; ask for one first"));
         };
+        let interruption = alarm.as_ref().and_then(Alarm::end_with_reason);
+        if let Some(late @ Interruption::Timeout(_)) =
+            interruption.filter(|_| !outcome.is_failure())
+        {
+            return Err(late.into());
+        }
         let Err(error) = outcome.value().check(format_args!("the result of {}", step.call)) else {
-            return Ok(());
+            return Ok(interruption);
         };
         let site = self.site().map(|site| format!(" at {site}")).unwrap_or_default();
         let (id, number) = (&self.id, self.number);

@@ -66,7 +66,7 @@ impl Value {
     }
 
     /// `what` names the value in the error.
-    pub(super) fn check(&self, what: impl std::fmt::Display) -> Result<()> {
+    pub(crate) fn check(&self, what: impl std::fmt::Display) -> Result<()> {
         let size = self.bytes.len();
         if size > MAX_BODY_BYTES {
             return Err(Error::new(
@@ -136,7 +136,7 @@ impl Outcome {
         }
     }
 
-    pub(super) fn value(&self) -> &Value {
+    pub(crate) fn value(&self) -> &Value {
         let (Self::Done(value) | Self::Failed(value)) = self;
         value
     }

@@ -4,21 +4,26 @@ use std::time::Duration;
 
 use xxhash_rust::xxh3::{xxh3_128, xxh3_128_with_seed};
 
+use super::cancel::{self, cancel_if_unfinished};
 use super::layout::{
-    self, Cause, JOURNAL, Phase, RunRecord, Signal, StepCall, StepKind, StepRecord, StepState, Wait,
+    self, Cause, GroupInQueue, JOURNAL, Phase, RunRecord, Signal, StepCall, StepKind, StepRecord,
+    StepState, Wait,
 };
 use super::lifecycle::Start;
-use super::message;
-use super::run::{Entry, Run, cancelled};
+use super::message::{self, Turn};
+use super::options::{RunOptions, TASK_DIGEST};
+use super::run::{Entry, Run};
 use super::value::{Encoding, Outcome, Value};
 use crate::Transaction;
 use crate::engine::LOOK_AT_THE_CALENDAR;
 use crate::error::{Error, ErrorKind, Result};
 use crate::types::limits::check_journal_name;
-use crate::types::{FenceAction, Micros, micros};
+use crate::types::{FenceAction, Micros, Stop, micros};
 
 /// Even a worker sits out a wait this short, which costs less than a replay.
 const BRIEF: Micros = 50_000;
+/// But not once it has had the run for this long, and others are waiting.
+const TURN: Duration = Duration::from_millis(100);
 
 impl Run {
     /// Waits until `time` after the run first came here, on the wall clock.
@@ -43,12 +48,30 @@ impl Run {
     /// Starts a run once, however often this one is replayed, and returns its id: `id`, or else
     /// this step's [`idempotency_key`](Self::idempotency_key). Cancelling this run cancels it.
     pub fn start(&mut self, workflow: &str, id: Option<&str>, input: &Value) -> Result<String> {
-        let own_id = Some(self.idempotency_key())
-            .filter(|key| check_journal_name("run", key).is_ok())
-            .unwrap_or_else(|| format!("{:032x}", xxh3_128(self.idempotency_key().as_bytes())));
-        let (parent, child) = (self.id.clone(), id.unwrap_or(&own_id));
-        let start = Start { parent: Some(&parent), ..Start::new(workflow, child, input)? };
-        let digest = start.input_digest ^ xxh3_128_with_seed(id.unwrap_or("").as_bytes(), u64::MAX);
+        self.start_with(workflow, input, &RunOptions::with_id(id))
+    }
+
+    /// Like [`start`](Self::start), with all the options. A child cannot be in an ancestor's group.
+    pub fn start_with(
+        &mut self,
+        workflow: &str,
+        input: &Value,
+        options: &RunOptions,
+    ) -> Result<String> {
+        let own_id = || {
+            let key = self.idempotency_key();
+            let fits = check_journal_name("run", &key).is_ok();
+            Ok(if fits { key } else { format!("{:032x}", xxh3_128(key.as_bytes())) })
+        };
+        let parent = Some((self.id.clone(), self.groups_for_a_child(options)?));
+        let start = Start { parent, ..Start::new(workflow, input, options, own_id)? };
+        if !self.is_extensible
+            && options.placement(self.store().backend().now()) != Default::default()
+        {
+            self.store().require_extensible("the options of runs")?;
+        }
+        let (child, chosen) = (start.id.as_str(), options.id.as_deref().unwrap_or(""));
+        let digest = start.input_digest ^ xxh3_128_with_seed(chosen.as_bytes(), u64::MAX);
         let call = self.call(StepKind::StartChild, workflow, digest)?;
         let outcome = self.guarded(|run| {
             if let Entry::Finished(outcome) = run.look_up(&call)? {
@@ -56,13 +79,17 @@ impl Run {
             }
             loop {
                 let mut txn = run.ownership.sibling();
-                run.deliver_cancellation(&RunRecord::read(&mut txn, &run.id)?)?;
+                run.read_record()?;
+                run.deliver_cancellation()?;
+                txn.require_unchanged(run.record.1.clone());
                 let outcome = match start.add_to(&mut txn) {
                     Err(error) if error.kind() == ErrorKind::Conflict => Outcome::failure(error),
                     added => {
                         if added?.is_some() {
                             let link = [&run.journal.children(), child.as_bytes()].concat();
-                            layout::put(&mut txn, &link, &())?;
+                            let is_cleanup: &[u8] =
+                                if run.knows_of_cancellation { &[1] } else { &[] };
+                            layout::table(&mut txn, JOURNAL)?.put(link, is_cleanup)?;
                         }
                         Outcome::Done(Value::new(Encoding::Bytes, child))
                     }
@@ -76,6 +103,23 @@ impl Run {
         })?;
         let text = String::from_utf8_lossy(&outcome.value().bytes).into_owned();
         if outcome.is_failure() { Err(Error::new(ErrorKind::Conflict, text)) } else { Ok(text) }
+    }
+
+    /// The groups that a child's ancestors are in.
+    fn groups_for_a_child(&self, options: &RunOptions) -> Result<Vec<GroupInQueue>> {
+        let own = &self.record.0.placement;
+        let mut above = own.groups_above.clone();
+        above.extend(own.group.clone().map(|group| (own.queue.clone(), group)));
+        let wanted = options.placement(0);
+        match wanted.group {
+            Some(group) if above.contains(&(wanted.queue, group.clone())) => {
+                Err(Error::invalid(format_args!(
+                    "a child cannot be in the group {group:?}, which an ancestor holds: it would wait for ever; \
+                 give it another group or queue"
+                )))
+            }
+            _ => Ok(above),
+        }
     }
 
     /// Waits for the run `id` to finish. One that was cancelled or does not exist has failed.
@@ -107,9 +151,20 @@ impl Run {
     pub(super) fn wait_out(&mut self, step: &StepRecord, cause: &Cause) -> Result<Outcome> {
         let StepState::Pending { until } = step.state else { unreachable!("it is pending") };
         self.save_deferred()?;
+        let is_task = step.call.digest == TASK_DIGEST && step.call.kind == StepKind::Activity;
+        // Each attempt of a task counts towards its queue's rate, and so needs a claim of its own.
+        let must_queue = is_task
+            && self.has_worker()
+            && self.owns_mark
+            && self.store().run_settings(self.record.0.queue())?.rate != "off";
         loop {
-            let (mut record, seen) = RunRecord::peek(self.store(), &self.id)?;
-            self.deliver_cancellation(&record)?;
+            self.read_record()?;
+            if !self.record.0.is_finished() && cancel::is_requested(self.store(), &self.record.0)? {
+                cancel_if_unfinished(self.store(), &self.id)?;
+                self.read_record()?;
+            }
+            self.deliver_cancellation()?;
+            let (mut record, seen) = self.record.clone();
             let mut txn = self.ownership.sibling();
             let left = until.map(|until| until.saturating_sub(self.store().backend().now()));
             let ending = match cause {
@@ -120,11 +175,21 @@ impl Run {
                 }
                 Cause::Run(id) => self.outcome_or_subscribe(&mut txn, id)?,
             };
-            let is_in_place = self.waits_in_place || left.is_some_and(|left| left <= BRIEF);
+            let is_activity = step.call.kind == StepKind::Activity;
+            let ending = ending.filter(|_| !must_queue);
+            // A commit here would also forgive the deaths before it.
+            if let (true, None, Some(outcome)) = (is_activity, &record.wait, &ending) {
+                return Ok(outcome.clone());
+            }
+            let is_in_place = ending.is_none() && !must_queue && self.waits_in_place(left)?;
             let wait = ending.is_none().then(|| Wait { cause: cause.clone(), until, is_in_place });
             if is_in_place && wait.is_some() && record.wait == wait && !txn.has_writes() {
+                let deadline = record.placement.deadline.filter(|_| !record.is_finished());
+                let to_deadline =
+                    deadline.map(|at| at.saturating_sub(self.store().backend().now()));
                 let pause =
-                    Duration::from_micros(left.unwrap_or(Micros::MAX).min(LOOK_AT_THE_CALENDAR));
+                    left.into_iter().chain(to_deadline).fold(LOOK_AT_THE_CALENDAR, Micros::min);
+                let pause = Duration::from_micros(pause);
                 txn.interruptibly(|stop| txn.store().backend().await_row(&seen, pause, stop))?;
                 continue;
             }
@@ -132,29 +197,36 @@ impl Run {
             txn.require_unchanged(seen);
             record.wait = wait;
             match &ending {
-                Some(_) if step.call.kind == StepKind::Activity => {}
+                _ if is_activity => {}
                 Some(outcome) => self.write_finished(&mut txn, step.clone(), Some(outcome))?,
                 None => layout::put(&mut txn, &self.journal.step(self.number), step)?,
             }
             if ending.is_some() || is_in_place {
                 record.write(&mut txn, &self.id)?;
                 if let (true, Some(outcome)) = (self.try_commit(txn, FenceAction::Keep)?, ending) {
-                    self.number += u64::from(step.call.kind != StepKind::Activity);
+                    self.number += u64::from(!is_activity);
                     return Ok(outcome);
                 }
             } else {
-                message::send(
-                    &mut txn,
-                    &self.id,
-                    &mut record,
-                    Some(message::due_time(&self.id, until)),
-                )?;
+                let turn = if is_task { Turn::NextAttempt } else { Turn::Waking };
+                let due_at = Some(message::due_time(&self.id, until));
+                message::send(&mut txn, &self.id, &mut record, due_at, turn)?;
                 if self.try_commit(txn, FenceAction::Consume)? {
                     let message = format_args!("run {:?} is parked at {}", self.id, step.call);
                     return Err(Error::new(ErrorKind::Parked, message));
                 }
             }
         }
+    }
+
+    fn waits_in_place(&self, left: Option<Micros>) -> Result<bool> {
+        let Some((queues, began)) = &self.turn else { return Ok(true) };
+        if left.is_none_or(|left| left > BRIEF) || self.check_is_not_stopping().is_err() {
+            return Ok(false);
+        }
+        let queues = Vec::from_iter(queues.iter().map(String::as_str));
+        Ok(began.elapsed() < TURN
+            || !self.store().backend().await_readiness(&queues, None, Stop::NEVER)?)
     }
 
     /// One that was sent after the wait's end is left for the next, however late the run wakes.
@@ -184,7 +256,7 @@ impl Run {
             Phase::Done | Phase::Failed => {
                 layout::peek_stored(self.store(), &key)?.load(self.store(), &key).map(Some)
             }
-            Phase::Cancelled => Ok(Some(Outcome::failure(cancelled(id)))),
+            Phase::Cancelled => Ok(Some(Outcome::failure(awaited.cancellation(id)))),
             _ => {
                 let link = [&awaited.journal.waiters(), self.id.as_bytes()].concat();
                 if layout::table(txn, JOURNAL)?.get(&link)?.is_none() {

@@ -11,6 +11,7 @@ mod turnstile;
 use std::collections::HashMap;
 use std::net::Shutdown;
 use std::os::fd::{AsRawFd, RawFd};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Condvar, Mutex};
 use std::thread;
 use std::time::Duration;
@@ -35,12 +36,20 @@ pub struct Server {
     heartbeat: Duration,
     connections: Mutex<HashMap<RawFd, Arc<Socket>>>,
     one_has_ended: Condvar,
+    is_stopping: AtomicBool,
 }
 
 impl Server {
     pub fn new(store: Store, token: Option<String>, heartbeat: Duration) -> crate::Result<Self> {
-        let (connections, one_has_ended) = Default::default();
-        Ok(Self { tree: Tree::new(store)?, token, heartbeat, connections, one_has_ended })
+        let (connections, one_has_ended, is_stopping) = Default::default();
+        Ok(Self {
+            tree: Tree::new(store)?,
+            token,
+            heartbeat,
+            connections,
+            one_has_ended,
+            is_stopping,
+        })
     }
 
     /// Serves `socket` on a thread of `scope`.
@@ -66,6 +75,7 @@ impl Server {
 
     /// Ends every connection, once the requests that it has made are answered.
     pub fn dismiss_all(&self) {
+        self.is_stopping.store(true, SeqCst);
         let shut = |connections: &HashMap<_, Arc<Socket>>, how| {
             connections.values().for_each(|socket| drop(socket.shutdown(how)));
         };

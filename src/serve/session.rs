@@ -382,3 +382,11 @@ fn change(node: &Node, stat: &Stat) -> Result<()> {
     }
     if stat.name.is_empty() { Ok(()) } else { node.rename(None, &stat.name) }
 }
+
+impl Drop for Session<'_> {
+    fn drop(&mut self) {
+        if !self.server.is_stopping.load(SeqCst) {
+            self.caller.shorten_tethers();
+        }
+    }
+}

@@ -78,11 +78,7 @@ impl Txn<'_, '_> {
         if self.is_extensible() {
             return Ok(());
         }
-        let message = format_args!(
-            "the store has format 1, which cannot hold {what}; \
-             stop what else uses the store, and run `lq upgrade`"
-        );
-        Err(Error::new(ErrorKind::Version, message))
+        Err(features::needs_upgrade(what))
     }
 
     /// Lists `feature` as used by the store, if the transaction commits.
@@ -116,6 +112,10 @@ impl Storage {
         self.directory.replace_format(&*self.host, Format::NEWEST)?;
         locked.private.format = Format::NEWEST;
         Ok(())
+    }
+
+    pub fn is_extensible(&self) -> Result<bool> {
+        Ok(self.format()? != Format::One)
     }
 
     pub fn format(&self) -> Result<Format> {

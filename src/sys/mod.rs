@@ -4,6 +4,7 @@
 //! Calls go through `rustix` where it has them, and through `libc` where it does not. Elsewhere in
 //! the crate, `libc` supplies only the constants that 9P and FUSE put on the wire.
 
+pub mod child;
 pub mod clock;
 pub mod fork;
 pub mod fs;

@@ -2,9 +2,8 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::AsFd;
-#[cfg(feature = "cli")]
-use std::{os::fd::BorrowedFd, time::Duration};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::time::Duration;
 
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 
@@ -40,10 +39,15 @@ pub fn await_readable<const N: usize>(
     descriptors: [Option<BorrowedFd>; N],
     timeout: Option<Duration>,
 ) -> io::Result<[bool; N]> {
-    let watched = descriptors.iter().flatten().map(|fd| PollFd::new(fd, PollFlags::IN));
-    let mut watched: Vec<PollFd> = watched.collect();
+    let watched: Vec<BorrowedFd> = descriptors.iter().flatten().copied().collect();
+    let mut answers = await_any(&watched, timeout)?.into_iter();
+    Ok(descriptors.map(|fd| fd.and_then(|_| answers.next()).unwrap_or(false)))
+}
+
+/// The same, for any number.
+pub fn await_any(descriptors: &[BorrowedFd], timeout: Option<Duration>) -> io::Result<Vec<bool>> {
+    let mut watched = Vec::from_iter(descriptors.iter().map(|fd| PollFd::new(fd, PollFlags::IN)));
     let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
     rustix::io::retry_on_intr(|| poll(&mut watched, timeout.as_ref()))?;
-    let mut answers = watched.iter().map(|fd| !fd.revents().is_empty());
-    Ok(descriptors.map(|fd| fd.and_then(|_| answers.next()).unwrap_or(false)))
+    Ok(watched.iter().map(|fd| !fd.revents().is_empty()).collect())
 }

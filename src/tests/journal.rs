@@ -399,6 +399,7 @@ fn retrying_a_failed_run_repeats_only_the_call_that_failed_it() -> Result<()> {
         run.step(name, &StepOptions::new())?;
         run.record(&outcome)?;
     }
+    run.blame(2);
     run.finish(&failed("b\nthere"))?;
     assert_fails(store.result("r", NOW)?.into_result(), ErrorKind::Failed, "there");
     store.retry("r")?;
@@ -449,7 +450,12 @@ fn a_fork_has_the_earlier_steps_and_outlives_a_pruned_original() -> Result<()> {
     assert_eq!([step(&mut copy, "a", "0")?, step(&mut copy, "b", "5")?], [long, "5".into()]);
     copy.finish(&done("0"))?;
     assert_eq!(store.prune(NOW)?, 1);
-    assert!(store.tables()?.is_empty());
+    assert!(
+        !store
+            .tables()?
+            .iter()
+            .any(|name| ["lq.runs", "lq.journal", "lq.index"].contains(&&**name))
+    );
     Ok(())
 }
 

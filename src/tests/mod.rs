@@ -8,10 +8,12 @@ mod dedup;
 mod durability;
 mod flow;
 mod formats;
+mod jobs;
 mod journal;
 mod machine;
 mod model;
 mod opening;
+mod schedules;
 #[cfg(feature = "cli")]
 mod served;
 mod sharing;

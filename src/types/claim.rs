@@ -82,7 +82,7 @@ impl<'r> ClaimRequest<'r> {
             Selector::AnyOf { tag, values } => {
                 values.iter().try_for_each(|value| limits::check_tag(tag, value))
             }
-            Selector::Exactly(address) => address.check(),
+            Selector::Exactly(address) | Selector::Withdrawal(address) => address.check(),
         }
     }
 }
@@ -97,6 +97,8 @@ pub enum Selector<'r> {
     AnyOf { tag: &'r str, values: &'r [String] },
     /// This message of one queue, even if it is delayed.
     Exactly(&'r Address),
+    /// The same, whatever the queue's limits, and even if it is behind its group.
+    Withdrawal(&'r Address),
 }
 
 /// The message of `queue` whose `tag` is `value`, and which, if it is delayed, is due at `due_at`.
@@ -109,9 +111,23 @@ pub struct Address {
 }
 
 impl Address {
+    /// What a message in a group needs as its `KEY_TAG`, to be found while it is behind.
+    pub fn key(&self) -> String {
+        format!("{:032x}", xxhash_rust::xxh3::xxh3_128(self.value.as_bytes()))
+    }
+
     pub fn check(&self) -> Result<()> {
         limits::check_queue_name(&self.queue).and(limits::check_tag(&self.tag, &self.value))
     }
+}
+
+/// A claim that is to outlast its server.
+pub struct Tether<'t> {
+    pub claim: ClaimKey,
+    pub queue: &'t str,
+    pub receipt: Receipt,
+    /// `None` leaves it to the queue, and then to the server.
+    pub lease: Option<Micros>,
 }
 
 /// Where a message that nobody holds is.

@@ -22,6 +22,8 @@ pub struct Commit {
     pub fence: Option<(ClaimKey, FenceAction)>,
     /// Messages whose delay the commit ends.
     pub wakes: Vec<Address>,
+    /// Whether it need not survive a power cut. Such a commit is also no sign that a run progresses.
+    pub is_provisional: bool,
 }
 
 /// What a commit does with its fence.
@@ -57,6 +59,27 @@ impl Commit {
             && self.fence.is_none()
             && self.enqueues.is_empty()
             && self.writes.values().flat_map(BTreeMap::values).all(Option::is_none)
+    }
+
+    /// A copy of all but its claims.
+    pub fn try_clone(&self) -> Result<Self> {
+        let mut copy = Self {
+            observations: self.observations.clone(),
+            wakes: self.wakes.clone(),
+            is_provisional: self.is_provisional,
+            ..Self::default()
+        };
+        for (queue, enqueues) in &self.enqueues {
+            let enqueues = enqueues.iter().map(Enqueue::try_clone).collect::<Result<_>>()?;
+            copy.enqueues.insert(queue.clone(), enqueues);
+        }
+        for (table, rows) in &self.writes {
+            let copies = copy.writes.entry(table.clone()).or_default();
+            for (key, value) in rows {
+                copies.insert(key.clone(), value.as_ref().map(Payload::try_clone).transpose()?);
+            }
+        }
+        Ok(copy)
     }
 
     pub fn has_writes(&self) -> bool {
@@ -96,10 +119,15 @@ impl Enqueue {
 
     /// Checks it as if its body had `body_bytes`, and says how many bytes it adds to a transaction.
     pub fn check(&self, body_bytes: usize) -> Result<usize> {
+        self.tags.keys().try_for_each(|key| limits::check_not_reserved(key))?;
+        self.check_as_the_librarys(body_bytes)
+    }
+
+    /// Like `check`, and allows reserved tags.
+    pub fn check_as_the_librarys(&self, body_bytes: usize) -> Result<usize> {
         let Self { tags, key, group, .. } = self;
         limits::check_size("the body", body_bytes, MAX_BODY_BYTES, "bytes")?;
         limits::check_tags(tags.iter().map(|(key, value)| (&**key, &**value)))?;
-        tags.keys().try_for_each(|key| limits::check_not_reserved(key))?;
         key.as_deref().map_or(Ok(()), limits::check_dedup_key)?;
         group.as_deref().map_or(Ok(()), limits::check_group)?;
         limits::check_positive("ttl", self.ttl)?;
@@ -113,6 +141,10 @@ impl Enqueue {
     /// The name of an option that it uses, and that release 0.1.0 lacks.
     pub fn newer_option(&self) -> Option<&'static str> {
         self.group.as_ref().map(|_| "group").or(self.replace.then_some("replace"))
+    }
+
+    pub fn try_clone(&self) -> Result<Self> {
+        Ok(Self { body: self.body.try_clone()?, ..self.without_body() })
     }
 
     pub fn without_body(&self) -> Self {

@@ -4,8 +4,17 @@
 //! refuses the store. So anything that an older libqueue would erase, ignore or misread needs one.
 
 use super::SettingSpec;
+use crate::error::{Error, ErrorKind};
 
 /// Each setting that format 1 lacks is a feature of its own name.
 pub fn is_known(feature: &str) -> bool {
     SettingSpec::find(feature).is_some()
+}
+
+pub fn needs_upgrade(what: &str) -> Error {
+    let message = format_args!(
+        "the store has format 1, which cannot hold {what}; \
+         stop what else uses the store, and run `lq upgrade`"
+    );
+    Error::new(ErrorKind::Version, message)
 }

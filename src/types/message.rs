@@ -14,6 +14,13 @@ use crate::error::{Error, Result};
 pub const REASON_TAG: &str = "lq.reason";
 /// The tag that a message's group is stored in. A filter can match it, and `tags` leaves it out.
 pub const GROUP_TAG: &str = "lq.group";
+/// Names a group in which the message counts as a claim for as long as it is in its queue. It does
+/// not wait in that group's line. This is how a parked run keeps its group.
+pub const SLOT_TAG: &str = "lq.slot";
+/// Exempts a message from its queue's `rate`. Its value stands in for that of an `AnyOf`'s tag.
+pub const RESUMED_TAG: &str = "lq.resumed";
+/// Holds the key that the message is filed under. It is neither indexed as a tag, nor shown.
+pub const KEY_TAG: &str = "lq.key";
 
 /// A message's tags.
 pub type Tags = BTreeMap<String, String>;

@@ -20,10 +20,12 @@ mod stop;
 mod time;
 
 pub use browse::{Cursor, Disposal, Page, Stats, Totals};
-pub use claim::{Address, Claim, ClaimKey, ClaimRequest, Holder, Place, Selector};
+pub use claim::{Address, Claim, ClaimKey, ClaimRequest, Holder, Place, Selector, Tether};
 pub use commit::{Commit, Committed, Due, Enqueue, FenceAction};
 pub use filter::Filter;
-pub use message::{Failure, GROUP_TAG, Message, MessageId, REASON_TAG, Tags};
+pub use message::{
+    Failure, GROUP_TAG, KEY_TAG, Message, MessageId, REASON_TAG, RESUMED_TAG, SLOT_TAG, Tags,
+};
 pub use payload::{CHUNK_BYTES, Payload};
 pub use receipt::Receipt;
 pub use retry::{DEFAULT_MAX_BACKOFF, JOB_BACKOFF, JOB_MAX_ATTEMPTS, Release, Retry, pause_after};

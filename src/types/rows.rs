@@ -23,6 +23,14 @@ impl KeyRange {
         Self { start, end }
     }
 
+    /// Makes it start after the part of it that has been `read`.
+    pub fn skip(&mut self, read: &Self) {
+        match &read.end {
+            Some(reached) => self.start.clone_from(reached),
+            None => self.end = Some(self.start.clone()),
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.ends_before(&self.start)
     }
@@ -39,6 +47,13 @@ pub struct Observation {
     pub range: KeyRange,
     pub rows: usize,
     pub newest_version: u64,
+}
+
+impl Observation {
+    /// What a read of `range` gives if it has no rows.
+    pub fn of_nothing(table: &str, range: KeyRange) -> Self {
+        Self { table: table.into(), range, rows: 0, newest_version: 0 }
+    }
 }
 
 /// The first key after `key`.

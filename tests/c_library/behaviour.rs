@@ -30,6 +30,11 @@ fn workflows_do_what_the_header_says() {
 }
 
 #[test]
+fn jobs_do_what_the_header_says() {
+    passes_under_valgrind("jobs");
+}
+
+#[test]
 fn bad_arguments_are_named_and_change_nothing() {
     passes_under_valgrind("misuse");
 }

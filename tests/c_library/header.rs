@@ -41,6 +41,7 @@ fn chapter(source: &str, config: &cbindgen::Config) -> String {
     // A chapter's own types would be spelled `struct lq_txn`, and those of the others `lq_txn`.
     let declarations = String::from_utf8(declarations).unwrap().replace("struct lq_", "lq_");
     let declarations = declarations.replace("typedef lq_", "typedef struct lq_");
+    let declarations = declarations.replace("typedef struct lq_status (", "typedef lq_status (");
 
     let introduction = source.lines().map_while(|line| line.strip_prefix("//!"));
     let introduction: String = introduction.map(|line| format!(" *{line}\n")).collect();
@@ -58,7 +59,7 @@ fn as_cbindgen_should_see_it(line: &str) -> String {
 /// The names of the functions that the header declares, in order of name.
 pub fn declared_functions() -> Vec<String> {
     let mut names: Vec<String> = (read("include/libqueue.h").lines())
-        .filter(|line| line.starts_with(char::is_lowercase))
+        .filter(|line| line.starts_with(char::is_lowercase) && !line.starts_with("typedef"))
         .filter_map(|line| Some(line.split_once('(')?.0.rsplit([' ', '*']).next()?.to_owned()))
         .collect();
     names.sort();

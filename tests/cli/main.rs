@@ -10,6 +10,7 @@ mod enqueue;
 mod examples;
 mod flow;
 mod inbox;
+mod jobs;
 mod operators;
 mod outbox;
 mod receipts;

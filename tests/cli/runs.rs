@@ -98,14 +98,15 @@ fn show_gives_attempts_previews_and_the_traceback_and_none_of_it_raw() {
     let row: Vec<_> =
         shown.lines().find(|it| it.starts_with('1')).unwrap().split_whitespace().collect();
     assert_eq!((&row[..4], row[7]), (&["1", r"fetch\u{7}()", "done", "2"][..], r#""page\u{9b}""#));
-    assert!(
-        shown.ends_with("failed:\n  KeyError: \\u{1b}[2J\n      flow.py:3 in \\u{202e}charge\n")
-    );
+    let traceback = ":\n  KeyError: \\u{1b}[2J\n      flow.py:3 in \\u{202e}charge\n";
+    assert_eq!(shown.matches(traceback).count(), 2, "{shown}");
+    assert!(shown.ends_with("The run failed with that.\n"), "{shown}");
     lq.fails("lq runs result r", 1, "flow.py:3 in \\u{202e}charge");
     let (_, all, _) =
         lq.run("lq runs; lq runs show r --all; lq runs show r --json; lq runs result r 2>&1");
     assert!(
-        all.contains("Step 2 failed:") && !all.contains(['\x1b', '\x07', '\u{9b}', '\u{202e}'])
+        all.contains("Step 2, charge(), begun")
+            && !all.contains(['\x1b', '\x07', '\u{9b}', '\u{202e}'])
     );
     let shown = lq.json("lq runs show r --json");
     assert_eq!((&shown["state"], &shown["steps"][0]["attempts"]), (&json!("failed"), &json!(2)));

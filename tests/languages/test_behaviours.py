@@ -345,6 +345,7 @@ def test_nothing_that_the_c_library_offers_is_left_out(command_for, user):
     """A new call needs a verb in the C driver, and a behaviour above to bring it to the others."""
     if user == "the C driver":
         sources = [ROOT / "tests/languages/drivers" / name for name in ["driver.c", "runs.c"]]
+        sources.append(ROOT / "tests/c_library/programs/jobs.c")
         programs = [command_for("c", source)[0] for source in sources]
     else:
         programs = [STAGE / "lib/tcltk/libqueue/libtclqueue.so"]
@@ -354,5 +355,7 @@ def test_nothing_that_the_c_library_offers_is_left_out(command_for, user):
     offered = set(re.findall(calls_and_setters, header, re.M))
     assert "lq_commit" in offered
     # Tcl's messages are dicts, so it copies their tags itself. And it sets every setting by name.
+    # `lq_find_runs` does all that `lq_list_runs` does, as each call with more options does.
     spared = r"lq_enqueue_options_inherit_tags|lq_settings_set_\w+"
-    assert not [name for name in offered - set(used) if not re.fullmatch(spared, name)]
+    left_out = offered - {*used, *(re.sub("_with$|_as$", "", name) for name in used)}
+    assert not [name for name in left_out if not re.fullmatch(f"{spared}|lq_list_runs", name)]

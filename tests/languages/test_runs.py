@@ -146,7 +146,9 @@ def test_a_failure_is_read_retried_forked_and_pruned_elsewhere(call, lq, languag
     assert call(other, "run", "a", "flaky") == ["error failed"]
     assert call(language, "copy_result", "a", "b") == ["error failed"]
     assert call(language, "steps", "a") == ["1|pay()|failed|2"]
-    assert "The run failed:\n  declined" in lq("runs", "show", "a")
+    shown = lq("runs", "show", "a")
+    assert ":\n  declined" in shown and "The run failed" in shown
+    assert "within_limit" not in shown
     call(language, "fork", "a", 2, "copy")
     call(language, "retry", "a")
     assert call(language, "steps", "a") == []

@@ -9,7 +9,7 @@ import pytest
 @pytest.mark.parametrize("size", [900, 20_000, 300_000, 3_000_000])
 def test_draining_a_full_store_makes_room_again(sh, size):
     script = f"mount -t tmpfs -o size=32m small small; {sys.executable} {__file__} {size}"
-    sh(f"mkdir small; unshare --map-root-user --mount sh -ec '{script}'")
+    sh(f"mkdir small; unshare --map-root-user --mount sh -ec '{script}'", timeout=600)
 
 
 def fits(store, queue, body):

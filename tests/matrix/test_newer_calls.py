@@ -9,6 +9,9 @@ NEWER = [
     ["enqueue", "q", "--key", "k", "--replace"],
     ["config", "q", "max_attempts=3", "rate=5/s"],
     ["config", "q", "copy_to=other"],
+    ["runs", "start", "flow", "--priority", "1"],
+    ["runs", "config", "mail", "rate=5/s"],
+    ["schedule", "add", "s", "--every", "1m", "--start", "flow"],
 ]
 
 
@@ -46,3 +49,26 @@ def test_a_client_of_the_release_obeys_groups_that_it_cannot_see(tmp_path):
         assert OLD.try_lq(server.location, "dequeue", "q").returncode == 3
         OLD.lq(server.location, "commit", receipt)
         assert OLD.lq(server.location, "dequeue", "q") == "b"
+
+
+def test_a_client_of_the_release_leaves_newer_runs_alone_and_its_own_are_indexed(tmp_path):
+    store = TODAY.create(tmp_path / "store")
+    (tmp_path / "flow.py").write_text("import libqueue\n@libqueue.workflow\ndef flow(): return 7\n")
+    TODAY.lq(store, "runs", "start", "flow", "--id", "new", "--tag", "a=b")
+    with TODAY.serve(store) as server:
+        OLD.lq(server.location, "runs", "start", "flow", "--id", "old")
+        OLD.python(
+            server.location, "-m", "libqueue", "worker", tmp_path / "flow.py", "--until-idle"
+        )
+        assert "upgrade libqueue" in OLD.try_lq(server.location, "runs", "cancel", "new").stderr
+    for state, id in [("done", "old"), ("ready", "new")]:
+        found = TODAY.json(store, "runs", "--state", state, "--newest-first")
+        assert [run["id"] for run in found] == [id]
+
+
+def test_a_task_runs_on_a_store_of_format_1(old_store, tmp_path):
+    (tmp_path / "app.py").write_text("import libqueue\n@libqueue.task\ndef seven(): return 7\n")
+    OLD.lq(old_store, "runs", "start", "seven", "--id", "r")
+    TODAY.python(old_store, "-m", "libqueue", "worker", tmp_path / "app.py", "--until-idle")
+    assert OLD.lq(old_store, "runs", "result", "r") == "7\n"
+    assert_sound(old_store, 1)

@@ -7,7 +7,10 @@ use mlua::{
     AnyUserData, FromLua, FromLuaMulti, IntoLuaMulti, Lua, MultiValue, Table, UserData,
     UserDataRefMut, Value,
 };
+use queue::internal::{Alarm, Field, Record};
 use queue::{ErrorKind, Message};
+
+use crate::json::decode;
 
 pub struct Failure(ErrorKind, String);
 
@@ -188,4 +191,31 @@ pub fn message_table(lua: &Lua, message: &mut Message) -> Outcome<Table> {
         group: message.group.as_deref(),
         failures: failures,
     }))
+}
+
+pub fn record_table(lua: &Lua, described: impl Into<Record>) -> Outcome<Table> {
+    let table = lua.create_table()?;
+    for (name, field) in described.into().0 {
+        match field {
+            Field::Null => Ok(()),
+            Field::Text(text) => table.set(name, text),
+            Field::Number(number) => table.set(name, number),
+            Field::Switch(is_on) => table.set(name, is_on),
+            Field::Time(time) => table.set(name, unix_seconds(time)),
+            Field::Duration(time) => table.set(name, time.map(|time| time.as_secs_f64())),
+            Field::List(texts) => table.set(name, texts),
+            Field::Tags(tags) => table.set(name, tags),
+            Field::Value(value) => table.set(name, decode(lua, &value)?),
+        }?;
+    }
+    Ok(table)
+}
+
+pub fn record_tables(lua: &Lua, all: Vec<impl Into<Record>>) -> Outcome<Vec<Table>> {
+    all.into_iter().map(|it| record_table(lua, it)).collect()
+}
+
+/// Fails with the reason once `alarm` has rung.
+pub fn heed(alarm: Option<&Alarm>) -> Outcome<()> {
+    alarm.and_then(Alarm::error).map_or(Ok(()), |reason| Err(reason.into()))
 }

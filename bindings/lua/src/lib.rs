@@ -1,15 +1,17 @@
 //! `require("libqueue")`: conversions between Lua and the core, as flat functions that never raise.
 //!
-//! `objects.lua` and `workflows.lua` make methods of them. That has to be Lua: an error raised from
+//! The Lua files make methods of them. That has to be Lua: an error raised from
 //! Rust would be opaque userdata, and a coroutine cannot yield across a Rust frame.
 
 mod convert;
 mod json;
 mod options;
 mod runs;
+mod schedules;
 mod steps;
 mod store;
 mod transaction;
+mod work;
 
 use mlua::{Lua, Table, Value};
 
@@ -24,6 +26,9 @@ fn libqueue(lua: &Lua) -> mlua::Result<Table> {
         Value::NULL,
         json::array_metatable(lua)?,
     ))?;
-    chunk(include_str!("workflows.lua")).call::<()>((steps::functions(lua)?, store, objects))?;
+    let steps = steps::functions(lua)?;
+    let calls: Table = chunk(include_str!("calls.lua")).call((&steps, &objects))?;
+    chunk(include_str!("work.lua")).call::<()>((work::functions(lua)?, &objects, &calls))?;
+    chunk(include_str!("workflows.lua")).call::<()>((steps, store, objects, calls))?;
     Ok(module)
 }

@@ -9,6 +9,10 @@ function Error:__tostring()
   return self.where .. self.message
 end
 
+function Error.__concat(left, right)
+  return tostring(left) .. tostring(right)
+end
+
 -- An error that is a table gets no position from Lua.
 local function position_of_caller()
   local level, frame = 1
@@ -60,7 +64,9 @@ end
 
 for name in ([[enqueue interrupt stats oldest_age settings configure queues tables claims peek
                move purge remove upgrade backup compact close start signal result runs run_info
-               steps cancel retry fork prune]]):gmatch("%S+") do
+               steps history events cancel retry fork prune workers run_queues run_settings
+               configure_runs add_schedule remove_schedule pause_schedule resume_schedule
+               trigger_schedule schedules]]):gmatch("%S+") do
   Store[name] = method(Store, native_store[name])
 end
 for name in ([[enqueue dequeue dequeue_any dequeue_many join messages release fail reject extend
@@ -142,6 +148,10 @@ local libqueue = { FOREVER = math.huge, NULL = null, VERSION = version }
 
 function libqueue.array(items)
   return setmetatable(items or {}, Array)
+end
+
+function libqueue.reject(reason)
+  error(new_error("rejected", tostring(reason)))
 end
 
 function libqueue.open(location, options)

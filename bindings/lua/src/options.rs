@@ -1,7 +1,7 @@
 //! Option tables as the core's options. A key that the call does not know is an error.
 
 use mlua::{FromLua, Lua, LuaString, Table, Value};
-use queue::{DequeueOptions, EnqueueOptions, Filter, MessageId, ReleaseOptions, Tags};
+use queue::{DequeueOptions, EnqueueOptions, Filter, MessageId, ReleaseOptions, RunOptions, Tags};
 
 use crate::convert::{Failure, Instant, Outcome, Span, Switch, Whole, invalid};
 
@@ -41,7 +41,7 @@ impl Options {
         Ok(())
     }
 
-    fn tags(&mut self, name: &'static str) -> Outcome<Tags> {
+    pub fn tags(&mut self, name: &'static str) -> Outcome<Tags> {
         Ok(self.get(name)?.unwrap_or_default())
     }
 
@@ -74,6 +74,25 @@ impl Options {
         self.tags("prefix")?.into_iter().for_each(|(key, value)| _ = options.prefix(key, value));
         self.id()?.map(|id| options.id(id));
         self.finish().map(|()| options)
+    }
+
+    /// The options of a run, but for its id.
+    pub fn placement(&mut self) -> Outcome<RunOptions> {
+        let mut options = RunOptions::new();
+        self.get("queue")?.map(|queue: String| options.queue(queue));
+        self.get("priority")?.map(|Whole(priority)| options.priority(priority));
+        self.get("delay")?.map(|Span(delay)| options.delay(delay));
+        self.get("at")?.map(|Instant(time)| options.at(time));
+        self.get("group")?.map(|group: String| options.group(group));
+        self.tags("tags")?.into_iter().for_each(|(key, value)| _ = options.tag(key, value));
+        self.get("deadline")?.map(|Span(deadline)| options.deadline(deadline));
+        Ok(options)
+    }
+
+    pub fn start(mut self) -> Outcome<RunOptions> {
+        let mut options = self.placement()?;
+        self.last("id")?.map(|id: String| options.id(id));
+        Ok(options)
     }
 
     pub fn release(mut self) -> Outcome<ReleaseOptions> {

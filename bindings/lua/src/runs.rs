@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use mlua::{Lua, LuaString, Table, Value};
-use queue::{FOREVER, RunFilter, RunInfo, StepInfo, Store, Taken, Worker};
+use queue::{FOREVER, RunFilter, Store, Taken, Worker, WorkerOptions};
 
-use crate::convert::{Ends, Functions, Handle, Open, Outcome, Span, Switch, Whole};
-use crate::convert::{record, unix_seconds};
+use crate::convert::{Ends, Functions, Handle, Instant, Open, Outcome, Span, Switch, Whole};
+use crate::convert::{record_table, record_tables};
 use crate::json::{decode, encode};
 use crate::options::Options;
 use crate::steps::Run;
+use crate::store::as_settings;
 
 impl Ends for Worker {
     const ENDED: &str = "this worker has stopped";
@@ -21,8 +22,7 @@ pub fn add_functions(all: &Functions) -> mlua::Result<()> {
     all.add(
         "start",
         |lua, (mut store, workflow, input, options): (This, String, Value, Options)| {
-            let id: Option<String> = options.last("id")?;
-            Ok(store.get()?.start(&workflow, id.as_deref(), &encode(lua, &input)?)?)
+            Ok(store.get()?.start_with(&workflow, &encode(lua, &input)?, &options.start()?)?)
         },
     )?;
     all.add(
@@ -35,8 +35,18 @@ pub fn add_functions(all: &Functions) -> mlua::Result<()> {
     all.add("result", |lua, (mut store, id, options): (This, String, Options)| {
         decode(lua, &store.get()?.result(&id, timeout(options)?)?.into_result()?)
     })?;
-    all.add("cancel", |_, (mut store, id): (This, String)| Ok(store.get()?.cancel(&id)?))?;
-    all.add("retry", |_, (mut store, id): (This, String)| Ok(store.get()?.retry(&id)?))?;
+    all.add("cancel", |_, (mut store, id, options): (This, String, Options)| {
+        Ok(match options.last("force")? {
+            Some(Switch(true)) => store.get()?.force_cancel(&id),
+            _ => store.get()?.cancel(&id),
+        }?)
+    })?;
+    all.add("retry", |_, (mut store, id, options): (This, String, Options)| {
+        Ok(match options.last("step")? {
+            Some(Whole(step)) => store.get()?.retry_from(&id, step),
+            None => store.get()?.retry(&id),
+        }?)
+    })?;
     all.add("fork", |_, (mut store, id, step, options): (This, String, Whole<u64>, Options)| {
         Ok(store.get()?.fork(&id, step.0, options.last::<String>("id")?.as_deref())?)
     })?;
@@ -45,21 +55,58 @@ pub fn add_functions(all: &Functions) -> mlua::Result<()> {
         Ok(store.get()?.prune(age)?)
     })?;
     all.add("run_info", |lua, (mut store, id): (This, String)| {
-        run_table(lua, store.get()?.run_info(&id)?)
+        record_table(lua, store.get()?.run_info(&id)?)
     })?;
     all.add("runs", runs)?;
-    all.add("steps", steps)?;
-    all.add("take_run", take_run)?;
-    all.add("worker", |_, (mut store, workflows, options): (This, Vec<String>, Options)| {
-        let until_idle = options.last("until_idle")?.is_some_and(|Switch(is_on)| is_on);
-        let workflows: Vec<&str> = workflows.iter().map(String::as_str).collect();
-        Ok((Handle(Some(store.get()?.worker(&workflows)?)), until_idle))
+    all.add("steps", |lua, (mut store, id, options): (This, String, Options)| {
+        let (after, limit) = page(options)?;
+        record_tables(lua, store.get()?.steps(&id, after, limit)?)
     })?;
-    all.add("next_run", |_, (mut store, mut worker, until_idle): (This, Open<Worker>, bool)| {
+    all.add("history", |lua, (mut store, id, options): (This, String, Options)| {
+        let (after, limit) = page(options)?;
+        record_tables(lua, store.get()?.history(&id, after, limit)?)
+    })?;
+    all.add("events", |lua, (mut store, id, mut options): (This, String, Options)| {
+        let wait = options.get("wait")?.map_or(Duration::ZERO, |Span(wait)| wait);
+        let (after, limit) = page(options)?;
+        record_tables(lua, store.get()?.events(&id, after, limit, wait)?)
+    })?;
+    all.add("workers", |lua, mut store: This| record_tables(lua, store.get()?.workers()?))?;
+    all.add("run_queues", |_, mut store: This| Ok(store.get()?.run_queues()?))?;
+    all.add("run_settings", |lua, (mut store, queue): (This, String)| {
+        record_table(lua, store.get()?.run_settings(&queue)?)
+    })?;
+    all.add("configure_runs", |_, (mut store, queue, changes): (This, String, Table)| {
+        as_settings(&changes, |settings| Ok(store.get()?.configure_runs(&queue, settings)?))
+    })?;
+    all.add("take_run", take_run)?;
+    all.add("worker", worker)?;
+    all.add("next_run", |_, (mut store, mut worker): (This, Open<Worker>)| {
         let store = store.get()?;
-        let run = worker.get()?.next(if until_idle { Duration::ZERO } else { FOREVER })?;
-        Ok(run.map(|run| Run::handle(store, run)))
-    })
+        Ok(worker.get()?.next(FOREVER)?.map(|run| Run::handle(store, run)))
+    })?;
+    all.add("close_worker", |_, mut worker: Open<Worker>| worker.close())
+}
+
+fn worker(
+    _: &Lua,
+    (mut store, workflows, mut given): (This, Vec<String>, Options),
+) -> Outcome<Handle<Worker>> {
+    let mut options = WorkerOptions::new();
+    given
+        .get::<Vec<String>>("queues")?
+        .into_iter()
+        .flatten()
+        .for_each(|queue| _ = options.queue(queue));
+    given.last("until_idle")?.map(|Switch(is_on)| options.until_idle(is_on));
+    let workflows: Vec<&str> = workflows.iter().map(String::as_str).collect();
+    Ok(Handle(Some(store.get()?.worker_with(&workflows, &options)?)))
+}
+
+/// The number to begin after, and the limit.
+fn page(mut options: Options) -> Outcome<(u64, usize)> {
+    let after = options.get("after")?.map_or(0, |Whole(number)| number);
+    Ok((after, options.last("limit")?.map_or(usize::MAX, |Whole(limit)| limit)))
 }
 
 fn timeout(options: Options) -> Outcome<Duration> {
@@ -73,53 +120,29 @@ fn take_run(
 ) -> Outcome<(Option<Handle<Run>>, Value)> {
     let workflow: Option<String> = options.get("workflow")?;
     let input = options.get("input")?.map(|input| encode(lua, &input)).transpose()?;
-    let store = store.get()?;
-    Ok(match store.take_run_by_id(&id, workflow.as_deref(), input.as_ref(), timeout(options)?)? {
-        Taken::Owned(run) => (Some(Run::handle(store, run)), Value::Nil),
-        Taken::Finished(outcome) => (None, decode(lua, &outcome.into_result()?)?),
-    })
+    let (store, placement) = (store.get()?, options.placement()?);
+    Ok(
+        match store.take_run_by_id(
+            &id,
+            workflow.as_deref(),
+            input.as_ref(),
+            &placement,
+            timeout(options)?,
+        )? {
+            Taken::Owned(run) => (Some(Run::handle(store, run)), Value::Nil),
+            Taken::Finished(outcome) => (None, decode(lua, &outcome.into_result()?)?),
+        },
+    )
 }
 
 fn runs(lua: &Lua, (mut store, mut options): (This, Options)) -> Outcome<Vec<Table>> {
     let mut filter = RunFilter::default();
     filter.state = options.get::<String>("state")?.map(|state| state.parse()).transpose()?;
     (filter.workflow, filter.signal) = (options.get("workflow")?, options.get("signal")?);
+    (filter.queue, filter.tags) = (options.get("queue")?, options.tags("tags")?);
+    filter.since = options.get("since")?.map(|Instant(time)| time);
+    filter.newest_first = options.get("newest_first")?.is_some_and(|Switch(is_on)| is_on);
     let after: Option<String> = options.get("after")?;
     let limit = options.last("limit")?.map_or(usize::MAX, |Whole(limit)| limit);
-    let runs = store.get()?.runs(&filter, after.as_deref(), limit)?;
-    runs.into_iter().map(|run| run_table(lua, run)).collect()
-}
-
-fn steps(lua: &Lua, (mut store, id, mut options): (This, String, Options)) -> Outcome<Vec<Table>> {
-    let after = options.get("after")?.map_or(0, |Whole(number)| number);
-    let limit = options.last("limit")?.map_or(usize::MAX, |Whole(limit)| limit);
-    store.get()?.steps(&id, after, limit)?.into_iter().map(|step| step_table(lua, step)).collect()
-}
-
-fn run_table(lua: &Lua, run: RunInfo) -> Outcome<Table> {
-    Ok(record!(lua, {
-        id: run.id,
-        workflow: run.workflow,
-        state: run.state.name(),
-        parent: run.parent,
-        input: run.input,
-        outcome: run.outcome,
-        signal: run.signal,
-        due_at: run.due_at.map(unix_seconds),
-        started_at: unix_seconds(run.started_at),
-        finished_at: run.finished_at.map(unix_seconds),
-    }))
-}
-
-fn step_table(lua: &Lua, step: StepInfo) -> Outcome<Table> {
-    Ok(record!(lua, {
-        number: step.number,
-        name: step.name,
-        state: step.state.name(),
-        attempts: step.attempts,
-        outcome: step.outcome,
-        due_at: step.due_at.map(unix_seconds),
-        started_at: unix_seconds(step.started_at),
-        finished_at: step.finished_at.map(unix_seconds),
-    }))
+    record_tables(lua, store.get()?.runs(&filter, after.as_deref(), limit)?)
 }

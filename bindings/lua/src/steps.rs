@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use mlua::{Lua, LuaString, Table, Value};
-use queue::{StepOptions, Store};
+use mlua::{Function, Lua, LuaString, Table, Value};
+use queue::{FailureKind, StepOptions, Store};
 
-use crate::convert::{Ends, Functions, Handle, Open, Outcome, Span, Whole};
+use crate::convert::{Ends, Functions, Handle, Open, Outcome, Span, Switch, Whole, heed};
 use crate::json::{decode, encode};
 use crate::options::Options;
 use crate::transaction::Transaction;
@@ -60,6 +60,11 @@ pub fn functions(lua: &Lua) -> mlua::Result<Table> {
         Ok(run.get().is_ok_and(|run| run.inner.halted().is_some()))
     })?;
     all.add("idempotency_key", |_, mut run: This| Ok(run.get()?.inner.idempotency_key()))?;
+    all.add("step_number", |_, mut run: This| Ok(run.get()?.inner.step_number()))?;
+    all.add("heed", |_, mut run: This| heed(run.get()?.inner.alarm()))?;
+    all.add("emit", |lua, (mut run, name, value): (This, String, Value)| {
+        Ok(run.get()?.inner.emit(&name, &encode(lua, &value)?)?)
+    })?;
     all.add("begin", |_, mut run: This| Ok(Transaction::handle(run.get()?.store.begin())))?;
     all.add("step", step)?;
     all.add("record", record)?;
@@ -76,8 +81,7 @@ pub fn functions(lua: &Lua) -> mlua::Result<Table> {
     all.add(
         "start",
         |lua, (mut run, workflow, input, options): (This, String, Value, Options)| {
-            let id: Option<String> = options.last("id")?;
-            Ok(run.get()?.inner.start(&workflow, id.as_deref(), &encode(lua, &input)?)?)
+            Ok(run.get()?.inner.start_with(&workflow, &encode(lua, &input)?, &options.start()?)?)
         },
     )?;
     all.add("result", |lua, (mut run, id): (This, String)| {
@@ -88,7 +92,8 @@ pub fn functions(lua: &Lua) -> mlua::Result<Table> {
         let (outcome, result) = run.done(lua, "what its workflow returned", &result)?;
         Ok(run.inner.finish(&outcome).map(|()| result)?)
     })?;
-    all.add("fail", |_, (mut run, description): (This, LuaString)| {
+    all.add("fail", |_, (mut run, description, blamed): (This, LuaString, Option<u64>)| {
+        run.get()?.inner.blame(blamed.unwrap_or(0));
         let outcome = failed(&description, queue::Value::default());
         run.take()?.inner.finish(&outcome)?;
         Ok(outcome.into_result().map(drop)?)
@@ -123,6 +128,10 @@ fn step(lua: &Lua, (mut run, name, mut given): (This, String, Options)) -> Outco
         options.arguments(encoded.bytes);
     }
     given.get("retries")?.map(|Whole(retries)| options.retries(retries));
+    given.get("max_backoff")?.map(|Span(longest)| options.max_backoff(longest));
+    given.get("timeout")?.map(|Span(timeout)| options.timeout(timeout));
+    given.get("repeatable")?.map(|Switch(is_on)| options.repeatable(is_on));
+    given.get::<Function>("retry_on")?;
     given.last("backoff")?.map(|Span(backoff)| options.backoff(backoff));
     answer(lua, run.get()?.inner.step(&name, &options)?)
 }
@@ -145,9 +154,15 @@ fn record(
 /// Details that JSON cannot hold are left out.
 fn record_failure(
     lua: &Lua,
-    (mut run, description, details): (This, LuaString, Value),
+    (mut run, description, details, kind): (This, LuaString, Value, String),
 ) -> Outcome<Answer> {
     let outcome = failed(&description, encode(lua, &details).unwrap_or_default());
-    let is_final = run.get()?.inner.record(&outcome)?;
+    let kind = match kind.as_str() {
+        "rejected" => FailureKind::Rejected,
+        "permanent" => FailureKind::Permanent,
+        _ => FailureKind::Transient,
+    };
+    let (queue::Outcome::Done(failure) | queue::Outcome::Failed(failure)) = &outcome;
+    let is_final = run.get()?.inner.record_failure(failure, kind)?;
     answer(lua, is_final.then_some(outcome))
 }

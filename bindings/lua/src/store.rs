@@ -11,8 +11,8 @@ use crate::convert::{
     Ends, Functions, Handle, Open, Outcome, Switch, Whole, message_table, record, unix_seconds,
 };
 use crate::options::Options;
-use crate::runs;
 use crate::transaction::Transaction;
+use crate::{runs, schedules};
 
 impl Ends for Store {
     const ENDED: &str = "this store is closed";
@@ -69,6 +69,7 @@ pub fn functions(lua: &Lua) -> mlua::Result<Table> {
     })?;
     all.add("compact", |_, mut store: This| Ok(store.get()?.compact()?))?;
     runs::add_functions(&all)?;
+    schedules::add_functions(&all)?;
     Ok(all.1)
 }
 
@@ -117,6 +118,14 @@ fn settings(lua: &Lua, (mut store, queue): (This, String)) -> Outcome<Table> {
 }
 
 fn configure(_: &Lua, (mut store, queue, changes): (This, String, Table)) -> Outcome<()> {
+    as_settings(&changes, |settings| Ok(store.get()?.configure_by_name(&queue, settings)?))
+}
+
+/// Gives `apply` the changes in the core's text form. Only the core knows their names and kinds.
+pub fn as_settings(
+    changes: &Table,
+    apply: impl FnOnce(&[(&str, &str)]) -> Outcome<()>,
+) -> Outcome<()> {
     let mut texts = Vec::new();
     for pair in changes.pairs::<String, Value>() {
         let (name, value) = pair?;
@@ -126,8 +135,7 @@ fn configure(_: &Lua, (mut store, queue, changes): (This, String, Table)) -> Out
         };
         texts.push((name, text?));
     }
-    let settings: Vec<_> = texts.iter().map(|(name, text)| (&**name, &**text)).collect();
-    Ok(store.get()?.configure_by_name(&queue, &settings)?)
+    apply(&Vec::from_iter(texts.iter().map(|(name, text)| (&**name, &**text))))
 }
 
 fn claims(lua: &Lua, mut store: This) -> Outcome<Vec<Table>> {

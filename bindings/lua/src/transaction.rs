@@ -91,8 +91,7 @@ pub fn functions(lua: &Lua) -> mlua::Result<Table> {
     all.add(
         "start",
         |lua, (mut txn, workflow, input, options): (This, String, Value, Options)| {
-            let id: Option<String> = options.last("id")?;
-            Ok(txn.get()?.inner.start(&workflow, id.as_deref(), &encode(lua, &input)?)?)
+            Ok(txn.get()?.inner.start_with(&workflow, &encode(lua, &input)?, &options.start()?)?)
         },
     )?;
     all.add(

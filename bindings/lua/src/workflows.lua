@@ -1,9 +1,10 @@
 -- Executes workflows. Each has a coroutine of its own, and a run that halts yields out of it for
 -- good, which no pcall can catch.
 
-local native, native_store, objects = ...
+local native, native_store, objects, calls = ...
 local Store, Transaction, Error = objects.Store, objects.Transaction, objects.Error
 local check, check_self, new_error = objects.check, objects.check_self, objects.new_error
+local check_function, is_ctrl_c, summary = calls.check_function, calls.is_ctrl_c, calls.summary
 
 local Run = objects.class("Run")
 local LEAVE = {}
@@ -27,7 +28,7 @@ local function note_position(run)
   check(native.set_site(check_self(run, Run)._handle, objects.position_of_caller():sub(1, -3)))
 end
 
-for name in ("sleep receive patched start result"):gmatch("%S+") do
+for name in ("sleep receive patched start emit"):gmatch("%S+") do
   Run[name] = function(self, ...)
     note_position(self)
     return checked(self, native[name](self._handle, ...))
@@ -38,18 +39,28 @@ function Run:idempotency_key()
   return check(native.idempotency_key(check_self(self, Run)._handle))
 end
 
--- How the standalone interpreters report Ctrl-C, which is no fault of the workflow's.
-local function is_ctrl_c(failure)
-  return type(failure) == "string" and failure:sub(-12) == "interrupted!"
+function Run:should_stop()
+  return not native.heed(check_self(self, Run)._handle)
 end
 
-local function summary(failure)
-  if type(failure) == "table" and not getmetatable(failure) then
-    local ok, json = native.as_json(failure)
-    return ok and json or "a table that JSON cannot hold"
+-- Only a table has an identity, by which a retry can tell the step that it came from.
+local function raise_from_last_step(run, failure)
+  if type(failure) == "table" then
+    run._steps[failure] = check(native.step_number(run._handle)) - 1
   end
-  return tostring(failure)
+  error(failure, 0)
 end
+
+function Run:result(...)
+  note_position(self)
+  local ok, value, message = native.result(self._handle, ...)
+  if not ok and value == "failed" then
+    raise_from_last_step(self, new_error(value, message))
+  end
+  return (checked(self, ok, value, message))
+end
+
+local OUR_FRAMES = { "libqueue:[^\n]*", "%[C%]: in %a+ 'xpcall'", "%[C%]: in %a+ 'within_limit'" }
 
 -- For people: the error, and the frames of the program that led to it.
 local function describe(run, failure, thread)
@@ -59,7 +70,9 @@ local function describe(run, failure, thread)
     return failure.message
   end
   local frames = debug and debug.traceback(thread or coroutine.running(), "") or ""
-  frames = frames:gsub("\n\tlibqueue:[^\n]*", ""):gsub("\n\t%[C%]: in function 'xpcall'", "")
+  for _, ours in ipairs(OUR_FRAMES) do
+    frames = frames:gsub("\n\t" .. ours, "")
+  end
   return summary(failure) .. frames
 end
 
@@ -78,14 +91,25 @@ local function raise_recorded(run, details, description)
   run._failure = failure.libqueue and setmetatable(failure.libqueue, Error)
     or failure.error
     or description:match("[^\n]*")
-  error(run._failure, 0)
+  raise_from_last_step(run, run._failure)
+end
+
+local function kind_of(failure, options)
+  if calls.is_rejection(failure) then
+    return "rejected"
+  elseif not (options and options.retry_on) then
+    return "transient"
+  end
+  -- The failure has to be recorded, whatever becomes of the question.
+  local is_answered, is_wanted = pcall(options.retry_on, failure)
+  return is_answered and is_wanted and "transient" or "permanent"
 end
 
 -- Runs a step's function once, and answers as `native.step` does.
-local function attempt(run, name, body)
+local function attempt(run, name, body, options)
   local txn = setmetatable({ _handle = check(native.begin(run._handle)) }, Transaction)
   local description
-  local ok, result = xpcall(body, function(failure)
+  local ok, result = calls.within_limit(options, native.heed, run._handle, body, function(failure)
     description = describe(run, failure)
     return failure
   end, txn)
@@ -94,7 +118,7 @@ local function attempt(run, name, body)
     if is_recorded then
       return "done", answer
     elseif answer == "conflict" then
-      return attempt(run, name, body)
+      return attempt(run, name, body, options)
     end
     result = new_error(answer, message)
   end
@@ -103,11 +127,8 @@ local function attempt(run, name, body)
     leave(run, result)
   end
   description = description or summary(result)
-  return checked(run, native.record_failure(run._handle, description, details_of(result)))
-end
-
-local function check_function(body, what)
-  check(type(body) == "function", "invalid", what .. " must be a function, not " .. type(body))
+  local details, kind = details_of(result), kind_of(result, options)
+  return checked(run, native.record_failure(run._handle, description, details, kind))
 end
 
 function Run:step(name, body, options)
@@ -117,7 +138,7 @@ function Run:step(name, body, options)
   repeat
     state, value, description = checked(self, native.step(self._handle, name, options))
     if not state then
-      state, value, description = attempt(self, name, body)
+      state, value, description = attempt(self, name, body, options)
     end
   until state
   if state == "failed" then
@@ -140,13 +161,13 @@ local function follow(run, ok, ...)
     native.release(run._handle)
     error(halt or value, 0)
   elseif description then
-    return native.fail(run._handle, description)
+    return native.fail(run._handle, description, value and run._steps[value])
   end
   return native.finish(run._handle, value)
 end
 
 local function execute(handle, workflow)
-  local run = setmetatable({ _handle = handle }, Run)
+  local run = setmetatable({ _handle = handle, _steps = setmetatable({}, { __mode = "k" }) }, Run)
   run.id, run.workflow = check(native.names(handle))
   run._coroutine = coroutine.create(function()
     return (workflow(run, checked(run, native.input(handle))))
@@ -173,10 +194,12 @@ function Store:run_worker(workflows, options)
     check_function(workflow, "the workflow " .. name)
     names[#names + 1] = name
   end
-  local worker, until_idle = check(native_store.worker(self._handle, names, options))
+  local worker = check(native_store.worker(self._handle, names, options))
   while true do
-    local found, handle, cause = native_store.next_run(self._handle, worker, until_idle)
-    if handle == "interrupted" or not check(found, handle, cause) then
+    local found, handle, cause = native_store.next_run(self._handle, worker)
+    if not found or not handle then
+      native_store.close_worker(worker)
+      check(found or handle == "interrupted", handle, cause)
       return
     end
     local id, name = check(native.names(handle))

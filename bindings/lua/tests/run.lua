@@ -214,6 +214,7 @@ function tests.the_examples_of_the_manual_run(store)
 end
 
 assert(loadfile("bindings/lua/tests/workflows.lua"))(tests, assert_equal, assert_raises)
+assert(loadfile("bindings/lua/tests/jobs.lua"))(tests, assert_equal, assert_raises)
 
 local names, failed = {}, 0
 for name in pairs(tests) do

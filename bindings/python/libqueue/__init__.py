@@ -7,6 +7,7 @@ with store.transaction() as txn:
         txn.enqueue("results", job.body.upper())
 """
 
+from ._decorators import Startable, activity, pure, task, workflow
 from ._durable.state import Cancelled
 from ._errors import (
     BlockedError,
@@ -26,6 +27,7 @@ from ._errors import (
     IOError,
     LostError,
     NotFoundError,
+    Reject,
     TimeoutError,
     TooLargeError,
     UnknownOutcomeError,
@@ -33,23 +35,26 @@ from ._errors import (
 )
 from ._native import VERSION as _VERSION
 from ._native import Message, Transaction
-from ._records import FOREVER, Claim, Failure, Page, RunInfo, Settings, Stats, StepInfo
+from ._records import (
+    FOREVER,
+    Claim,
+    Event,
+    Failure,
+    HistoryEntry,
+    Page,
+    RunInfo,
+    RunSettings,
+    ScheduleInfo,
+    Settings,
+    Stats,
+    StepInfo,
+    WorkerInfo,
+)
+from ._starting import Options, options, start
 from ._store import Store, open
 from ._table import Table
 from ._watch import Watch
-from ._worker import Reject
-from ._workflows import (
-    Run,
-    activity,
-    idempotency_key,
-    patched,
-    pure,
-    receive,
-    run_id,
-    sleep,
-    start,
-    workflow,
-)
+from ._workflows import Run, emit, idempotency_key, patched, receive, run_id, sleep
 
 __version__ = _VERSION
 
@@ -66,9 +71,11 @@ __all__ = [
     "DisconnectedError",
     "DivergedError",
     "Error",
+    "Event",
     "FailedError",
     "Failure",
     "FullError",
+    "HistoryEntry",
     "IOError",
     "InternalError",
     "InterruptedError",
@@ -76,11 +83,15 @@ __all__ = [
     "LostError",
     "Message",
     "NotFoundError",
+    "Options",
     "Page",
     "Reject",
     "Run",
     "RunInfo",
+    "RunSettings",
+    "ScheduleInfo",
     "Settings",
+    "Startable",
     "Stats",
     "StepInfo",
     "Store",
@@ -91,15 +102,19 @@ __all__ = [
     "UnknownOutcomeError",
     "VersionError",
     "Watch",
+    "WorkerInfo",
     "activity",
+    "emit",
     "idempotency_key",
     "open",
+    "options",
     "patched",
     "pure",
     "receive",
     "run_id",
     "sleep",
     "start",
+    "task",
     "workflow",
 ]
 

@@ -8,7 +8,6 @@ import json
 import logging
 import os
 import shlex
-import signal
 import sys
 import uuid
 import zlib
@@ -19,10 +18,11 @@ from typing import Any, NoReturn
 
 import libqueue
 
-from ._durable import explain, marks, runner, script, values
-from ._durable.state import hide_frames
-from ._native import Journal, Run
-from ._pool import run_workers
+from . import _starting, _supervision
+from ._durable import explain, marks, runner, script
+from ._durable.state import Replay, hide_frames
+from ._durable.worker import Worker
+from ._native import Journal, Run, parse_duration
 
 _USAGE_ERROR, _RUN_STOPPED, _INTERRUPTED = 2, 70, 130
 
@@ -56,9 +56,27 @@ def _parser() -> argparse.ArgumentParser:
         "arguments", nargs=argparse.REMAINDER, metavar="ARG", help="for a function, each is JSON"
     )
 
-    worker = command("worker", "execute the runs of the workflows that these files mark", _worker)
-    worker.add_argument("targets", nargs="+", metavar="FILE[:FUNCTION]")
+    worker = command(
+        "worker", "execute the runs of the tasks and workflows that these mark", _worker
+    )
+    worker.add_argument("targets", nargs="+", metavar="FILE|MODULE[:FUNCTION]")
+    worker.add_argument(
+        "--queues",
+        type=_names,
+        default=[],
+        metavar="A,B",
+        help="in order of preference (default: all, in turn)",
+    )
     worker.add_argument("--jobs", "-j", type=int, default=1, help="how many processes (default: 1)")
+    worker.add_argument(
+        "--grace",
+        type=_seconds,
+        metavar="TIME",
+        help="after SIGTERM, stop at the next step, and give the work back after this long",
+    )
+    worker.add_argument(
+        "--max-runs", type=int, metavar="N", help="replace a process after it has taken so many"
+    )
     worker.add_argument("--until-idle", action="store_true", help="exit once no run is ready")
     worker.add_argument(
         "--codec", choices=["pickle", "json"], default="pickle", help="json never unpickles"
@@ -68,6 +86,17 @@ def _parser() -> argparse.ArgumentParser:
     explained.add_argument("target", metavar="FILE")
     explained.add_argument("--all", action="store_true", help="list the calls that run inline too")
     return parser
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
+def _seconds(text: str) -> float:
+    try:
+        return parse_duration(text)
+    except libqueue.InvalidError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def _split(target: str) -> tuple[str, str | None]:
@@ -103,6 +132,23 @@ def _import(path: str) -> ModuleType:
     return module
 
 
+def _load(target: str, directory: str) -> tuple[ModuleType, str | None]:
+    """Imports a file, or a module by its name as it would be found from `directory`."""
+    name, _, function = target.partition(":")
+    is_dotted = all(map(str.isidentifier, name.split("."))) and not name.endswith(".py")
+    if not is_dotted or os.path.isfile(target) or os.path.isfile(name):
+        path, found = _split(target)
+        return _import(path), found
+    if directory not in sys.path:
+        sys.path.insert(0, directory)
+    try:
+        return importlib.import_module(name), function or None
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise
+        _fail(f"there is no file or module {name!r}")
+
+
 def _function(module: ModuleType, name: str) -> Any:
     if not callable(function := getattr(module, name, None)):
         _fail(f"{module.__file__} has no function {name!r}")
@@ -135,17 +181,31 @@ def _run(options: Any) -> None:
     hash_seed = hash_seed if hash_seed.isdigit() else str(zlib.crc32(os.fsencode(options.id)))
     _restart_with(hash_seed, command)
 
+    directory, environment = os.getcwd(), dict(os.environ)
+    try:
+        _execute(options, path, name, hash_seed, command)
+    except Replay:
+        # Only a new process is rid of all that the code has done so far.
+        sys.stdout.flush()
+        os.chdir(directory)
+        os.execve(sys.executable, command, environment)
+
+
+def _execute(options: Any, path: str, name: str | None, hash_seed: str, command: list[str]) -> None:
     store = libqueue.open(options.store)
     if name is None:
         _put_first_on_path(Path(path).resolve().parent)
         code = script.load(path)
-        call = values.pack_call(os.path.basename(path), (options.arguments,), None)
+        call = _starting.prepare(os.path.basename(path), (options.arguments,), None, options.id)
     else:
         arguments = tuple(map(_json, options.arguments))
         workflow = _function(_import(path), name)
-        runner.prepared(workflow)
-        call = values.pack_call(workflow, arguments, None)
-    taken = _take(store, options.id, *call)
+        runner.check_can_run(workflow)
+        try:
+            call = _starting.prepare(workflow, arguments, None, options.id)
+        except TypeError as error:
+            _fail(str(error))
+    taken = _take(store, options.id, call)
 
     def on_replayed(steps: int) -> None:
         _say(f"resumed run {options.id}: {steps} step{'s were' if steps != 1 else ' was'} replayed")
@@ -168,9 +228,9 @@ def _run(options: Any) -> None:
         print(json.dumps(result, default=repr, ensure_ascii=False))
 
 
-def _take(store: libqueue.Store, id: str, name: str, input: Any, identity: bytes | None) -> Any:
+def _take(store: libqueue.Store, id: str, call: _starting.Call) -> Any:
     try:
-        return Journal(store).run(name, id, input, identity, 0)
+        return Journal(store).run(call, 0)
     except libqueue.TimeoutError:
         _say(f"run {id} is being executed by another process; waiting for that to end")
         return Journal(store).take_existing_run(id, libqueue.FOREVER)
@@ -179,21 +239,25 @@ def _take(store: libqueue.Store, id: str, name: str, input: Any, identity: bytes
 def _worker(options: Any) -> None:
     if options.jobs < 1:
         _fail("--jobs is at least 1")
-    workflows: list[Any] = []
-    for path, name in map(_split, options.targets):
-        module = _import(path)
-        workflows += [_function(module, name)] if name else marks.WORKFLOWS.values()
+    if options.max_runs is not None and options.max_runs < 1:
+        _fail("--max-runs is at least 1")
+    if (socket := _supervision.take_socket()) is None:
+        sys.exit(_supervision.supervise(options.jobs, options.grace))
+
+    functions: list[Any] = []
+    directory = os.getcwd()
+    for target in options.targets:
+        module, name = _load(target, directory)
+        functions += [_function(module, name)] if name else marks.all_marked()
     if not logging.root.handlers:
         logging.getLogger("libqueue").addHandler(logging.StreamHandler())
-    store = libqueue.open(options.store)
-    signal.signal(signal.SIGTERM, lambda *_: store.interrupt())
-
-    def work() -> None:
-        # Unlike `run_worker`, this heeds a SIGTERM that came before it began.
-        can_pickle = options.codec == "pickle"
-        runner.work(store, workflows, can_pickle, options.until_idle, lambda: store._interrupts > 0)
-
-    run_workers(options.jobs, work)
+    store, can_pickle = libqueue.open(options.store), options.codec == "pickle"
+    supervision = socket, options.grace, options.max_runs
+    _supervision.work(
+        lambda: Worker(
+            store, functions, options.queues, can_pickle, options.until_idle, supervision
+        )
+    )
 
 
 def _explain(options: Any) -> None:

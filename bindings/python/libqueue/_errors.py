@@ -101,7 +101,7 @@ class InterruptedError(Error):
 
 
 class TimeoutError(Error, builtins.TimeoutError):
-    """An answer did not come in time."""
+    """An answer did not come in time, or an attempt reached its `timeout`."""
 
     kind = "timeout"
 
@@ -134,6 +134,11 @@ class FailedError(Error):
     """The run failed, and not with a Python exception: it was in another language, say."""
 
     kind = "failed"
+
+
+class Reject(Exception):
+    """Raise this to end the attempts: of an activity or a task, which then fails, or of a job of
+    `Store.work`, which goes to the dead queue with this reason."""
 
 
 _BY_KIND = {error.kind: error for error in Error.__subclasses__()}

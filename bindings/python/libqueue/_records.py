@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Final, TypeAlias
+from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
 from ._native import Message
 
@@ -98,7 +98,8 @@ class RunInfo:
     """A run as it stood. `input` and `outcome` are previews; a blocked run's outcome says why.
 
     `state` is ready, running, waiting, blocked, done, failed or cancelled. `signal` is the one that
-    it waits for, and `due_at` is when its wait ends at the latest.
+    it waits for, and `due_at` is when its wait ends at the latest. `step` is the one in flight.
+    `needs_worker` says that it is ready, and that no living worker can execute it.
     """
 
     id: str
@@ -111,6 +112,13 @@ class RunInfo:
     due_at: datetime | None
     started_at: datetime
     finished_at: datetime | None
+    queue: str = "default"
+    priority: int = 0
+    group: str | None = None
+    tags: dict[str, str] = field(default_factory=dict, hash=False)
+    deadline: datetime | None = None
+    step: str | None = None
+    needs_worker: bool = False
 
 
 @dataclass(frozen=True)
@@ -125,3 +133,81 @@ class StepInfo:
     due_at: datetime | None
     started_at: datetime
     finished_at: datetime | None
+
+
+@dataclass(frozen=True)
+class HistoryEntry:
+    """An attempt at a step that did not succeed, or a step that a retry superseded.
+
+    `ending` is failed, timed_out, died or superseded. `outcome` has the traceback.
+    """
+
+    number: int
+    step: int
+    name: str
+    ending: str
+    outcome: str | None
+    host: str | None
+    pid: int | None
+    started_at: datetime
+    finished_at: datetime
+
+
+@dataclass(frozen=True)
+class Event:
+    """What a run has emitted: from an attempt at a step, or with neither from its own code."""
+
+    number: int
+    name: str
+    value: Any
+    step: int | None
+    attempt: int | None
+    at: datetime
+
+
+@dataclass(frozen=True)
+class WorkerInfo:
+    """A living worker. No `queues` stand for all, and `holds` has ids of runs or messages."""
+
+    host: str
+    pid: int
+    queues: tuple[str, ...]
+    workflows: tuple[str, ...]
+    holds: tuple[str, ...]
+    started_at: datetime
+    last_seen_at: datetime
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    """The settings in force for a queue of runs. Zero turns one off."""
+
+    max_attempts: int
+    lease: float
+    paused: bool
+    group_limit: int
+    max_claimed: int
+    rate: str
+    keep: float
+
+
+@dataclass(frozen=True)
+class ScheduleInfo:
+    """A schedule. It starts `workflow` in `queue`, or with none it enqueues there.
+
+    `module` is that of the function that declares it, and `last_id` is of what it last made.
+    """
+
+    name: str
+    cron: str | None
+    tz: str | None
+    every: float | None
+    workflow: str | None
+    queue: str
+    missed: str
+    overlap: str
+    paused: bool
+    module: str | None
+    last_at: datetime | None
+    last_id: str | None
+    next_at: datetime | None

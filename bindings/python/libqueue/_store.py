@@ -4,21 +4,47 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar
 
-from . import _native, _worker, _workflows
+from . import _native, _starting, _worker, _workflows
 from ._durable.marks import in_place_of
 from ._errors import InvalidError
 from ._native import Journal
-from ._records import Data, Duration, RunInfo, StepInfo
+from ._records import (
+    Data,
+    Duration,
+    Event,
+    HistoryEntry,
+    RunInfo,
+    RunSettings,
+    ScheduleInfo,
+    StepInfo,
+    WorkerInfo,
+)
+from ._starting import Target
 from ._watch import Watch
 from ._workflows import Run
 
 if TYPE_CHECKING:
-    from typing_extensions import Self
+    from zoneinfo import ZoneInfo
+
+    from typing_extensions import Self, Unpack
 
 _F = TypeVar("_F", bound=Callable[..., Any])
+
+
+class _RunChanges(TypedDict, total=False):
+    max_attempts: int | None
+    lease: Duration | str | None
+    paused: bool | None
+    group_limit: int | None
+    max_claimed: int | None
+    rate: str | None
+    keep: Duration | str | None
 
 
 def _frameless(method: _F) -> _F:
@@ -35,23 +61,29 @@ class Store(_native.Store):
 
     def work(
         self,
-        queue: str,
+        queue: str | Sequence[str],
         function: Callable[[_native.Message], Data | None],
         *,
         to: str | None = None,
         lease: Duration | None = None,
+        timeout: Duration | None = None,
         until_empty: bool = False,
     ) -> None:
-        """Calls `function` with each message of `queue`, until `interrupt` or Ctrl-C.
+        """Calls `function` with each message of `queue`, or of several in order of preference,
+        until `interrupt` or Ctrl-C.
 
         When it returns, the job is consumed, together with an enqueue of what it returned on `to`,
         unless that is None. When it raises, that is logged and the job is retried with backoff,
         5 times unless the queue says otherwise; `Reject` sends it to the dead queue at once.
-        `until_empty` returns once nothing is ready, claimed or awaiting a retry.
+        A job that takes longer than `timeout` is interrupted, and has failed. The queue's lease is
+        renewed, and a `lease` that is given here is not. `until_empty` returns once nothing is
+        ready, claimed or awaiting a retry.
         """
-        interrupts = self._interrupts
-        worker = _worker.Worker(self, queue, function, to, lease)
-        worker.run(until_empty, is_stopped=lambda: self._interrupts != interrupts)
+        interrupts, queues = self._interrupts, [queue] if isinstance(queue, str) else queue
+        worker = _worker.Worker(function, to)
+        worker.run(
+            self, queues, lease, timeout, until_empty, lambda: self._interrupts != interrupts
+        )
 
     def watch(self, queues: Sequence[str]) -> Watch:
         """Makes something to await or poll until one of `queues` has a ready message."""
@@ -59,32 +91,29 @@ class Store(_native.Store):
 
     @_frameless
     def run(
-        self, workflow: Callable[..., Any], /, *args: Any, id: str | None = None, **kwargs: Any
+        self,
+        workflow: Callable[..., Any] | _starting.Options[..., Any],
+        /,
+        *args: Any,
+        id: str | None = None,
+        **kwargs: Any,
     ) -> Any:
         """Runs `workflow` here and now, and returns its result. The same `id` again resumes the
         run, or returns the result that it had. If another process is executing it, this waits."""
         from ._durable import runner
 
         if _workflows.in_workflow_on(self):
-            return _workflows.start(workflow, *args, id=id, **kwargs).result()
-        return runner.run_here(self, workflow, args, kwargs, id)
+            return _starting.launch(self, workflow, args, kwargs, id).result()
+        if isinstance(function := _starting.workflow_of(workflow), str):
+            raise TypeError("store.run needs the function; to run one by name, start it")
+        return runner.run_here(self, function, _starting.prepare(workflow, args, kwargs, id))
 
     def start(
-        self,
-        workflow: Callable[..., Any] | str,
-        /,
-        *args: Any,
-        id: str | None = None,
-        **kwargs: Any,
-    ) -> Run:
+        self, workflow: Target, /, *args: Any, id: str | None = None, **kwargs: Any
+    ) -> Run[Any]:
         """Starts a run for a worker to execute. Starting the same `id` again does nothing, unless
         the workflow or its arguments differ, which raises `ConflictError`."""
-        from ._durable import values
-
-        if _workflows.in_workflow_on(self):
-            return _workflows.start(workflow, *args, id=id, **kwargs)
-        name, packed, identity = values.pack_call(workflow, args, kwargs)
-        return Run(self, Journal(self).start(name, id, packed, identity))
+        return _starting.launch(self, workflow, args, kwargs, id)
 
     @_frameless
     def result(self, id: str, timeout: Duration | None = None) -> Any:
@@ -104,21 +133,22 @@ class Store(_native.Store):
         self,
         workflows: Iterable[Callable[..., Any]] | None = None,
         *,
+        queues: Sequence[str] = (),
         until_idle: bool = False,
         codec: Literal["pickle", "json"] = "pickle",
     ) -> None:
         """Executes runs of `workflows`, or of all that are marked, until `interrupt` or Ctrl-C.
 
-        `until_idle` returns once none is ready. With `codec="json"` nothing is ever unpickled.
+        It serves `queues` in order of preference, or else all in turn. `until_idle` returns once no
+        run is ready. With `codec="json"` nothing is ever unpickled.
         """
-        from ._durable import runner
+        from ._durable.worker import Worker
 
         if codec not in ("pickle", "json"):
             raise InvalidError(f'the codec is "pickle" or "json", and not {codec!r}')
         interrupts = self._interrupts
-        runner.work(
-            self, workflows, codec == "pickle", until_idle, lambda: self._interrupts != interrupts
-        )
+        with closing(Worker(self, workflows, queues, codec == "pickle", until_idle)) as worker:
+            worker.work(lambda: self._interrupts != interrupts)
 
     def runs(
         self,
@@ -126,11 +156,18 @@ class Store(_native.Store):
         state: str | None = None,
         workflow: str | None = None,
         signal: str | None = None,
+        queue: str | None = None,
+        tags: Mapping[str, str] | None = None,
+        since: datetime | float | None = None,
+        newest_first: bool = False,
         after: str | None = None,
         limit: int = sys.maxsize,
     ) -> list[RunInfo]:
-        """The runs in `state`, of `workflow` and waiting for `signal`, by id from `after` on."""
-        return Journal(self).runs(state, workflow, signal, after, limit)
+        """The runs that are in `state`, are of `workflow`, wait for `signal`, are in `queue`, have
+        `tags` and were started `since`. They come by id or `newest_first`, from `after` on."""
+        return Journal(self).runs(
+            state, workflow, signal, queue, tags, since, newest_first, after, limit
+        )
 
     def run_info(self, id: str) -> RunInfo:
         """Describes a run, without decoding any of its values."""
@@ -140,21 +177,111 @@ class Store(_native.Store):
         """The steps of a run, from the one after number `after` on."""
         return Journal(self).steps(id, after, limit)
 
-    def cancel(self, id: str) -> None:
-        """Cancels a run and its children. Its next activity or wait raises `Cancelled`."""
-        Journal(self).cancel(id)
+    def history(self, id: str, *, after: int = 0, limit: int = sys.maxsize) -> list[HistoryEntry]:
+        """A run's attempts that did not succeed, and the steps that retries have superseded."""
+        return Journal(self).history(id, after, limit)
 
-    def retry(self, id: str) -> None:
-        """Makes a blocked, failed or cancelled run ready, to repeat the call that stopped it."""
-        Journal(self).retry(id)
+    def events(
+        self, id: str, after: int = 0, wait: Duration | None = None, *, limit: int = sys.maxsize
+    ) -> list[Event]:
+        """What a run has emitted, from the event after number `after` on. If there is none, this
+        waits up to `wait` for one, or for the run to be over."""
+        from ._durable.runner import result_of
 
-    def fork(self, original: str, /, step: int, *, id: str | None = None) -> Run:
+        found = Journal(self).events(id, after, limit, wait or 0)
+        return [replace(event, value=result_of(event.value)) for event in found]
+
+    def cancel(self, id: str, *, force: bool = False) -> None:
+        """Cancels a run and its children. Its next activity or wait raises `Cancelled`.
+
+        A task, or an activity that has a `timeout`, is interrupted. With `force` any activity is.
+        """
+        Journal(self).cancel(id, force)
+
+    def retry(self, id: str, *, step: int | None = None) -> None:
+        """Makes a blocked, failed or cancelled run ready, to make the call that ended it again, or
+        else the call of `step`. No earlier one is repeated."""
+        Journal(self).retry(id, step)
+
+    def fork(self, original: str, /, step: int, *, id: str | None = None) -> Run[Any]:
         """Starts `id` as a copy of a run with the steps before `step`, to make that call anew."""
         return Run(self, Journal(self).fork(original, step, id))
 
     def prune(self, older_than: Duration = 0) -> int:
         """Deletes the runs that finished at least that long ago, and says how many."""
         return Journal(self).prune(older_than)
+
+    def workers(self) -> list[WorkerInfo]:
+        """The workers that have been heard from in the last 10 seconds."""
+        return Journal(self).workers()
+
+    def run_queues(self) -> list[str]:
+        """The names of the queues of runs, in order."""
+        return Journal(self).run_queues()
+
+    def run_settings(self, queue: str) -> RunSettings:
+        """The settings in force for the runs of `queue`."""
+        return Journal(self).run_settings(queue)
+
+    def configure_runs(self, queue: str, **settings: Unpack[_RunChanges]) -> None:
+        """Changes some of the `RunSettings` of `queue`. None restores a default."""
+        Journal(self).configure_runs(queue, dict(settings))
+
+    def add_schedule(
+        self,
+        name: str,
+        *,
+        cron: str | None = None,
+        tz: str | ZoneInfo | None = None,
+        every: Duration | None = None,
+        start: Target | None = None,
+        args: Sequence[Any] = (),
+        enqueue: str | None = None,
+        body: Data = b"",
+        missed: Literal["one", "all", "none"] = "one",
+        overlap: Literal["allow", "skip"] = "allow",
+    ) -> None:
+        """Adds a schedule, or replaces the one of that name. Any worker fires it.
+
+        At the times of `cron` in `tz`, which is UTC by default, or else `every` so often, it starts
+        `start` with `args`, or enqueues `body` on `enqueue`. `missed` says how many of the times
+        that passed with no worker fire. With `overlap="skip"`, none does while its last run is
+        unfinished.
+        """
+        if isinstance(args, (str, bytes)) or (args and start is None) or (body and enqueue is None):
+            raise TypeError("give start with a tuple of args, or enqueue with a body")
+        schedule: dict[str, Any] = {
+            "cron": cron,
+            "tz": tz,
+            "every": every,
+            "missed": missed,
+            "overlap": overlap,
+        }
+        if start is not None:
+            schedule["start"] = _starting.prepare(start, tuple(args), None, None)
+        if enqueue is not None:
+            schedule["enqueue"] = enqueue, body
+        Journal(self).add_schedule(name, schedule)
+
+    def schedules(self) -> list[ScheduleInfo]:
+        """The schedules, in the order of their names."""
+        return Journal(self).schedules()
+
+    def remove_schedule(self, name: str) -> None:
+        """Deletes a schedule. The runs that it has started go on."""
+        Journal(self).remove_schedule(name)
+
+    def pause_schedule(self, name: str) -> None:
+        """Keeps a schedule from firing. The times that pass meanwhile do not count as missed."""
+        Journal(self).pause_schedule(name)
+
+    def resume_schedule(self, name: str) -> None:
+        """Lets a schedule that is paused fire again, from its next time on."""
+        Journal(self).resume_schedule(name)
+
+    def trigger_schedule(self, name: str) -> str:
+        """Fires a schedule now, and returns the id of the run or the message."""
+        return Journal(self).trigger_schedule(name)
 
     def interrupt(self) -> None:
         """Ends the present or next wait of each open transaction with `InterruptedError`, and makes

@@ -1,82 +1,62 @@
-"""The loop behind `Store.work`."""
+"""`Store.work`: how a Python function is called for the core's worker of messages."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
 from inspect import iscoroutinefunction
 
-from ._errors import InterruptedError, LostError
-from ._native import Message, Store, Transaction
-from ._records import FOREVER, Data, Duration
+from ._durable.attempts import ends_the_worker
+from ._durable.state import hide_frames
+from ._errors import InterruptedError, Reject
+from ._native import Consumer, Job, Message, Store
+from ._records import Data, Duration
 
 _log = logging.getLogger("libqueue")
 
-# Nothing announces that another worker has finished the last job.
-_SECONDS_BETWEEN_COUNTS = 0.1
 
-
-class Reject(Exception):
-    """Raise this in a `Store.work` function to send the job to the dead queue, with a reason."""
-
-
-@dataclass
 class Worker:
-    store: Store
-    queue: str
-    function: Callable[[Message], Data | None]
-    to: str | None
-    lease: Duration | None
-
-    def run(self, until_empty: bool, is_stopped: Callable[[], bool]) -> None:
-        self._check_arguments()
-        wait = 0.0 if until_empty else FOREVER
-        while True:
-            try:
-                with self.store.transaction() as txn:
-                    # Asked once the transaction is open, so that no interrupt falls in between.
-                    if is_stopped():
-                        return
-                    job = txn.dequeue(self.queue, wait=wait, lease=self.lease)
-                    if job is not None:
-                        self._do(txn, job)
-            except InterruptedError:
-                return
-            except LostError as error:
-                _log.warning("a job of %r was not committed: %s", self.queue, error)
-                continue
-            if until_empty:
-                if job is None and self._is_empty():
-                    return
-                wait = 0.0 if job else _SECONDS_BETWEEN_COUNTS
-
-    def _check_arguments(self) -> None:
-        """A mistake here would otherwise fail, or silently consume, every job in turn."""
-        if not callable(self.function) or iscoroutinefunction(self.function):
+    def __init__(self, function: Callable[[Message], Data | None], to: str | None) -> None:
+        # A mistake here would otherwise fail, or silently consume, every job in turn.
+        if not callable(function) or iscoroutinefunction(function):
             raise TypeError("work needs an ordinary function; in asyncio, await a watch")
-        if self.to is not None:
-            trial = self.store.transaction()
-            trial.enqueue(self.to, b"")
-            trial.rollback()
+        self._function = function
+        self._to = to
+        self._unreported: BaseException | None = None
 
-    def _do(self, txn: Transaction, job: Message) -> None:
+    def run(
+        self,
+        store: Store,
+        queues: Sequence[str],
+        lease: Duration | None,
+        timeout: Duration | None,
+        until_empty: bool,
+        is_stopped: Callable[[], bool],
+    ) -> None:
+        consumer = Consumer(store, queues, self._to, lease, timeout, until_empty, self._report)
+        with closing(consumer), suppress(InterruptedError):
+            while not is_stopped() and (job := consumer.next()):
+                with closing(job):
+                    self._do(job)
+
+    def _do(self, job: Job) -> None:
         try:
-            result = self.function(job)
-            if self.to is not None and result is not None:
-                txn.enqueue(self.to, result, inherit_tags=job, wait=FOREVER)
+            result = job.alarm.call(self._function, (job.message,), None)
+            job.succeed(None if self._to is None else result)
         except Reject as rejection:
-            txn.reject(job, _as_text(str(rejection)))
-        except Exception as error:
-            _log.exception("job %s of %r failed on attempt %d", job.id, self.queue, job.attempt)
-            txn.fail(job, _as_text(f"{type(error).__name__}: {error}"))
-        except KeyboardInterrupt:
-            txn.rollback(count_attempt=False)
-            raise
+            job.reject(_as_text(str(rejection)))
+        except BaseException as error:
+            if job.has_ended or ends_the_worker(error):
+                raise
+            hide_frames(error)
+            self._unreported = error
+            job.fail(_as_text(f"{type(error).__name__}: {error}"))
 
-    def _is_empty(self) -> bool:
-        stats = self.store.stats(self.queue)
-        return stats.ready + stats.claimed + stats.retrying == 0
+    def _report(self, line: str) -> None:
+        """The core's first line after a failure is about that, and gets its traceback."""
+        error, self._unreported = self._unreported, None
+        _log.log(logging.WARNING if error is None else logging.ERROR, "%s", line, exc_info=error)
 
 
 def _as_text(message: str) -> str:

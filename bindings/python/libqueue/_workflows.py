@@ -1,57 +1,28 @@
-"""What a workflow's author writes: the marks, and the calls that only a run can make."""
+"""The calls that only a run can make, and the handle on a run that has been started."""
 
 from __future__ import annotations
 
 import time as clock
 from collections.abc import Callable
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic
 
 from . import _errors
-from ._durable import marks
-from ._durable.state import OWNER, Packed, Phase, Unrecordable
+from ._durable.state import OWNER, TASK, Packed, Phase, Task, Unrecordable
 from ._native import Journal
-from ._records import FOREVER, Duration
+from ._records import FOREVER, Duration, RunInfo
 
 if TYPE_CHECKING:
+    from typing_extensions import TypeVar
+
     from ._durable.execution import Execution
     from ._store import Store
 
-_F = TypeVar("_F", bound=Callable[..., Any])
+    _R = TypeVar("_R", covariant=True, default=Any)
+else:
+    from typing import TypeVar
 
-
-@overload
-def workflow(function: _F, /) -> _F: ...
-@overload
-def workflow(*, name: str | None = None) -> Callable[[_F], _F]: ...
-def workflow(function: Any = None, /, *, name: str | None = None) -> Any:
-    """Marks a function that workers can run, by its own name or by `name`.
-
-    In a run, each call in it that has an effect is recorded, and is not made again after a crash.
-    Called directly, it is the function as written.
-    """
-    if function is None:
-        return lambda function: workflow(function, name=name)  # type: ignore[call-overload]
-    marks.mark_workflow(function, name)
-    return function
-
-
-@overload
-def activity(function: _F, /, *, retries: int = 0, backoff: Duration | None = None) -> _F: ...
-@overload
-def activity(*, retries: int = 0, backoff: Duration | None = None) -> Callable[[_F], _F]: ...
-def activity(function: Any = None, /, *, retries: int = 0, backoff: Duration | None = None) -> Any:
-    """Makes each call of a function one step. If it raises, it gets `retries` more attempts, the
-    first after `backoff` (a second by default), which then doubles."""
-    if function is None:
-        return lambda function: marks.as_activity(function, retries, backoff)
-    return marks.as_activity(function, retries, backoff)
-
-
-def pure(function: _F, /) -> _F:
-    """Says that a function or class has no effect and always gives the same. It then runs on each
-    replay, and nothing in it is recorded."""
-    return marks.as_pure(function)  # type: ignore[no-any-return]
+    _R = TypeVar("_R", covariant=True)
 
 
 def running() -> Execution | None:
@@ -59,22 +30,44 @@ def running() -> Execution | None:
     return None if execution is None or execution.phase is Phase.ENDED else execution
 
 
-def _execution(call: str) -> Execution:
-    if (execution := running()) is None:
-        raise _errors.InvalidError(
-            f"libqueue.{call}() needs a run; call the workflow with store.run"
-        )
-    return execution
+def owner() -> Execution | Task | None:
+    """The run that this code is part of, whether of a workflow or of a task."""
+    return running() or TASK.get()
+
+
+def execution_for(call: str) -> Execution:
+    if (execution := running()) is not None:
+        return execution
+    if TASK.get() is not None:
+        raise _errors.InvalidError(f"libqueue.{call}() needs a workflow, and this is a task")
+    raise _errors.InvalidError(f"libqueue.{call}() needs a run; call the workflow with store.run")
 
 
 def run_id() -> str:
     """The id of the run that this code is part of."""
-    return _execution("run_id").run.id
+    return (owner() or execution_for("run_id")).run.id
 
 
 def idempotency_key() -> str:
-    """In an activity: a key that is the same in each attempt, for services that deduplicate."""
-    return _execution("idempotency_key").run.idempotency_key()
+    """In an activity or a task: a key that is the same in each attempt, and for no other call."""
+    return (owner() or execution_for("idempotency_key")).run.idempotency_key()
+
+
+def emit(name: str, value: object = None) -> None:
+    """Appends to the run's events, for `Store.events`. Outside a run it does nothing.
+
+    A workflow's own code emits once, however often it is replayed. In an activity or a task, each
+    attempt emits its own.
+    """
+    from ._durable import values
+
+    if (run := owner()) is None:
+        return
+    packed = values.pack_event(value, run.can_pickle)
+    if isinstance(run, Task) or run.phase is Phase.STEP:
+        run.run.emit(name, packed)
+    else:
+        run.wait(run.run.emit, name, packed)
 
 
 def sleep(time: Duration) -> None:
@@ -89,10 +82,10 @@ def receive(name: str, *, timeout: Duration | None = None) -> Any:
     """The value of the next signal `name`. After `timeout` it raises `TimeoutError`."""
     from ._durable import values
 
-    execution = _execution("receive")
+    execution = execution_for("receive")
     packed = execution.wait(execution.run.receive, name, timeout)
     if packed is None:
-        raise _errors.TimeoutError(f"no signal {name!r} came in time")
+        raise _noted(execution, _errors.TimeoutError(f"no signal {name!r} came in time"))
     return _readable(execution, f"the signal {name!r}", values.unpack, packed)
 
 
@@ -103,6 +96,14 @@ def _readable(
         return unpack(packed, execution.can_pickle)
     except Unrecordable as error:
         execution.refuse(f"cannot read {what}, as {error}")
+    except BaseException as error:
+        execution.note_failure(error)
+        raise
+
+
+def _noted(execution: Execution, error: Exception) -> Exception:
+    execution.note_failure(error)
+    return error
 
 
 def patched(name: str) -> bool:
@@ -111,20 +112,7 @@ def patched(name: str) -> bool:
     return execution is None or execution.wait(execution.run.patched, name)
 
 
-def start(
-    workflow: Callable[..., Any] | str, /, *args: Any, id: str | None = None, **kwargs: Any
-) -> Run:
-    """Starts a child run, once however often this one is replayed."""
-    from ._durable import values
-
-    execution = _execution("start")
-    name, packed, identity = values.pack_call(workflow, args, kwargs)
-    if not isinstance(workflow, str):
-        execution.children[name] = workflow
-    return Run(execution.store, execution.wait(execution.run.start, name, id, packed, identity))
-
-
-class Run:
+class Run(Generic[_R]):
     """A run that has been started."""
 
     id: str
@@ -133,9 +121,17 @@ class Run:
         self._store = store
         self.id = id
 
-    def result(self, timeout: Duration | None = None) -> Any:
+    def result(self, timeout: Duration | None = None) -> _R:
         """Waits for it to finish, and returns what it returned or raises what it raised."""
-        return self._store.result(self.id, timeout)
+        return self._store.result(self.id, timeout)  # type: ignore[no-any-return]
+
+    def info(self) -> RunInfo:
+        """Describes it, without decoding any of its values."""
+        return self._store.run_info(self.id)
+
+    def cancel(self, *, force: bool = False) -> None:
+        """Cancels it and its children. See `Store.cancel`."""
+        self._store.cancel(self.id, force=force)
 
     def __repr__(self) -> str:
         return f"<libqueue.Run {self.id!r}>"

@@ -13,6 +13,11 @@ thread_local! {
 
 /// Runs Python's signal handlers, and says whether one has raised. The core asks during waits.
 pub fn handler_has_raised() -> bool {
+    // SAFETY: it has no preconditions.
+    if unsafe { pyo3::ffi::PyGILState_GetThisThreadState() }.is_null() {
+        // One of a worker's own threads, which a call that keeps the GIL must not hold up.
+        return false;
+    }
     let raised = Python::try_attach(|py| py.check_signals().err()).flatten();
     raised.map(|error| RAISED.set(Some(error))).is_some()
 }

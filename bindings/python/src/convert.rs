@@ -123,6 +123,12 @@ impl FromPyObject<'_, '_> for Span {
     }
 }
 
+/// The seconds in a duration as people type it, such as `1m30s`.
+#[pyfunction]
+pub fn parse_duration(text: &str) -> PyResult<f64> {
+    queue::internal::parse_duration(text).map(|time| time.as_secs_f64()).or_raise()
+}
+
 /// A `datetime` that has a zone, or seconds since 1970.
 pub struct Instant(pub SystemTime);
 

@@ -1,16 +1,17 @@
 //! The core's journal, call for call. `libqueue._durable` makes Python of it.
 
-use std::sync::{Mutex, TryLockError};
-
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use queue::{Encoding, Outcome, RunFilter, StepOptions, Taken, Value};
+use pyo3::types::{PyDict, PyTuple};
+use queue::internal::{Field, Record};
+use queue::{Encoding, Outcome, RunFilter, Taken, Value};
 
 use crate::blocking::blocking;
-use crate::convert::{Data, Raise, Span, call_python, exception, invalid};
-use crate::hooks::STATE;
+use crate::convert::{Data, Instant, Pairs, Raise, Span};
+use crate::options;
+use crate::run::Run;
+use crate::run_options::{Call, Schedule};
 use crate::store::{RECORDS, Store};
-use crate::transaction::Transaction;
 
 /// A `libqueue._durable.state.Packed`: encoding, bytes, preview, and whether it is a failure.
 pub struct Packed(pub Outcome);
@@ -37,7 +38,7 @@ impl FromPyObject<'_, '_> for Packed {
 }
 
 impl<'py> IntoPyObject<'py> for Packed {
-    type Target = pyo3::types::PyTuple;
+    type Target = PyTuple;
     type Output = Bound<'py, Self::Target>;
     type Error = PyErr;
 
@@ -75,38 +76,23 @@ impl Journal {
         store.open().map(Self)
     }
 
-    fn start(
-        &self,
-        py: Python,
-        workflow: &str,
-        id: Option<&str>,
-        input: Packed,
-        identity: Option<&[u8]>,
-    ) -> PyResult<String> {
-        blocking(py, || self.0.start(workflow, id, &input.into_value(identity)))
+    /// `starter` is the run on this store whose task or activity is making the call.
+    fn start(&self, py: Python, call: Call, starter: Option<&Run>) -> PyResult<String> {
+        let Call { workflow, input, options } = &call;
+        blocking(py, || match starter.and_then(|run| run.worker.upgrade()) {
+            Some(worker) => worker.start(workflow, input, options),
+            None => self.0.start_with(workflow, input, options),
+        })
     }
 
-    fn run(
-        &self,
-        py: Python,
-        workflow: &str,
-        id: Option<&str>,
-        input: Packed,
-        identity: Option<&[u8]>,
-        wait: Span,
-    ) -> PyResult<RunOrOutcome> {
+    fn run(&self, py: Python, call: Call, wait: Span) -> PyResult<RunOrOutcome> {
         blocking(py, || {
-            self.0.take_run(workflow, id, &input.into_value(identity), wait.0).map(Into::into)
+            self.0.take_run_with(&call.workflow, &call.input, &call.options, wait.0).map(Into::into)
         })
     }
 
     fn take_existing_run(&self, py: Python, id: &str, wait: Span) -> PyResult<RunOrOutcome> {
         blocking(py, || self.0.take_existing_run(id, wait.0).map(Into::into))
-    }
-
-    fn worker(&self, py: Python, workflows: Vec<String>) -> PyResult<Worker> {
-        let workflows: Vec<&str> = workflows.iter().map(String::as_str).collect();
-        blocking(py, || self.0.worker(&workflows).map(Worker))
     }
 
     fn signal(
@@ -126,12 +112,12 @@ impl Journal {
         blocking(py, || self.0.result(id, wait.0).map(Packed))
     }
 
-    fn cancel(&self, py: Python, id: &str) -> PyResult<()> {
-        blocking(py, || self.0.cancel(id))
+    fn cancel(&self, py: Python, id: &str, force: bool) -> PyResult<()> {
+        blocking(py, || if force { self.0.force_cancel(id) } else { self.0.cancel(id) })
     }
 
-    fn retry(&self, py: Python, id: &str) -> PyResult<()> {
-        blocking(py, || self.0.retry(id))
+    fn retry(&self, py: Python, id: &str, step: Option<u64>) -> PyResult<()> {
+        blocking(py, || step.map_or_else(|| self.0.retry(id), |step| self.0.retry_from(id, step)))
     }
 
     fn fork(&self, py: Python, id: &str, step: u64, new_id: Option<&str>) -> PyResult<String> {
@@ -142,238 +128,134 @@ impl Journal {
         blocking(py, || self.0.prune(older_than.0))
     }
 
-    fn run_info<'py>(&self, py: Python<'py>, id: &str) -> PyResult<Bound<'py, PyAny>> {
-        describe_run(py, blocking(py, || self.0.run_info(id))?)
+    fn run_info(&self, py: Python, id: &str) -> PyResult<Py<PyAny>> {
+        describe(py, "RunInfo", blocking(py, || self.0.run_info(id))?)
     }
 
-    fn runs<'py>(
+    #[allow(clippy::too_many_arguments, reason = "they are keyword arguments")]
+    fn runs(
         &self,
-        py: Python<'py>,
+        py: Python,
         state: Option<&str>,
         workflow: Option<String>,
         signal: Option<String>,
+        queue: Option<String>,
+        tags: Option<Pairs>,
+        since: Option<Instant>,
+        newest_first: bool,
         after: Option<&str>,
         limit: usize,
-    ) -> PyResult<Vec<Bound<'py, PyAny>>> {
+    ) -> PyResult<Records> {
         let mut filter = RunFilter::default();
         filter.state = state.map(str::parse).transpose().or_raise()?;
-        (filter.workflow, filter.signal) = (workflow, signal);
-        let runs = blocking(py, || self.0.runs(&filter, after, limit))?;
-        runs.into_iter().map(|run| describe_run(py, run)).collect()
+        (filter.workflow, filter.signal, filter.queue) = (workflow, signal, queue);
+        filter.tags = tags.unwrap_or_default().0.into_iter().collect();
+        (filter.since, filter.newest_first) = (since.map(|time| time.0), newest_first);
+        list(py, "RunInfo", || self.0.runs(&filter, after, limit))
     }
 
-    fn steps<'py>(
+    fn steps(&self, py: Python, id: &str, after: u64, limit: usize) -> PyResult<Records> {
+        list(py, "StepInfo", || self.0.steps(id, after, limit))
+    }
+
+    fn history(&self, py: Python, id: &str, after: u64, limit: usize) -> PyResult<Records> {
+        list(py, "HistoryEntry", || self.0.history(id, after, limit))
+    }
+
+    /// Their values are still packed.
+    fn events(
         &self,
-        py: Python<'py>,
+        py: Python,
         id: &str,
         after: u64,
         limit: usize,
-    ) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        let describe = |step: queue::StepInfo| {
-            let queue::StepInfo {
-                number,
-                name,
-                state,
-                attempts,
-                outcome,
-                due_at,
-                started_at,
-                finished_at,
-                ..
-            } = step;
-            let fields =
-                (number, name, state.name(), attempts, outcome, due_at, started_at, finished_at);
-            call_python(py, RECORDS, "StepInfo", fields)
-        };
-        blocking(py, || self.0.steps(id, after, limit))?.into_iter().map(describe).collect()
-    }
-}
-
-fn describe_run(py: Python<'_>, run: queue::RunInfo) -> PyResult<Bound<'_, PyAny>> {
-    let queue::RunInfo {
-        id,
-        workflow,
-        state,
-        parent,
-        input,
-        outcome,
-        signal,
-        due_at,
-        started_at,
-        finished_at,
-        ..
-    } = run;
-    let fields = (
-        id,
-        workflow,
-        state.name(),
-        parent,
-        input,
-        outcome,
-        signal,
-        due_at,
-        started_at,
-        finished_at,
-    );
-    call_python(py, RECORDS, "RunInfo", fields)
-}
-
-#[pyclass(frozen, module = "libqueue._native")]
-pub struct Worker(queue::Worker);
-
-#[pymethods]
-impl Worker {
-    fn next(&self, py: Python, wait: Span) -> PyResult<Option<Run>> {
-        Ok(blocking(py, || self.0.next(wait.0))?.map(Run::new))
-    }
-}
-
-#[pyclass(frozen, module = "libqueue._native")]
-pub struct Run {
-    inner: Mutex<Option<Box<queue::Run>>>,
-    #[pyo3(get)]
-    id: String,
-    #[pyo3(get)]
-    workflow: String,
-}
-
-impl Run {
-    fn new(mut run: queue::Run) -> Self {
-        run.locate_with(present_site);
-        let (id, workflow) = (run.id().into(), run.workflow().into());
-        Self { inner: Mutex::new(Some(Box::new(run))), id, workflow }
+        wait: Span,
+    ) -> PyResult<Records> {
+        list(py, "Event", || self.0.events(id, after, limit, wait.0))
     }
 
-    /// Never waits: the other caller may be waiting for ever, or be this thread under a signal.
-    fn with<T>(
-        &self,
-        call: impl FnOnce(&mut Option<Box<queue::Run>>) -> PyResult<T>,
-    ) -> PyResult<T> {
-        match self.inner.try_lock() {
-            Ok(mut run) => call(&mut run),
-            Err(TryLockError::Poisoned(run)) => call(&mut run.into_inner()),
-            Err(TryLockError::WouldBlock) => Err(invalid("another call is using this run")),
-        }
+    fn workers(&self, py: Python) -> PyResult<Records> {
+        list(py, "WorkerInfo", || self.0.workers())
     }
 
-    fn read<T>(&self, call: impl FnOnce(&mut queue::Run) -> T) -> PyResult<T> {
-        self.with(|run| run.as_deref_mut().map(call).ok_or_else(ended))
+    fn run_queues(&self, py: Python) -> PyResult<Vec<String>> {
+        blocking(py, || self.0.run_queues())
     }
 
-    fn call<T: Send>(
-        &self,
-        py: Python,
-        call: impl FnOnce(&mut queue::Run) -> queue::Result<T> + Send,
-    ) -> PyResult<T> {
-        self.read(|run| blocking(py, || call(run)))?
-    }
-}
-
-fn present_site() -> String {
-    Python::attach(|py| call_python(py, STATE, "present_site", ())?.extract()).unwrap_or_default()
-}
-
-fn ended() -> PyErr {
-    invalid("this run has ended")
-}
-
-#[pymethods]
-impl Run {
-    fn input(&self) -> PyResult<Packed> {
-        self.read(|run| Packed(Outcome::Done(run.input().clone())))
+    fn run_settings(&self, py: Python, queue: &str) -> PyResult<Py<PyAny>> {
+        describe(py, "RunSettings", blocking(py, || self.0.run_settings(queue))?)
     }
 
-    fn step_number(&self) -> PyResult<u64> {
-        self.read(|run| run.step_number())
+    fn configure_runs(&self, py: Python, queue: &str, settings: &Bound<PyDict>) -> PyResult<()> {
+        let texts = options::setting_texts(Some(settings))?;
+        let settings: Vec<_> = texts.iter().map(|(name, text)| (&**name, &**text)).collect();
+        blocking(py, || self.0.configure_runs(queue, &settings))
     }
 
-    fn idempotency_key(&self) -> PyResult<String> {
-        self.read(|run| run.idempotency_key())
+    fn schedules(&self, py: Python) -> PyResult<Records> {
+        list(py, "ScheduleInfo", || self.0.schedules())
     }
 
-    fn has_halted(&self) -> PyResult<bool> {
-        self.read(|run| run.halted().is_some())
+    fn add_schedule(&self, py: Python, name: &str, schedule: Schedule) -> PyResult<()> {
+        blocking(py, || self.0.add_schedule(name, &schedule.0))
     }
 
-    fn is_replaying(&self, py: Python) -> PyResult<bool> {
-        self.call(py, queue::Run::is_replaying)
+    fn remove_schedule(&self, py: Python, name: &str) -> PyResult<()> {
+        blocking(py, || self.0.remove_schedule(name))
     }
 
-    fn pin(&self, py: Python, text: &str) -> PyResult<String> {
-        self.call(py, |run| run.pin(text))
+    fn pause_schedule(&self, py: Python, name: &str) -> PyResult<()> {
+        blocking(py, || self.0.pause_schedule(name))
     }
 
-    fn step(
+    fn resume_schedule(&self, py: Python, name: &str) -> PyResult<()> {
+        blocking(py, || self.0.resume_schedule(name))
+    }
+
+    fn trigger_schedule(&self, py: Python, name: &str) -> PyResult<String> {
+        blocking(py, || self.0.trigger_schedule(name))
+    }
+
+    fn declare_schedule(
         &self,
         py: Python,
         name: &str,
-        arguments: &[u8],
-        is_deferred: bool,
-        retries: u32,
-        backoff: Option<Span>,
-    ) -> PyResult<Option<Packed>> {
-        self.call(py, |run| {
-            let mut options = StepOptions::new();
-            options.arguments(arguments).deferred(is_deferred).retries(retries);
-            if let Some(backoff) = backoff {
-                options.backoff(backoff.0);
-            }
-            Ok(run.step(name, &options)?.map(Packed))
-        })
+        schedule: Schedule,
+        module: &str,
+    ) -> PyResult<bool> {
+        blocking(py, || self.0.declare_schedule(name, &schedule.0, module))
     }
 
-    fn record(&self, py: Python, outcome: Packed) -> PyResult<bool> {
-        self.call(py, |run| run.record(&outcome.0))
+    fn retract_schedule(&self, py: Python, name: &str, module: &str) -> PyResult<()> {
+        blocking(py, || self.0.retract_schedule(name, module))
     }
+}
 
-    fn record_with(&self, py: Python, txn: &Transaction, outcome: Packed) -> PyResult<()> {
-        self.read(|run| txn.finish(py, |txn| run.record_with(txn, &outcome.0)))?
-    }
+type Records = Vec<Py<PyAny>>;
 
-    fn patched(&self, py: Python, name: &str) -> PyResult<bool> {
-        self.call(py, |run| run.patched(name))
-    }
+fn list<T: Into<Record> + Send>(
+    py: Python,
+    class: &str,
+    read: impl FnOnce() -> queue::Result<Vec<T>> + Send,
+) -> PyResult<Records> {
+    blocking(py, read)?.into_iter().map(|it| describe(py, class, it)).collect()
+}
 
-    fn sleep(&self, py: Python, time: Span) -> PyResult<()> {
-        self.call(py, |run| run.sleep(time.0))
+/// Makes an instance of one of the dataclasses.
+fn describe(py: Python, class: &str, described: impl Into<Record>) -> PyResult<Py<PyAny>> {
+    let fields = PyDict::new(py);
+    for (name, field) in described.into().0 {
+        match field {
+            Field::Null => fields.set_item(name, py.None()),
+            Field::Text(text) => fields.set_item(name, text),
+            Field::Number(number) => fields.set_item(name, number),
+            Field::Switch(is_on) => fields.set_item(name, is_on),
+            Field::Time(time) => fields.set_item(name, time),
+            Field::Duration(time) => fields.set_item(name, time.map(|time| time.as_secs_f64())),
+            Field::List(texts) => fields.set_item(name, PyTuple::new(py, texts)?),
+            Field::Tags(tags) => fields.set_item(name, tags),
+            Field::Value(value) => fields.set_item(name, Packed(Outcome::Done(value))),
+        }?;
     }
-
-    fn receive(&self, py: Python, name: &str, timeout: Option<Span>) -> PyResult<Option<Packed>> {
-        let timeout = timeout.map_or(queue::FOREVER, |timeout| timeout.0);
-        let signal = self.call(py, |run| run.receive(name, timeout))?;
-        Ok(signal.map(|value| Packed(Outcome::Done(value))))
-    }
-
-    fn start(
-        &self,
-        py: Python,
-        workflow: &str,
-        id: Option<&str>,
-        input: Packed,
-        identity: Option<&[u8]>,
-    ) -> PyResult<String> {
-        self.call(py, |run| run.start(workflow, id, &input.into_value(identity)))
-    }
-
-    fn result(&self, py: Python, id: &str) -> PyResult<Packed> {
-        self.call(py, |run| run.result(id).map(Packed))
-    }
-
-    /// Always raises.
-    fn block(&self, py: Python, reason: &str) -> PyResult<()> {
-        let error = self.call(py, |run| Ok(run.block(reason)))?;
-        Err(exception(error.kind(), &error.to_string()))
-    }
-
-    fn finish(&self, py: Python, site: &str, outcome: Packed) -> PyResult<()> {
-        let mut run = self.with(|run| run.take().ok_or_else(ended))?;
-        run.set_site(site);
-        blocking(py, || run.finish(&outcome.0))
-    }
-
-    /// Does nothing once the run has ended.
-    fn release(&self, py: Python) -> PyResult<()> {
-        let run = self.with(|run| Ok(run.take()))?;
-        blocking(py, || run.map_or(Ok(()), |run| run.release()))
-    }
+    Ok(py.import(RECORDS)?.getattr(class)?.call((), Some(&fields))?.unbind())
 }

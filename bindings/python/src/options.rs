@@ -1,7 +1,7 @@
 //! Keyword arguments as the core's options.
 
 use pyo3::prelude::*;
-use pyo3::types::{PyDelta, PyList, PyTuple};
+use pyo3::types::{PyDelta, PyDict, PyList, PyTuple};
 use queue::{DequeueOptions, EnqueueOptions, Filter, ReleaseOptions};
 
 use crate::convert::{Data, Id, Instant, Pairs, Span};
@@ -69,8 +69,16 @@ pub fn filter(exact: Option<Pairs>, prefix: Option<Pairs>, id: Option<Id>) -> Fi
     filter
 }
 
-/// A setting's value in the core's text form. Only the core knows the names and their kinds.
-pub fn setting_text(value: Bound<PyAny>) -> PyResult<String> {
+/// Settings in the core's text form. Only the core knows the names and their kinds.
+pub fn setting_texts(settings: Option<&Bound<PyDict>>) -> PyResult<Vec<(String, String)>> {
+    settings
+        .into_iter()
+        .flatten()
+        .map(|(name, value)| Ok((name.to_string(), setting_text(value)?)))
+        .collect()
+}
+
+fn setting_text(value: Bound<PyAny>) -> PyResult<String> {
     Ok(if value.is_none() {
         "default".into()
     } else if value.is_instance_of::<PyDelta>() {

@@ -18,19 +18,23 @@ pub const RECORDS: &str = "libqueue._records";
 
 /// Something that Python can close while other references to it remain.
 /// Its lock is only ever held with the GIL, so a fork never finds it taken.
-struct Closable<T>(Mutex<Option<T>>);
+pub struct Closable<T>(Mutex<Option<T>>);
 
 impl<T: Send> Closable<T> {
-    fn new(open: T) -> Self {
+    pub fn new(open: T) -> Self {
         Self(Mutex::new(Some(open)))
     }
 
-    fn map<U>(&self, read: impl FnOnce(&T) -> U) -> Option<U> {
+    pub fn map<U>(&self, read: impl FnOnce(&T) -> U) -> Option<U> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).as_ref().map(read)
     }
 
-    fn close(&self, py: Python) {
-        let open = self.0.lock().unwrap_or_else(PoisonError::into_inner).take();
+    pub fn take(&self) -> Option<T> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).take()
+    }
+
+    pub fn close(&self, py: Python) {
+        let open = self.take();
         py.detach(|| drop(open));
     }
 }
@@ -155,10 +159,7 @@ impl Store {
     /// Changes some of the `Settings` of `queue`, all or none. None restores a default.
     #[pyo3(signature = (queue, **settings))]
     fn configure(&self, py: Python, queue: &str, settings: Option<&Bound<PyDict>>) -> PyResult<()> {
-        let mut texts = Vec::new();
-        for (name, value) in settings.into_iter().flatten() {
-            texts.push((name.to_string(), options::setting_text(value)?));
-        }
+        let texts = options::setting_texts(settings)?;
         let settings: Vec<_> = texts.iter().map(|(name, text)| (&**name, &**text)).collect();
         self.run(py, |store| store.configure_by_name(queue, &settings))
     }

@@ -12,7 +12,9 @@ use crate::convert::{
 use crate::journal::Packed;
 use crate::message::Message;
 use crate::options;
+use crate::run_options::Call;
 
+const STARTING: &str = "libqueue._starting";
 const VALUES: &str = "libqueue._durable.values";
 
 /// Enqueues, dequeues and table writes, over any queues, that happen together or not at all.
@@ -237,9 +239,9 @@ impl Transaction {
         id: Option<&str>,
         kwargs: Option<&Bound<PyDict>>,
     ) -> PyResult<String> {
-        let call = call_python(args.py(), VALUES, "pack_call", (workflow, args, kwargs))?;
-        let (name, input, identity): (String, Packed, Option<Vec<u8>>) = call.extract()?;
-        self.run(args.py(), |txn| txn.start(&name, id, &input.into_value(identity.as_deref())))
+        let call: Call =
+            call_python(args.py(), STARTING, "prepare", (workflow, args, kwargs, id))?.extract()?;
+        self.run(args.py(), |txn| txn.start_with(&call.workflow, &call.input, &call.options))
     }
 
     /// Sends a signal to a run at the commit. See `Store.signal`.

@@ -16,6 +16,7 @@ import io
 import json
 import os
 import pprint
+import re
 import shutil
 import signal
 import sqlite3
@@ -118,14 +119,16 @@ class Trials:
 
         def after_step(execution):
             with open(log, "a") as steps:
-                print(execution.run.id, execution.run.step_number() - 1, file=steps)
+                # A child's id has a random part once its parent's id has been used before.
+                id = re.sub("-[0-9a-f]{16}", "", execution.run.id)
+                print(id, execution.run.step_number() - 1, file=steps)
             if len(log.read_text().splitlines()) == dies_after:
                 # Asking for another step saves those that were waiting to share a sync.
-                execution.run.step("never recorded", b"", False, 0, None)
+                execution.run.step("never recorded", b"", False, None)
                 os.kill(os.getpid(), signal.SIGKILL)
 
         def watched_record(execution, *arguments):
-            if is_final := record(execution, *arguments):
+            if (is_final := record(execution, *arguments)) is not False:
                 after_step(execution)
             return is_final
 

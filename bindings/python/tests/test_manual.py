@@ -15,7 +15,8 @@ PAGES = {
 
 
 @pytest.mark.parametrize("page", sorted({"python.md", *PAGES}))
-def test_the_examples_run(page, tmp_path):
+def test_the_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.setenv("LQ_STORE", str(tmp_path / "default"))
     program = tmp_path / "example.py"
     program.write_text(PAGES[page])
     subprocess.run([sys.executable, program], cwd=tmp_path, check=True, timeout=PATIENCE)

@@ -180,7 +180,7 @@ def test_a_failure_has_the_status_and_traceback_that_python_gives():
         (["run", "flow.py:f", "text"], 2, "'text' is not JSON"),
         (["run", "--id", "a/b", "flow.py"], 70, "is not a run name"),
         (["run", "broken.py"], 1, "SyntaxError"),
-        (["worker", "flow.py"], 70, "mark one with @libqueue.workflow"),
+        (["worker", "flow.py"], 70, "mark one with @libqueue.task"),
     ],
 )
 def test_a_mistake_is_named(arguments, status, message, store):
@@ -350,7 +350,7 @@ def test_a_worker_that_is_told_to_stop_as_it_starts_does_stop():
         "flow.py",
         """
         import os, signal, libqueue
-        os.register_at_fork(after_in_child=lambda: os.kill(os.getpid(), signal.SIGTERM))
+        os.kill(os.getppid(), signal.SIGTERM)
 
         @libqueue.workflow
         def flow(): pass

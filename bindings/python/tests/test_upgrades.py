@@ -29,7 +29,7 @@ def test_a_journal_of_each_version_of_the_rules_replays(version, store, tmp_path
     journal = json.loads((JOURNALS / f"{version}.json").read_text())
     folder = tmp_path / "empty"
     folder.mkdir()
-    run = Journal(store).run("script.py", "old", ("json", b"[]", "[]", False), None, 0)
+    run = Journal(store).run(("script.py", ("json", b"[]", "[]", False), None, {"id": "old"}), 0)
     run.pin(json.dumps({"rules": version, "hash_seed": "7", "directory": str(folder)}))
     for step in journal["steps"]:
         name, digest, encoding, data, outcome = step.split("|")

@@ -1,5 +1,9 @@
 """The ready worker loop."""
 
+import signal
+import sys
+import time
+
 import libqueue
 import pytest
 from conftest import bodies
@@ -26,7 +30,8 @@ def test_each_job_is_done_retried_or_rejected(store, caplog):
         "malformed",
         "max_attempts (5): OSError: no luck with \\udcff",
     ]
-    assert len(caplog.records) == 6
+    assert sum(bool(record.exc_info) for record in caplog.records) == 6
+    assert "was rejected: malformed" in caplog.text and 'is in "jobs.dead"' in caplog.text
 
 
 def test_interrupt_lets_the_present_job_finish_and_takes_no_more(store):
@@ -69,3 +74,38 @@ def test_a_wrong_argument_costs_no_job_an_attempt(store, function, to):
     with pytest.raises((TypeError, libqueue.InvalidError)):
         store.work("jobs", function, to=to, until_empty=True)
     assert store.peek("jobs").messages[0].attempt == 1
+
+
+def test_a_jobs_own_exit_or_overrun_fails_it_and_a_signal_handlers_exit_ends_the_worker(store):
+    ways = {b"exit": lambda: sys.exit(0), b"hang": lambda: time.sleep(600)}
+    ways[b"signal"] = lambda: signal.raise_signal(signal.SIGUSR1)
+    store.configure("jobs", max_attempts=1)
+    for body in ways:
+        store.enqueue("jobs", body)
+    before = signal.signal(signal.SIGUSR1, lambda *_: sys.exit(7))
+    with pytest.raises(SystemExit, match="7"):
+        store.work(["first", "jobs"], lambda job: ways[job.body](), timeout=0.5)
+    signal.signal(signal.SIGUSR1, before)
+    assert bodies(store, "jobs.dead") == [b"exit", b"hang"]
+    assert [job.attempt for job in store.peek("jobs").messages] == [1]
+
+
+def test_the_queues_lease_is_renewed(store):
+    def slow(job):
+        claimed_at = time.monotonic()
+        eventually(lambda: store.stats("jobs").ready or time.monotonic() > claimed_at + 2)
+        return str(job.attempt)
+
+    store.configure("jobs", lease=0.8)
+    store.enqueue("jobs", b"x")
+    store.work("jobs", slow, to="results", until_empty=True)
+    assert bodies(store, "results") == [b"1"]
+
+
+def test_a_job_that_is_rejected_in_a_dead_queue_waits_for_its_retry(store):
+    def reject(job):
+        raise libqueue.Reject("still bad")
+
+    store.enqueue("jobs.dead", b"x")
+    store.work("jobs.dead", reject, until_empty=True)
+    assert store.stats("jobs.dead").retrying == 1

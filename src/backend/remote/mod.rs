@@ -39,7 +39,7 @@ use crate::types::limits::check_size;
 use crate::types::{
     Address, Claim, ClaimKey, ClaimRequest, Commit, Committed, Cursor, Disposal, Enqueue, Filter,
     Holder, KeyRange, Message, MessageId, Micros, Observation, Page, Place, Receipt, Release, Row,
-    Selector, SettingChange, Settings, Stats, Stop,
+    Selector, SettingChange, Settings, Stats, Stop, Tether, features,
 };
 
 pub const MAX_TOKEN_BYTES: usize = 1024;
@@ -260,6 +260,18 @@ impl Backend for Remote {
         true
     }
 
+    fn is_extensible(&self) -> Result<bool> {
+        Ok(self.call_if_able(capability::JOBS, Call::IsExtensible)?.unwrap_or(false))
+    }
+
+    fn why_not_extensible(&self, what: &str) -> Error {
+        match self.link() {
+            Ok(link) if link.offers(capability::JOBS) => features::needs_upgrade(what),
+            Ok(_) => too_old(format_args!("hold {what}")),
+            Err(error) => error,
+        }
+    }
+
     fn new_id(&self) -> Result<MessageId> {
         Ok(self.lines.ours(Line::new)?.ids.next(self.now()))
     }
@@ -307,9 +319,8 @@ impl Backend for Remote {
         let began = Instant::now();
         let is_wanted = || began.elapsed() >= COMMIT_TIME && (stop.is_wanted)();
         let stop = may_wait.then_some(Stop { is_wanted: &is_wanted, ask_every: COMMIT_TIME });
-        self.call_in_full(&link, Call::Commit(commit.to_wire()), stop).map_err(|error| match error
-            .kind()
-        {
+        let call = if commit.is_provisional { Call::CommitProvisionally } else { Call::Commit };
+        self.call_in_full(&link, call(commit.to_wire()), stop).map_err(|error| match error.kind() {
             ErrorKind::Disconnected => in_doubt(error),
             _ => error,
         })
@@ -331,6 +342,11 @@ impl Backend for Remote {
 
     fn detach(&self, claims: &[ClaimKey], receipt: Option<Receipt>) -> Result<Receipt> {
         self.call(Call::Detach { claims: claims.to_vec().to_wire(), receipt: receipt.to_wire() })
+    }
+
+    fn tether(&self, &Tether { claim, queue, receipt, lease }: &Tether) -> Result<Option<Micros>> {
+        let (claim, receipt) = (claim, receipt).to_wire();
+        self.call_if_able(capability::JOBS, Call::Tether { claim, queue, receipt, lease })
     }
 
     fn resume(&self, receipt: Receipt) -> Result<Vec<ClaimKey>> {

@@ -113,6 +113,14 @@ pub enum Call<'c> {
         host: &'c str,
         pid: u32,
     },
+    IsExtensible,
+    CommitProvisionally(Commit),
+    Tether {
+        claim: ClaimKey,
+        queue: &'c str,
+        receipt: u64,
+        lease: Option<Micros>,
+    },
 }
 
 /// The names by which a server announces the calls that release 0.1.0 lacks.
@@ -123,9 +131,12 @@ pub mod capability {
     pub const EXISTS: &str = "exists";
     /// `Introduce`; an enqueue's `group` and `replace`; a filter's id; and a dequeue from several queues.
     pub const FLOW: &str = "flow";
+    /// `IsExtensible`, `CommitProvisionally` and `Tether`; a withdrawal; and the settings and reserved
+    /// tags of the library's own queues.
+    pub const JOBS: &str = "jobs";
 
     #[cfg(feature = "cli")]
-    pub const ALL: [&str; 4] = [SETTINGS_BY_NAME, UPGRADE, EXISTS, FLOW];
+    pub const ALL: [&str; 5] = [SETTINGS_BY_NAME, UPGRADE, EXISTS, FLOW, JOBS];
 }
 
 /// Fails only for lack of memory: sequences are sized, and times are after 1970.

@@ -92,6 +92,7 @@ fn the_calls_on_claims_keep_their_bytes() {
 fn a_commit_keeps_its_bytes() {
     let rows = [(b"a".into(), Some(Payload::Inline(b"v".into()))), (b"b".into(), None)];
     let commit = Commit {
+        is_provisional: false,
         claims: [(CLAIM, Some("a".into()))].into(),
         enqueues: [("q".into(), vec![sample_enqueue(WAIT)])].into(),
         observations: [observation()].into(),

@@ -33,7 +33,7 @@ frozen_copy! {
         writes: Vec<(String, Writes)>,
         fence: Option<(ClaimKey, FenceAction)>,
         wakes: Vec<Address>,
-    }
+    } without { is_provisional }
     struct Cursor { among_delayed: bool, from: u128 }
     struct KeyRange { start: Bytes, end: Option<Bytes> }
     struct Message {
@@ -259,10 +259,21 @@ impl Travels for types::Settings {
 
 #[derive(Serialize, Deserialize)]
 pub enum Selector {
-    Batch { filter: Filter, at_least: usize, limit: usize },
-    Join { tag: String },
-    AnyOf { tag: String, values: Vec<String> },
+    Batch {
+        filter: Filter,
+        at_least: usize,
+        limit: usize,
+    },
+    Join {
+        tag: String,
+    },
+    AnyOf {
+        tag: String,
+        values: Vec<String>,
+    },
     Exactly(Address),
+    /// For a server that has `JOBS`.
+    Withdrawal(Address),
 }
 
 impl Selector {
@@ -276,6 +287,7 @@ impl Selector {
                 Self::AnyOf { tag: tag.into(), values: values.into() }
             }
             types::Selector::Exactly(address) => Self::Exactly(address.clone().to_wire()),
+            types::Selector::Withdrawal(address) => Self::Withdrawal(address.clone().to_wire()),
         }
     }
 
@@ -293,6 +305,9 @@ impl Selector {
                 then(types::Selector::AnyOf { tag: &tag, values: &values })
             }
             Self::Exactly(address) => then(types::Selector::Exactly(&Travels::from_wire(address))),
+            Self::Withdrawal(address) => {
+                then(types::Selector::Withdrawal(&Travels::from_wire(address)))
+            }
         }
     }
 }

@@ -1,22 +1,27 @@
 //! `lq runs`. It speaks JSON and previews, and never unpickles.
 
+mod config;
+mod events;
+pub mod flags;
 mod list;
+mod show;
+mod steer;
 mod timeline;
 
 use std::io::{self, IsTerminal};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use clap::{Args, Subcommand};
 
+use self::flags::{RunFlags, json};
 use super::args::parse_wait;
-use super::input::{Source, UTF8_BOM};
 use super::output::{print, write_line};
 use super::terminal::{self, Consent, note};
 use super::text;
-use crate::types::parse_duration;
-use crate::{Encoding, Error, ErrorKind, Outcome, Result, Store, Value};
+use crate::types::{parse_duration, parse_time};
+use crate::{Encoding, Error, ErrorKind, Outcome, Result, RunOptions, Store, Value};
 
-/// List, start, inspect and steer the runs of workflows
+/// List, start, inspect and steer the runs of tasks and workflows
 #[derive(Args)]
 #[command(after_help = "\
 Example:
@@ -50,8 +55,17 @@ enum Verb {
         #[arg(long, value_name = "DURATION", value_parser = parse_wait)]
         #[arg(num_args = 0..=1, default_missing_value = "forever")]
         wait: Option<Duration>,
+        #[command(flatten)]
+        flags: RunFlags,
+        /// Keep it from beginning for this long
+        #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+        delay: Option<Duration>,
+        /// Keep it from beginning before this time, such as 2030-01-31T09:00:00+01:00
+        #[arg(long, value_name = "TIME", value_parser = parse_time, conflicts_with = "delay")]
+        at: Option<SystemTime>,
     },
-    Show(timeline::Show),
+    Show(show::Show),
+    Events(events::Events),
     /// Wait for a run, and print its result or fail with its traceback
     #[command(after_help = "\
 Example:
@@ -81,24 +95,8 @@ Example:
         #[arg(long)]
         key: Option<String>,
     },
-    /// Cancel a run and its children
-    #[command(
-        after_help = "Example:\n  lq runs start order --id order-7\n  lq runs cancel order-7"
-    )]
-    Cancel {
-        /// The run
-        id: String,
-    },
-    /// Make a blocked, failed or cancelled run ready again, from the step that stopped it
-    #[command(after_help = "\
-Example:
-  lq runs start order --id order-7
-  lq runs cancel order-7
-  lq runs retry order-7")]
-    Retry {
-        /// The run
-        id: String,
-    },
+    Cancel(steer::Cancel),
+    Retry(steer::Retry),
     /// Start a copy of a run that keeps its earlier steps, and print its id
     #[command(after_help = "\
 Example:
@@ -123,6 +121,7 @@ Example:
         #[command(flatten)]
         consent: Consent,
     },
+    Config(config::Config),
 }
 
 impl Runs {
@@ -136,8 +135,16 @@ impl Runs {
         match self.verb.unwrap_or(Verb::List(self.list)) {
             Verb::List(list) => list.run(store),
             Verb::Show(show) => show.run(store),
-            Verb::Start { workflow, input, id, wait } => {
-                let started = store.start(&workflow, id.as_deref(), &json(input)?)?;
+            Verb::Events(events) => events.run(store),
+            Verb::Config(config) => config.run(store),
+            Verb::Start { workflow, input, id, wait, flags, delay, at } => {
+                let options = RunOptions {
+                    id: id.clone(),
+                    delay: delay.unwrap_or_default(),
+                    at,
+                    ..flags.to_options()
+                };
+                let started = store.start_with(&workflow, &json(input)?, &options)?;
                 let Some(wait) = wait else { return print_id(&started) };
                 if id.is_none() {
                     note(format_args!("started the run {started}"));
@@ -148,23 +155,14 @@ impl Runs {
             Verb::Signal { id, name, value, key } => {
                 store.signal(&id, &name, &json(value)?, key.as_deref().map(str::as_bytes))
             }
-            Verb::Cancel { id } => store.cancel(&id),
-            Verb::Retry { id } => store.retry(&id),
+            Verb::Cancel(cancel) => cancel.run(store),
+            Verb::Retry(retry) => retry.run(store),
             Verb::Fork { id, from, new_id } => {
                 print_id(&store.fork(&id, from, new_id.as_deref())?)
             }
             Verb::Prune { older_than, consent } => prune(store, older_than, &consent),
         }
     }
-}
-
-fn json(argument: Option<String>) -> Result<Value> {
-    let text = match argument {
-        None => return Ok(Value::default()),
-        Some(text) if text == "-" => Source::Stdin.read()?,
-        Some(text) => text.into_bytes(),
-    };
-    Ok(Value::json(text.strip_prefix(UTF8_BOM).unwrap_or(&text).trim_ascii()))
 }
 
 fn print_id(id: &str) -> Result<()> {

@@ -1,40 +1,30 @@
-//! `lq work`: workers that each claim a message, run the command on it, and settle it.
-//!
-//! Idle workers wait in a dequeue with a `Stop` of their own. `Store::interrupt` would also end the
-//! wait of a finished job for room for its result.
+//! `lq work`: the core's worker, with a thread for each job that may run, and a command to run.
 
-mod job;
+mod process;
 mod program;
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 use std::num::NonZeroUsize;
+use std::thread;
 use std::time::Duration;
-use std::{mem, slice, thread};
 
 use clap::Args;
 
-use self::job::{Job, JobOutcome};
+use self::process::Process;
 use self::program::Program;
 use super::Location;
 use super::args::parse_positive;
-use super::outage::{DurableClaims, commit_or_keep, is_outage, lease_for, persist};
 use super::signals::{Latch, on_signals};
 use super::terminal::{Progress, note};
-use crate::backend::Backoff;
 use crate::error::IoContext;
-use crate::types::Stop;
-use crate::types::limits::{DEAD_SUFFIX, check_users_queue};
-use crate::{
-    DequeueOptions, EnqueueOptions, Error, ErrorKind, FOREVER, Message, Result, Store, Transaction,
-};
+use crate::runtime::{Interruption, TIME_TO_HEED, Terms};
+use crate::types::parse_duration;
+use crate::worker::Consumer;
+use crate::{Error, ErrorKind, Job, JobOutcome, Result, Store, WorkOptions};
 
-/// Nothing announces that another process has finished the last job.
-const EMPTINESS_CHECK_INTERVAL: Duration = Duration::from_millis(100);
-/// A job that is over sooner never has to look up its lease.
-const FIRST_RENEWAL: Duration = Duration::from_millis(10);
-/// Renewing is also how a job learns that its claim is lost, so even a long lease is renewed often.
-const LONGEST_RENEWAL_INTERVAL: Duration = Duration::from_secs(1);
+/// A service manager signals every process in turn, so a job may die before we hear of the stop.
+const SIGNAL_LAG: Duration = Duration::from_millis(100);
 
 /// Run a command for each message, with the body on its stdin
 #[derive(Args)]
@@ -63,6 +53,12 @@ pub struct Work {
     /// Lose a job if lq cannot renew its claim for this long [default: the queue's, else 10m if remote]
     #[arg(long, value_name = "DURATION", value_parser = parse_positive)]
     lease: Option<Duration>,
+    /// Fail a job that takes longer: it gets SIGTERM, and SIGKILL 3s later
+    #[arg(long, value_name = "DURATION", value_parser = parse_positive)]
+    timeout: Option<Duration>,
+    /// After SIGTERM or Ctrl-C, give back the jobs that have not finished within this long
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    grace: Option<Duration>,
     /// The command and its arguments, run with no shell
     #[arg(last = true, required = true)]
     command: Vec<OsString>,
@@ -70,194 +66,120 @@ pub struct Work {
 
 impl Work {
     pub fn run(self, store: &Store, location: &Location) -> Result<()> {
-        self.queues.iter().chain(&self.to).try_for_each(|queue| check_users_queue(queue))?;
+        let queues = Vec::from_iter(self.queues.iter().map(String::as_str));
         let shares_the_screen = self.to.is_none() && io::stdout().is_terminal();
         let crew = Crew {
             program: Program::find(&self.command, location)?,
-            winding_down: Latch::new()?,
-            abandoning: Latch::new()?,
+            consumer: store.consumer(&queues, &self.options())?,
+            first_signal: Latch::new()?,
+            second_signal: Latch::new()?,
             progress: match shares_the_screen {
                 true => Progress::default(),
                 false => Progress::counting("done", None),
             },
-            store,
             flags: &self,
         };
         crew.catch_signals()?;
         crew.run()
     }
+
+    fn options(&self) -> WorkOptions {
+        let mut options = WorkOptions::new();
+        options.until_empty(self.until_empty).log(|line| note(line));
+        self.to.as_ref().map(|queue| options.to(queue));
+        self.timeout.map(|timeout| options.timeout(timeout));
+        options.terms = Terms { lease: self.lease, is_for_a_command: true };
+        options.runtime.grace = self.grace;
+        options
+    }
 }
 
-fn wind_down(winding_down: &Latch, store: &Store) {
-    winding_down.set();
-    store.backend().wake_waiters();
-}
-
-/// A dead queue has none of its own, so a job that keeps failing stays in it for ever.
-fn has_no_way_out(queue: &str) -> bool {
-    queue.ends_with(DEAD_SUFFIX)
-}
-
-/// What the workers share.
+/// What the threads share.
 struct Crew<'a> {
-    store: &'a Store,
     flags: &'a Work,
     program: Program<'a>,
-    /// Set when no more jobs are to be started.
-    winding_down: Latch,
-    /// Set when the running jobs are to be given back.
-    abandoning: Latch,
+    consumer: Consumer,
+    first_signal: Latch,
+    second_signal: Latch,
     progress: Progress,
 }
 
 impl Crew<'_> {
     fn catch_signals(&self) -> Result<()> {
-        let (winding_down, abandoning) = (self.winding_down.clone(), self.abandoning.clone());
-        let (store, waker) = (self.store.clone(), self.store.clone());
+        let (first, second) = (self.first_signal.clone(), self.second_signal.clone());
+        let (stopper, giver) = (self.consumer.control(), self.consumer.control());
         on_signals(vec![
             Box::new(move || {
-                wind_down(&winding_down, &waker);
+                stopper.stop();
+                first.set();
                 note("finishing the running jobs; signal again to give them back");
             }),
             Box::new(move || {
-                abandoning.set();
-                store.interrupt();
+                second.set();
+                giver.give_back();
             }),
         ])
     }
 
-    /// Runs the workers. Once one of them ends, for any reason, the others take no more jobs.
+    /// Once one of the threads fails, the others take no more jobs.
     fn run(&self) -> Result<()> {
-        let work = || {
-            let outcome = self.work();
-            wind_down(&self.winding_down, self.store);
-            outcome
-        };
+        let stop = || self.consumer.control().stop();
+        let work = || self.work().inspect_err(|_| stop());
         thread::scope(|scope| {
             let start = |_| thread::Builder::new().spawn_scoped(scope, work);
             let others: io::Result<Vec<_>> = (1..self.flags.jobs.get()).map(start).collect();
-            let others = others
-                .inspect_err(|_| wind_down(&self.winding_down, self.store))
-                .cannot("start a thread")?;
+            let others = others.inspect_err(|_| stop()).cannot("start a thread")?;
             let outcomes = others.into_iter().map(|other| other.join().expect("a worker panicked"));
             outcomes.fold(work(), Result::and)
         })
     }
 
     fn work(&self) -> Result<()> {
+        let is_a_stop = |error: &Error| error.kind() == ErrorKind::Interrupted;
         loop {
-            match persist(self.store, &self.winding_down, || self.next_job()) {
-                Ok(Some((txn, message))) => self.attempt(txn, message)?,
-                Err(error) if error.kind() != ErrorKind::Interrupted => return Err(error),
+            let job = match self.consumer.next() {
+                Ok(Some(job)) => job,
+                Err(error) if !is_a_stop(&error) => return Err(error),
                 _ => return Ok(()),
-            }
-        }
-    }
-
-    /// Waits for a job, and claims it. `None` means that it is time to stop.
-    fn next_job(&self) -> Result<Option<(Transaction, Message)>> {
-        let Work { queues, lease, until_empty, .. } = self.flags;
-        let (names, is_over) =
-            (Vec::from_iter(queues.iter().map(String::as_str)), || self.winding_down.is_set());
-        let mut wait = if *until_empty { Duration::ZERO } else { FOREVER };
-        while !is_over() {
-            let (mut txn, mut options) = (self.store.begin(), DequeueOptions::new());
-            if let Some(lease) = lease_for(self.store, queues, *lease)? {
-                options.lease(lease);
-            }
-            let found = txn.dequeue_batch(&names, (1, 1), options.wait(wait), Stop::when(&is_over));
-            if let Some(message) = found?.pop() {
-                return Ok(Some((txn, message)));
-            } else if self.is_empty()? {
-                break;
-            }
-            wait = EMPTINESS_CHECK_INTERVAL;
-        }
-        Ok(None)
-    }
-
-    /// The earlier queues are counted again, since a job of a later one may have fed them meanwhile.
-    fn is_empty(&self) -> Result<bool> {
-        let queues = &self.flags.queues;
-        for queue in queues.iter().chain(&queues[..queues.len() - 1]) {
-            let stats = self.store.stats(queue)?;
-            let retrying = if has_no_way_out(queue) { 0 } else { stats.retrying };
-            if stats.ready + stats.claimed + retrying > 0 {
-                return Ok(false);
-            }
-        }
-        Ok(true)
-    }
-
-    /// Sees one job through. An error is lq's own, and costs the job no attempt.
-    fn attempt(&self, txn: Transaction, mut message: Message) -> Result<()> {
-        let settled = DurableClaims::new(txn, &self.abandoning).and_then(|mut claims| {
-            message.claim = claims.txn.claims().pop();
-            let outcome = self.execute(&mut claims.txn, &mut message)?;
-            self.settle(claims, &message, outcome)
-        });
-        settled.or_else(|error| match error.kind() {
-            ErrorKind::Lost => {
-                note(format_args!("job {} was abandoned: {error}", message.id));
-                Ok(())
-            }
-            ErrorKind::Interrupted => Err(Error::new(error.kind(), "gave the running jobs back")),
-            _ => Err(error),
-        })
-    }
-
-    /// Runs the command to its end. Leaving early drops the job, which kills it.
-    fn execute(&self, txn: &mut Transaction, message: &mut Message) -> Result<JobOutcome> {
-        let command = self.program.command_for(message);
-        let mut job = Job::start(command, mem::take(&mut message.body), self.flags.to.is_some())
-            .cannot(format_args!("run {:?}", self.flags.command[0]))?;
-        let mut interval = FIRST_RENEWAL.min(self.flags.lease.unwrap_or(FOREVER) / 3);
-        let mut backoff = Backoff::default();
-        loop {
-            if let Some(outcome) = job.attend(interval, &self.abandoning)? {
-                return Ok(outcome);
-            }
-            interval = match self.renew(txn, &message.queue) {
-                // Another process is holding the store up, which is no reason to kill the job.
-                Err(error) if error.kind() == ErrorKind::Busy => interval,
-                Err(error) if is_outage(self.store, &error) => backoff.next_pause(),
-                renewed => renewed.inspect(|_| backoff = Backoff::default())?,
             };
-        }
-    }
-
-    /// Renews the claim, and says when to do so again.
-    fn renew(&self, txn: &mut Transaction, queue: &String) -> Result<Duration> {
-        let lease = lease_for(self.store, slice::from_ref(queue), self.flags.lease)?;
-        txn.extend(lease)?;
-        Ok(LONGEST_RENEWAL_INTERVAL.min(lease.unwrap_or(FOREVER) / 3))
-    }
-
-    fn settle(&self, claims: DurableClaims, message: &Message, outcome: JobOutcome) -> Result<()> {
-        let Message { id, attempt, .. } = message;
-        match outcome {
-            JobOutcome::Done(output) => {
-                let mut options = EnqueueOptions::new();
-                options.inherit_tags(&message.tags).wait(FOREVER);
-                claims.settle(|mut txn| {
-                    if let Some(results) = &self.flags.to {
-                        txn.enqueue(results, &output, &options)?;
+            match self.see_through(job) {
+                Err(error) if is_a_stop(&error) => {
+                    let given_back = Error::new(error.kind(), "gave the running jobs back");
+                    // The end of the grace is as planned, and no failure.
+                    if self.second_signal.is_set() {
+                        return Err(given_back);
                     }
-                    commit_or_keep(txn)
-                })?;
-                self.progress.advance(1);
-            }
-            JobOutcome::Rejected(failure) if !has_no_way_out(&message.queue) => {
-                claims.settle(|mut txn| {
-                    txn.reject(message, &failure.reason()).and_then(|()| txn.commit())
-                })?;
-                note(format_args!("job {id} was rejected: {}", failure.cause));
-            }
-            JobOutcome::Rejected(failure) | JobOutcome::Failed(failure) => {
-                note(format_args!("job {id} failed on attempt {attempt}: {}", failure.cause));
-                claims.settle(|mut txn| txn.fail(message, &failure.reason()))?;
+                    note(given_back);
+                }
+                was_consumed => self.progress.advance(was_consumed?.into()),
             }
         }
-        Ok(())
+    }
+
+    /// Leaving early kills the command, and gives the job back with no attempt counted.
+    fn see_through(&self, mut job: Job) -> Result<bool> {
+        let (message, has_rung) = (job.take_message(), Latch::new()?);
+        let (command, latch) = (self.program.command_for(&message), has_rung.clone());
+        job.alarm().on_ring(move || latch.set());
+        let mut process = Process::start(command, message.body, self.flags.to.is_some())
+            .cannot(format_args!("run {:?}", self.flags.command[0]))?;
+        let outcome = match (process.attend(&has_rung)?, job.alarm().end_with_reason()) {
+            (Some(outcome), _) => {
+                if process.was_told_to_stop() {
+                    self.first_signal.is_set_within(SIGNAL_LAG)?;
+                }
+                outcome
+            }
+            (None, Some(late @ Interruption::Timeout(_))) => {
+                process.terminate(TIME_TO_HEED)?;
+                JobOutcome::Failed(process.with_stderr(&Error::from(late).to_string()))
+            }
+            (None, Some(lost @ Interruption::Lost)) => {
+                JobOutcome::Failed(Error::from(lost).to_string())
+            }
+            (None, _) => return Err(Interruption::Stopping.into()),
+        };
+        drop(process);
+        job.finish(outcome)
     }
 }

@@ -7,8 +7,8 @@ use crate::engine::keys::{self, Compose};
 use crate::engine::records::{Envelope, GroupRecord};
 use crate::engine::settings::Limits;
 use crate::error::Result;
-use crate::types::GROUP_TAG;
 use crate::types::limits::DEAD_SUFFIX;
+use crate::types::{GROUP_TAG, SLOT_TAG};
 
 /// By the ids of the queue and of the group.
 pub type Tally = BTreeMap<(u64, u64), Found>;
@@ -21,9 +21,9 @@ pub struct Found {
 }
 
 impl Survey<'_> {
-    fn group_name<'e>(&self, queue: u64, envelope: &'e Envelope) -> Option<&'e str> {
+    fn group_in<'e>(&self, tag: &str, queue: u64, envelope: &'e Envelope) -> Option<&'e str> {
         let is_ordered = !self.queues[&queue].name.ends_with(DEAD_SUFFIX);
-        envelope.tags.get(GROUP_TAG).filter(|_| is_ordered).map(String::as_str)
+        envelope.tags.get(tag).filter(|_| is_ordered).map(String::as_str)
     }
 
     fn group(&self, queue: u64, name: &str) -> Option<GroupRecord> {
@@ -42,7 +42,10 @@ impl Survey<'_> {
             Position::Ready(rank) => rank.turn() == turn,
             _ => position == Position::Delayed,
         };
-        let Some(name) = self.group_name(queue, envelope) else { return is_at(sequence) };
+        if let occupied @ Some(_) = self.group_in(SLOT_TAG, queue, envelope) {
+            return self.count_claim(queue, envelope, occupied) && is_at(sequence);
+        }
+        let Some(name) = self.group_in(GROUP_TAG, queue, envelope) else { return is_at(sequence) };
         let Some(GroupRecord { id, head, .. }) = self.group(queue, name) else { return false };
         let found = self.groups.entry((queue, id)).or_default();
         if position == Position::Behind(id) {
@@ -60,7 +63,7 @@ impl Survey<'_> {
         envelope: &Envelope,
         counted_in: Option<&str>,
     ) -> bool {
-        let name = self.group_name(queue, envelope);
+        let name = [GROUP_TAG, SLOT_TAG].iter().find_map(|tag| self.group_in(tag, queue, envelope));
         let group = name.and_then(|name| self.group(queue, name));
         if let Some(group) = &group {
             self.groups.entry((queue, group.id)).or_default().claimed += 1;

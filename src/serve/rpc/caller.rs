@@ -14,14 +14,20 @@ use crate::backend::remote::protocol::{
     Call, NO_MEMORY, VERSION, capability, encode, out_of_memory,
 };
 use crate::backend::remote::{Supplemented, Travels};
+use crate::journal::old_clients;
 use crate::mutex::lock;
 use crate::types::limits::{self, check_queue_name, check_size};
 use crate::types::{
     Address, ClaimKey, ClaimRequest, Commit, Committed, Disposal, FenceAction, Filter, Holder,
-    KeyRange, Observation, Receipt, Release, Retry, Setting, Stop,
+    KeyRange, Micros, Observation, Receipt, Release, Retry, Setting, SettingChange, Stop, Tether,
+    micros,
 };
 use crate::{Error, ErrorKind, Result, Store};
 
+/// How long a tethered claim outlasts its server, unless somebody has chosen a lease.
+const TETHER_LEASE: Duration = Duration::from_secs(60);
+/// How long it outlasts its connection. A holder that lives connects again well within that.
+const TIME_TO_RECONNECT: Duration = Duration::from_secs(3);
 const MAX_HOST_BYTES: usize = 255;
 const MAX_CLAIMS: usize = 16 * limits::MAX_OPERATIONS;
 
@@ -35,12 +41,14 @@ pub struct Caller<'s> {
     holder: OnceLock<Holder>,
     /// All that it holds, but for receipts, which are anybody's.
     claims: Mutex<BTreeSet<ClaimKey>>,
+    /// Receipts' claims that are to end soon after the connection, unless the server is what ends it.
+    tethered: Mutex<BTreeSet<ClaimKey>>,
 }
 
 impl<'s> Caller<'s> {
     pub fn new(store: &'s Store, heartbeat: Duration) -> Self {
-        let (has_greeted, is_leaving, holder, claims) = Default::default();
-        Self { store, heartbeat, has_greeted, is_leaving, holder, claims }
+        let (has_greeted, is_leaving, holder, claims, tethered) = Default::default();
+        Self { store, heartbeat, has_greeted, is_leaving, holder, claims, tethered }
     }
 
     pub fn answer(&self, bytes: Vec<u8>, stop: Stop) -> Vec<u8> {
@@ -59,6 +67,13 @@ impl<'s> Caller<'s> {
             self.encode(Err::<(), _>(if is_dismissed { stopping() } else { error }))
                 .unwrap_or_default()
         })
+    }
+
+    /// For a connection that has ended while the server goes on. Its process has most likely died.
+    pub fn shorten_tethers(&self) {
+        for claim in mem::take(&mut *lock(&self.tethered)) {
+            let _ = self.store.backend().extend(&[claim], Some(micros(TIME_TO_RECONNECT)));
+        }
     }
 
     fn reply(&self, answer: Result<impl Travels>) -> Result<Vec<u8>> {
@@ -88,6 +103,10 @@ impl<'s> Caller<'s> {
             }),
             Call::Commit(commit) => {
                 self.reply_in_full(self.commit(Commit::from_wire(commit), stop))
+            }
+            Call::CommitProvisionally(commit) => {
+                let commit = Commit { is_provisional: true, ..Commit::from_wire(commit) };
+                self.reply_in_full(self.commit(commit, stop))
             }
             Call::Release { claims, retry, delay, cause } => {
                 let mut claims = Vec::<ClaimKey>::from_wire(claims);
@@ -161,7 +180,9 @@ impl<'s> Caller<'s> {
                 self.reply(Ok(texts.collect::<Vec<_>>()))
             }
             Call::ConfigureByName { queue, settings } => {
-                self.reply(store.change_settings(queue, &parse_settings(&settings)?))
+                check_queue_name(queue)?;
+                let changes = SettingChange::without_reports(&parse_settings(&settings)?);
+                self.reply(backend.configure(queue, &changes))
             }
             Call::Upgrade => self.reply(store.upgrade()),
             Call::Exists => self.reply(backend.exists()),
@@ -169,6 +190,11 @@ impl<'s> Caller<'s> {
                 check_size("the host's name", host.len(), MAX_HOST_BYTES, "bytes")?;
                 self.holder.get_or_init(|| Holder { host: host.into(), pid });
                 self.reply(Ok(()))
+            }
+            Call::IsExtensible => self.reply(store.is_extensible()),
+            Call::Tether { claim, queue, receipt, lease } => {
+                let (claim, receipt) = Travels::from_wire((claim, receipt));
+                self.reply(self.tether(&Tether { claim, queue, receipt, lease }))
             }
         }
     }
@@ -178,7 +204,11 @@ impl<'s> Caller<'s> {
         check_size("the connection", lock(&self.claims).len(), MAX_CLAIMS, "claims")?;
         let messages = self.store.backend().claim(request, wait, stop)?;
         let claims: Vec<ClaimKey> = messages.iter().filter_map(|message| message.claim).collect();
-        let reply = self.reply_in_full(Ok(messages));
+        let allowed = match self.is_of_the_first_release() {
+            true => messages.iter().try_for_each(old_clients::check_claim),
+            false => Ok(()),
+        };
+        let reply = allowed.and_then(|()| self.reply_in_full(Ok(messages)));
         match reply {
             Ok(_) => lock(&self.claims).extend(claims),
             // The client will never know of them.
@@ -187,11 +217,33 @@ impl<'s> Caller<'s> {
         reply
     }
 
-    fn commit(&self, commit: Commit, stop: Stop) -> Result<Committed> {
+    fn is_of_the_first_release(&self) -> bool {
+        self.holder.get().is_none()
+    }
+
+    fn tether(&self, &Tether { claim, queue, receipt, lease }: &Tether) -> Result<Micros> {
+        self.check_holds(&[claim])?;
+        let of_queue = Some(self.store.settings(queue)?.lease).filter(|lease| !lease.is_zero());
+        let lease = limits::check_positive("lease", lease)?;
+        let lease = lease.unwrap_or(micros(of_queue.unwrap_or(TETHER_LEASE)));
+        // In this order, the receipt never has the hour that a claim with no lease would give it.
+        self.store.backend().extend(&[claim], Some(lease))?;
+        if claim.token != receipt.token() {
+            self.store.backend().detach(&[claim], Some(receipt))?;
+        }
+        self.forget(&[claim]);
+        lock(&self.tethered).insert(ClaimKey { token: receipt.token(), ..claim });
+        Ok(lease)
+    }
+
+    fn commit(&self, mut commit: Commit, stop: Stop) -> Result<Committed> {
         let (backend, mut held, fence) = (self.store.backend(), commit.held(), commit.fence);
         let fenced = Vec::from_iter(fence.map(|(claim, _)| claim));
-        let checked =
+        let mut checked =
             check_commit(&commit).and(self.check_holds(&held)).and(self.check_holds(&fenced));
+        if checked.is_ok() && self.is_of_the_first_release() {
+            checked = self.store.begin().amend(&mut commit, old_clients::complete_commit);
+        }
         held.retain(|claim| checked.is_ok() || self.check_holds(&[*claim]).is_ok());
         self.forget(&held);
         checked.inspect_err(|_| drop(backend.release(&held, Release::UNCOUNTED)))?;
@@ -220,8 +272,10 @@ impl<'s> Caller<'s> {
     }
 
     fn forget(&self, claims: &[ClaimKey]) {
-        let mut own = lock(&self.claims);
-        claims.iter().for_each(|claim| _ = own.remove(claim));
+        for list in [&self.claims, &self.tethered] {
+            let mut list = lock(list);
+            claims.iter().for_each(|claim| _ = list.remove(claim));
+        }
     }
 }
 

@@ -9,7 +9,10 @@ pub fn check_commit(commit: &Commit) -> Result<()> {
     for (queue, enqueues) in &commit.enqueues {
         check_queue_name(queue)?;
         for new in enqueues {
-            bytes += new.check(new.body.size())?;
+            bytes += match queue.starts_with(limits::RESERVED_PREFIX) {
+                true => new.check_as_the_librarys(new.body.size()),
+                false => new.check(new.body.size()),
+            }?;
         }
         operations += enqueues.len();
     }

@@ -26,7 +26,7 @@ fn claims_end_with_their_connection_and_the_handle_goes_on() -> Result<()> {
 }
 
 #[test]
-fn a_run_whose_connection_ended_records_nothing_more() -> Result<()> {
+fn a_worker_whose_connection_ended_keeps_its_run_and_records_its_step() -> Result<()> {
     let machine = Machine::new();
     let store = machine.open();
     let next = || store.worker(&["flow"])?.next(Duration::ZERO).map(Option::unwrap);
@@ -34,8 +34,9 @@ fn a_run_whose_connection_ended_records_nothing_more() -> Result<()> {
     let mut cut_off = next()?;
     cut_off.step("charge", &StepOptions::new())?;
     machine.cut_connections();
-    assert_fails(cut_off.record(&Outcome::Done(Value::json("1"))), ErrorKind::Lost, "");
-    assert_eq!(next()?.step("charge", &StepOptions::new())?, None);
+    assert!(cut_off.record(&Outcome::Done(Value::json("1")))?);
+    drop(cut_off);
+    assert_eq!(next()?.step("charge", &StepOptions::new())?.unwrap().into_result()?.bytes, b"1");
     Ok(())
 }
 

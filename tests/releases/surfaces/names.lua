@@ -27,6 +27,7 @@ local ARGUMENTS = {
   ["Store:fork"] = { "id", 1 },
   ["Store:run"] = { "id", nothing },
   ["Store:run_worker"] = { { workflow = nothing } },
+  ["Store:work"] = { "q", nothing },
   ["Transaction:join"] = { { "a", "b" }, "tag" },
   ["Transaction:release"] = { {} },
 }
@@ -70,6 +71,11 @@ print_records("claim", store:claims())
 print_records("row", store:begin():table("my-table"):scan())
 print_records("run_info", store:runs())
 print_records("step", store:steps("my-parent"))
+print_records("history", store:history("my-child"))
+print_records("event", store:events("my-child", { limit = 1 }))
+print_records("worker", store:workers())
+print_records("schedule", store:schedules())
+print_fields("run_settings", store:run_settings("default"))
 print_fields("stats", store:stats("my-queue"))
 print_fields("settings", store:settings("my-queue"))
 for name, value in pairs(store:settings("my-queue")) do

@@ -52,6 +52,8 @@ def json_keys():
             "peek": [["my-queue"]],
             "show": [[receipt]],
             "runs show": [["my-parent"], ["my-child"]],
+            "runs events": [["my-parent"], ["my-child"]],
+            "runs config": [["default"]],
             "table scan": [["my-table"]],
             "dequeue": [["my-queue", "--all"]],
         }

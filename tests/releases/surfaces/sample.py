@@ -4,27 +4,43 @@ Each name that a user would choose starts with `my-`, which tells it from libque
 """
 
 import contextlib
+import itertools
 import tempfile
 from pathlib import Path
 
 import libqueue
+from libqueue._durable.worker import Worker
 
 HOUR = 3600
 TEXT, BINARY = b"my-text", b"my-\xff"
+attempts = itertools.count()
 
 
 def generalised(name):
     return "*" if "my-" in name else name
 
 
-@libqueue.workflow
+@libqueue.task(retries=1, backoff=0)
 def child():
+    libqueue.emit("my-event", {"my-key": 1})
+    libqueue.emit("my-event", {1})
+    libqueue.emit("my-event", BINARY)
+    if next(attempts) % 2 == 0:
+        raise OSError
     return "result"
+
+
+@libqueue.task(cron="@yearly")
+def yearly():
+    pass
 
 
 @libqueue.workflow
 def parent():
-    libqueue.start(child, id="my-child").result()
+    libqueue.emit("my-event")
+    child.options(
+        id="my-child", group="my-group", tags={"my-tag": ""}, deadline=HOUR
+    ).start().result()
     libqueue.receive("my-signal", timeout=HOUR)
 
 
@@ -40,10 +56,10 @@ def fill_queues(store):
     store.enqueue("my-queue", TEXT, delay=HOUR)
     store.enqueue("my-claimed", TEXT)
     for queue in ["my-queue", "my-held"]:
-        store.enqueue(queue, TEXT, group="my-group", priority=1)
+        store.enqueue(queue, TEXT, group="my-group", priority=1, tags={"my-tag": "value"})
         failed = store.transaction()
         failed.dequeue(queue)
-        failed.rollback()
+        failed.rollback(delay=0)
     txn = store.transaction()
     txn.dequeue_many("my-held", limit=3)
     txn.detach()
@@ -51,13 +67,19 @@ def fill_queues(store):
 
 @contextlib.contextmanager
 def sample_store():
-    """Yields the store's path, while a transaction in this process holds a claim on it."""
+    """Yields the store's path, while a transaction in this process holds a claim on it, and
+    an idle worker is listed."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "store")
         with libqueue.open(path, sync=False) as store:
             fill_queues(store)
             store.start(parent, id="my-parent")
-            store.run_worker([parent, child], until_idle=True)
-            with store.transaction() as txn:
+            store.run_worker([parent, child, yearly], until_idle=True)
+            store.signal("my-parent", "my-other-signal")
+            store.add_schedule("my-schedule", every=HOUR, enqueue="my-ticks")
+            store.trigger_schedule("my-schedule")
+            store.pause_schedule("my-schedule")
+            worker = Worker(store, [yearly], ["default"], can_pickle=True, until_idle=True)
+            with store.transaction() as txn, contextlib.closing(worker):
                 txn.dequeue("my-claimed")
                 yield path

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from .._native import Transaction, digest
 from . import exceptions, graph, records
+from .attempts import until_it_rings
 from .classify import Verdict, receiver_of
 from .folders import Items
 from .marks import Activity
@@ -74,6 +75,7 @@ class Step:
     def begin(self) -> None:
         execution = self.execution
         execution.phase, execution.attempt, self._token = Phase.STEP, self, CURRENT.set(None)
+        self.alarm = execution.run.alarm()
         if not execution.has_caught_up:
             execution.catch_up()
         # Kept over retries, so that the record has what failed attempts changed too.
@@ -118,11 +120,17 @@ class Step:
         if execution.phase is Phase.STEP:
             execution.phase = Phase.WORKFLOW
 
+    def settle(self, result: Any) -> Any:
+        """The last part of an attempt, which raises if its time is up."""
+        if type(result) not in ATOMS and _is_generator(type(result)):
+            result = self._collect(result)
+        if self.alarm is not None:
+            self.alarm.finish()
+        return result
+
     def succeed(self, result: Any) -> Any:
         """Records the result, and returns it as a replay will."""
         execution = self.execution
-        if type(result) not in ATOMS and _is_generator(type(result)):
-            result = self._collect(result)
         if execution.guards and execution.is_effectful(result):
             execution.extend_to_block(self)
             return result
@@ -146,8 +154,13 @@ class Step:
         items: list[Any] = []
         self.effects["ends_with"] = None
         try:
-            items.extend(islice(iterator, _MAX_ITEMS + 1))
+            if self.alarm is None:
+                items.extend(islice(iterator, _MAX_ITEMS + 1))
+            else:
+                self.alarm.call(items.extend, (islice(iterator, _MAX_ITEMS + 1),), None)
         except Exception as error:
+            if self.alarm is not None and self.alarm.reason():
+                raise
             self.effects["ends_with"] = error
         if len(items) > _MAX_ITEMS:
             self._refuse(f"yields more than {_MAX_ITEMS} items; {_REMEDY}")
@@ -156,13 +169,18 @@ class Step:
     def fail(self, error: BaseException) -> bool:
         """Records the exception. False means that another attempt follows."""
         execution = self.execution
-        if execution.halted or _is_interruption(error):
+        if execution.halted or execution.is_interruption(error) or _is_abandoned(error):
             self.end()
             execution.halt(error)
         hide_frames(error)
         exceptions.detach_response(error)
+        self.effects.pop("ends_with", None)
         packed, (_, effects) = self.pack(error, is_strict=False, is_failure=True)
-        if is_final := self.record(packed):
+        self.end()
+        kind = self.activity.policy.kind_of(error)
+        is_final: bool = _record(execution, execution.run.record_failure, packed, kind)
+        if is_final:
+            execution.note_failure(error)
             self.take_effect(None, effects, is_replay=False)
         return is_final
 
@@ -211,9 +229,12 @@ class Step:
                     "call; pass it only the part that it needs, or move the loop into one activity"
                 )
 
-    def record(self, packed: Packed, transaction: Transaction | None = None) -> bool:
+    def record(self, packed: Packed, transaction: Transaction | None = None) -> None:
         self.end()
-        return _record(self.execution, packed, transaction)
+        if transaction is None:
+            _record(self.execution, self.execution.run.record, packed)
+        else:
+            _record(self.execution, self.execution.run.record_with, transaction, packed)
 
     def _refuse(self, reason: str) -> NoReturn:
         self.execution.refuse(f"called {self.name}(), which {reason}")
@@ -231,6 +252,8 @@ class Step:
         result, effects = records.unpack(
             execution, self.name, packed, graph.Known(execution.scope, roots)
         )
+        if packed[3]:
+            execution.note_failure(result)
         if "block" in effects:
             execution.skip_block(self, result, effects, is_failure=packed[3])
         result = self.take_effect(result, effects, is_replay=True)
@@ -257,7 +280,7 @@ class Step:
 def _look_up(execution: Execution, activity: Activity, arguments: bytes) -> Packed | None:
     if execution.chance.copies and not activity.only_reads:
         execution.chance.give_back()
-    question = activity.name, arguments, activity.only_reads, activity.retries, activity.backoff
+    question = activity.name, arguments, activity.only_reads, activity.policy.options
     return execution.ask(execution.run.step, question)
 
 
@@ -266,20 +289,17 @@ def _is_generator(cls: type) -> bool:
     return hasattr(cls, "__next__") and (cls.__module__ in _ITERATORS or "<" in cls.__qualname__)
 
 
-def _is_interruption(error: BaseException) -> bool:
+def _is_abandoned(error: BaseException) -> bool:
     cancelled = getattr(sys.modules.get("asyncio"), "CancelledError", ())
-    return isinstance(error, (KeyboardInterrupt, GeneratorExit, cancelled))
+    return isinstance(error, (GeneratorExit, cancelled))
 
 
-def _record(execution: Execution, packed: Packed, transaction: Transaction | None = None) -> bool:
+def _record(execution: Execution, record: Callable[..., Any], *args: Any) -> Any:
     execution.terminal.flush()
     try:
-        if transaction is None:
-            return execution.run.record(packed)
-        execution.run.record_with(transaction, packed)
+        return record(*args)
     except BaseException as error:
         execution.on_error(error)
-    return True
 
 
 def reraise(error: BaseException) -> NoReturn:
@@ -315,14 +335,20 @@ def call(
     while packed is None:
         step.begin()
         try:
-            result = function(*args, **kwargs)
+            if step.alarm is None:
+                result = function(*args, **kwargs)
+            else:
+                result = step.alarm.call(function, args, kwargs)
+            is_awaitable = hasattr(type(result), "__await__") and not (
+                execution.guards and execution.is_effectful(result)
+            )
+            if not is_awaitable:
+                result = step.settle(result)
         except BaseException as error:
             if step.fail(error):
                 raise
         else:
-            if hasattr(type(result), "__await__") and not (
-                execution.guards and execution.is_effectful(result)
-            ):
+            if is_awaitable:
                 step.is_unawaited = step.effects["awaited"] = True
                 CURRENT.reset(step._token)
                 return _finish_awaiting(step, result)
@@ -344,7 +370,7 @@ async def _call_async(
     while (packed := step.look_up()) is None:
         step.begin()
         try:
-            result = await function(*args, **kwargs)
+            result = step.settle(await until_it_rings(step.alarm, function(*args, **kwargs)))
         except BaseException as error:
             if step.fail(error):
                 raise
@@ -356,7 +382,7 @@ async def _call_async(
 async def _finish_awaiting(step: Step, awaitable: Awaitable[Any]) -> Any:
     step.is_unawaited, step._token = False, CURRENT.set(None)
     try:
-        result = await awaitable
+        result = step.settle(await until_it_rings(step.alarm, awaitable))
     except BaseException as error:
         step.fail(error)
         raise
@@ -374,7 +400,7 @@ def plain_step(
     args: tuple[Any, ...],
     only_reads: bool,
 ) -> Any:
-    packed = execution.ask(execution.run.step, (name, digest_of(args), only_reads, 0, None))
+    packed = execution.ask(execution.run.step, (name, digest_of(args), only_reads, None))
     if packed is None:
         execution.phase, token = Phase.STEP, CURRENT.set(None)
         try:
@@ -389,7 +415,10 @@ def plain_step(
         execution.phase = Phase.WORKFLOW
         known = graph.Snapshot(execution.scope) if is_failure else None
         packed, _ = records.pack(execution, known, "", result, {}, False, is_failure)
-        _record(execution, packed)
+        _record(execution, execution.run.record, packed)
     elif (result := records.bare(packed)) is records.NOT_BARE:
         result, _ = records.unpack(execution, name, packed, None)
-    return reraise(result) if packed[3] else result
+    if packed[3]:
+        execution.note_failure(result)
+        reraise(result)
+    return result

@@ -12,7 +12,7 @@ from functools import partial
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, NoReturn, cast
 
-from .._errors import Error
+from .._errors import ConflictError, Error
 from .._native import Frameless, Transaction
 from . import activities, logs
 from .activities import Step
@@ -21,7 +21,7 @@ from .calls import remember
 from .classify import Verdict, classify, receiver_of
 from .marks import Activity
 from .rules import Kind
-from .state import CURRENT, Phase, Unwind, present_site
+from .state import CURRENT, Phase, Replay, Unwind, present_site
 
 if TYPE_CHECKING:
     from .execution import Execution
@@ -81,6 +81,9 @@ class Guard:
         packed, (result, effects) = step.pack(self.returned, is_strict=False)
         try:
             step.record(packed, self.transaction)
+        except ConflictError:
+            # The block has changed its variables, so only a replay can run it again.
+            self.execution.halt(Replay())
         except Error as refusal:
             step.begin()
             step.fail(refusal)

@@ -10,6 +10,8 @@ from .. import _errors
 from .._native import Run
 from .._records import Duration
 from . import activities, blocks, calls
+from .attempts import ends_the_worker
+from .blame import Failures
 from .chance import Chance
 from .files import Files, is_foreign
 from .marks import Activity
@@ -58,6 +60,7 @@ class Execution(blocks.Hooks):
         self.warned: set[str] = set()
         self.seconds_watching = 0.0
         self.children: dict[str, Callable[..., Any]] = {}
+        self.failures = Failures()
         self.at_exit: list[Callable[[], object]] = []
 
         self.terminal = Terminal(is_quiet=self.is_replaying)
@@ -74,6 +77,8 @@ class Execution(blocks.Hooks):
             self._cannot_step()
         if not (self.is_replaying or self.has_caught_up):
             self.process.catch_up()
+        if self.failures.steps:
+            self.failures.forget_the_handled()
         try:
             return call(*args)
         except BaseException as error:
@@ -100,6 +105,14 @@ class Execution(blocks.Hooks):
         if self.run.has_halted() or not isinstance(error, Exception):
             self.halt(error)
         raise error
+
+    def note_failure(self, error: BaseException) -> None:
+        """Says that the step which has just ended raises `error`."""
+        self.failures.note(error, self.run.step_number() - 1)
+
+    def is_interruption(self, error: BaseException) -> bool:
+        """Whether `error` is no fault of the run's, which is then given back."""
+        return ends_the_worker(error) if self.is_worker else isinstance(error, KeyboardInterrupt)
 
     def _end_replay(self) -> None:
         self.is_replaying, self._replay_ended_at = False, self.run.step_number()

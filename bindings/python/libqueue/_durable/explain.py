@@ -24,6 +24,11 @@ from .sources import Scope, scope_under
 __all__ = ["Finding", "findings", "handlers"]
 
 _UNKNOWN = "decided when it is called, by what the object turns out to be"
+_MARKS = {
+    "activity": "an activity, as it is marked",
+    "task": "an activity, as it is marked as a task",
+    "pure": "pure, as it is marked",
+}
 _LITERALS = {
     ast.List: list,
     ast.ListComp: list,
@@ -84,15 +89,8 @@ class _Reader:
     def _mark(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> str | None:
         for decorator in node.decorator_list:
             mark = self._value(decorator.func if isinstance(decorator, ast.Call) else decorator)
-            if getattr(mark, "__module__", None) == "libqueue" and mark.__name__ in (
-                "activity",
-                "pure",
-            ):
-                return (
-                    "an activity, as it is marked"
-                    if mark.__name__ == "activity"
-                    else "pure, as it is marked"
-                )
+            if getattr(mark, "__module__", None) == "libqueue" and mark.__name__ in _MARKS:
+                return _MARKS[mark.__name__]
         return None
 
     def bind(self, node: ast.AST) -> None:
@@ -135,6 +133,7 @@ class _Reader:
             "receive",
             "start",
             "patched",
+            "emit",
         ):
             return Finding(node.lineno, text, "a step of the journal's own", False)
         return Finding(node.lineno, text, reason, rule in rules.INLINE)

@@ -71,13 +71,15 @@ def _is_alike(original: Any, copy: Any) -> bool:
 
 def bare(packed: Packed) -> Any:
     """The result, if that is all there is to the step, and else `NOT_BARE`."""
-    encoding, data, _, _ = packed
+    encoding, data, _, is_failure = packed
     if encoding == "json" and data[:1] != b"[":
         return _scan_json(data.decode(), 0)[0]
-    return data if encoding == "bytes" else NOT_BARE
+    return data if encoding == "bytes" and not is_failure else NOT_BARE
 
 
 def unpack(execution: Execution, name: str, packed: Packed, known: graph.Known | None) -> Any:
+    if timeout := values.timeout_in(packed):
+        return timeout, {}
     # As on the first run, whatever unpickling calls is no step.
     token = CURRENT.set(None)
     try:

@@ -40,6 +40,7 @@ _NAMES = {
         libqueue.Store.__exit__ libqueue.Store.start libqueue.Store.run libqueue.Store.result
         libqueue.workflow libqueue.activity libqueue.pure libqueue.sleep libqueue.receive
         libqueue.patched libqueue.start libqueue.run_id libqueue.idempotency_key
+        libqueue.task libqueue.options libqueue.Options libqueue.emit
 
         abc array ast base64 binascii bisect calendar cmath codecs collections colorsys contextlib
         contextvars copy copyreg dataclasses datetime decimal difflib enum errno fnmatch fractions
@@ -129,6 +130,7 @@ _NAMES = {
         pandas..utcnow
     """,
     Kind.ACTIVITY: """
+        libqueue.Run.info libqueue.Run.cancel
         builtins.breakpoint time.clock_settime logging.handlers.QueueListener importlib.metadata
         importlib.resources configparser.RawConfigParser.read xml..parse xml..iterparse
         xml..canonicalize xml..include xml.etree.ElementTree.ElementTree.__init__

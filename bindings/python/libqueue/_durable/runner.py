@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import inspect
 import json
-import logging
-from collections.abc import Callable, Iterable
+import sys
+from collections.abc import Callable
 from contextlib import suppress
 from contextvars import copy_context
 from typing import TYPE_CHECKING, Any
@@ -13,36 +13,27 @@ from typing import TYPE_CHECKING, Any
 from .. import _errors
 from .._native import Journal, Run
 from .._records import FOREVER
-from . import finalizers, graph, handlers, logs, pickling, rules, tagged, values
+from . import finalizers, graph, handlers, logs, pickling, rules, tasks, values
+from .attempts import ends_the_worker
 from .execution import Execution
-from .marks import WORKFLOWS, own_function, workflow_name
+from .marks import MARKED, by_name, mark_of, own_function
 from .sources import Scope, scope_of, unreadable
-from .state import (
-    CURRENT,
-    OWNER,
-    Packed,
-    Phase,
-    Unrecordable,
-    Unwind,
-    hide_frames,
-)
+from .state import CURRENT, OWNER, Packed, Phase, Replay, Unrecordable, Unwind
 
 if TYPE_CHECKING:
+    from .._starting import Call
     from .._store import Store
 
 __all__ = [
+    "check_can_run",
     "execute",
     "execute_function",
     "handlers",
     "help_child",
     "pinned",
-    "prepared",
     "result_of",
     "run_here",
-    "work",
 ]
-
-_log = logging.getLogger("libqueue")
 
 
 def pinned(run: Run, **facts: object) -> dict[str, Any]:
@@ -64,11 +55,11 @@ def execute(execution: Execution, body: Callable[[], Any], where: str) -> Any:
         execution.phase = Phase.ENDED if execution.halted is None else Phase.UNWINDING
         execution.terminal.speak()
         execution.chance.give_back()
-        if execution.is_worker:
+        if execution.is_worker or isinstance(execution.halted, Replay):
             execution.process.restore()
             execution.chance.restore()
             logs.remove_handlers(execution)
-        execution.run.release()
+        execution.run.release(is_interrupted=ends_the_worker(sys.exc_info()[1]))
 
 
 def _execute(execution: Execution, body: Callable[[], Any], where: str) -> Any:
@@ -78,9 +69,9 @@ def _execute(execution: Execution, body: Callable[[], Any], where: str) -> Any:
     try:
         try:
             result = body()
-        except KeyboardInterrupt as interrupt:
-            execution.halt(interrupt)
         except BaseException as raised:
+            if execution.is_interruption(raised):
+                execution.halt(raised)
             error = raised
         if execution.halted is None:
             if execution.attempt is not None:
@@ -98,6 +89,8 @@ def _execute(execution: Execution, body: Callable[[], Any], where: str) -> Any:
         raise execution.halted from None
     execution.phase = Phase.ENDED
     execution.terminal.flush()
+    if error is not None and (step := execution.failures.step_behind(error)):
+        execution.run.blame(step)
     execution.run.finish(where, packed)
     if error is not None:
         raise error
@@ -107,23 +100,25 @@ def _execute(execution: Execution, body: Callable[[], Any], where: str) -> Any:
 def _outcome(
     execution: Execution, result: object, error: BaseException | None, where: str
 ) -> Packed:
+    if error is not None:
+        return values.pack_failure(
+            error, execution.can_pickle, graph.Snapshot(execution.scope), where
+        )
     try:
-        if error is None:
-            return values.pack(result, execution.can_pickle)
-        hide_frames(error)
-        codec, encoding = (pickling, "pickle") if execution.can_pickle else (tagged, "json")
-        data = codec.dumps(error, graph.Snapshot(execution.scope), where)
-        return encoding, data, values.failure_preview(error), True
+        return values.pack(result, execution.can_pickle)
     except Unrecordable as cause:
-        if error is not None:
-            return "bytes", b"", values.failure_preview(error), True
         execution.refuse(
             f"returns a {type(result).__name__} that cannot be recorded, as {cause}; return data",
             where,
         )
 
 
-def prepared(workflow: Callable[..., Any]) -> Scope:
+def check_can_run(function: Callable[..., Any]) -> None:
+    if mark_of(function).policy is None:
+        _prepared(function)
+
+
+def _prepared(workflow: Callable[..., Any]) -> Scope:
     function = own_function(workflow)
     scope = scope_of(function)
     if not scope.hook(function):
@@ -140,6 +135,9 @@ def execute_function(
     is_worker: bool = False,
     on_replayed: Callable[[int], None] | None = None,
 ) -> Any:
+    """Executes a run of a workflow or of a task."""
+    if (policy := mark_of(workflow).policy) is not None:
+        return tasks.execute(store, run, workflow, policy, can_pickle)
     function = own_function(workflow)
     where = f"{function.__code__.co_filename.rpartition('/')[2]}:{function.__code__.co_firstlineno}"
 
@@ -158,19 +156,13 @@ def execute_function(
 
     pinned(run)
     execution = Execution(
-        store, run, prepared(workflow), can_pickle=can_pickle, is_worker=is_worker, is_script=False
+        store, run, _prepared(workflow), can_pickle=can_pickle, is_worker=is_worker, is_script=False
     )
     execution.on_replayed = on_replayed
     return execute(execution, body, where)
 
 
-def run_here(
-    store: Store,
-    workflow: Callable[..., Any],
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
-    id: str | None,
-) -> Any:
+def run_here(store: Store, workflow: Callable[..., Any], call: Call) -> Any:
     if inspect.iscoroutinefunction(own_function(workflow)):
         import asyncio
 
@@ -178,10 +170,16 @@ def run_here(
             raise _errors.InvalidError(
                 "store.run would block this event loop; use await asyncio.to_thread(store.run, ...)"
             )
-    prepared(workflow)
-    name, packed, identity = values.pack_call(workflow, args, kwargs)
-    taken = Journal(store).run(name, id, packed, identity, FOREVER)
-    return execute_function(store, taken, workflow) if isinstance(taken, Run) else result_of(taken)
+    check_can_run(workflow)
+    return _see_through(store, Journal(store).run(call, FOREVER), workflow)
+
+
+def _see_through(store: Store, taken: Run | Packed, workflow: Callable[..., Any]) -> Any:
+    while isinstance(taken, Run):
+        with suppress(Replay):
+            return execute_function(store, taken, workflow)
+        taken = Journal(store).take_existing_run(taken.id, FOREVER)
+    return result_of(taken)
 
 
 def result_of(packed: Packed) -> Any:
@@ -196,48 +194,15 @@ def help_child(execution: Execution, id: str) -> None:
     journal = Journal(execution.store)
     with suppress(_errors.NotFoundError, _errors.CancelledError):
         info = journal.run_info(id)
-        workflow = execution.children.get(info.workflow) or WORKFLOWS.get(info.workflow)
+        namesakes = (it for (name, _), it in MARKED.items() if name == info.workflow)
+        workflow = execution.children.get(info.workflow) or by_name(namesakes).get(info.workflow)
         if (
             workflow
             and info.parent == execution.run.id
             and isinstance(run := journal.take_existing_run(id, FOREVER), Run)
         ):
             try:
-                execute_function(execution.store, run, workflow)
+                _see_through(execution.store, run, workflow)
             except BaseException as error:
                 if journal.run_info(id).finished_at is None:
                     execution.halt(error)
-
-
-def work(
-    store: Store,
-    workflows: Iterable[Callable[..., Any]] | None,
-    can_pickle: bool,
-    until_idle: bool,
-    is_stopped: Callable[[], bool],
-) -> None:
-    known = dict(WORKFLOWS) if workflows is None else {workflow_name(it): it for it in workflows}
-    if not known:
-        raise _errors.InvalidError(
-            "there is no workflow to work on; mark one with @libqueue.workflow"
-        )
-    for workflow in known.values():
-        prepared(workflow)
-    worker = Journal(store).worker(list(known))
-    with suppress(_errors.InterruptedError):
-        while not is_stopped() and (run := worker.next(0 if until_idle else FOREVER)):
-            _take_turn(store, run, known[run.workflow], can_pickle)
-
-
-def _take_turn(store: Store, run: Run, workflow: Callable[..., Any], can_pickle: bool) -> None:
-    try:
-        execute_function(store, run, workflow, can_pickle=can_pickle, is_worker=True)
-    except (_errors.ParkedError, _errors.CancelledError):
-        pass
-    except (KeyboardInterrupt, _errors.InterruptedError):
-        raise
-    except (_errors.DivergedError, _errors.BlockedError, _errors.LostError) as error:
-        _log.warning("%s", error)
-    except BaseException as error:
-        hide_frames(error)
-        _log.error("run %r of %s failed", run.id, run.workflow, exc_info=error)

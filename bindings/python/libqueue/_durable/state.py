@@ -6,9 +6,11 @@ import os
 import sys
 from contextvars import ContextVar
 from types import FrameType, TracebackType
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 if TYPE_CHECKING:
+    from .._native import Run
+    from .._store import Store
     from .blocks import Onlooker
     from .execution import Execution
 
@@ -21,7 +23,17 @@ CURRENT: ContextVar[Execution | Onlooker | None] = ContextVar("libqueue.current"
 OWNER: ContextVar[Execution | None] = ContextVar("libqueue.owner", default=None)
 """The run, inside its activities too."""
 
+TASK: ContextVar[Task | None] = ContextVar("libqueue.task", default=None)
+
 PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+class Task(NamedTuple):
+    """The run of a task, which needs no `Execution`."""
+
+    store: Store
+    run: Run
+    can_pickle: bool
 
 
 class Phase:
@@ -35,6 +47,10 @@ class Phase:
 
 class Unwind(BaseException):
     """Leaves the workflow's code. No `except` can hold it, and no step runs on its way."""
+
+
+class Replay(BaseException):
+    """The run has been given up, to be executed again from its top."""
 
 
 class Cancelled(BaseException):

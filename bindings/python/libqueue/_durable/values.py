@@ -7,13 +7,15 @@ import math
 import reprlib
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from .._errors import FailedError, InvalidError
+from .._errors import FailedError, InvalidError, TimeoutError
 from . import exceptions, pickling, tagged
-from .marks import workflow_name
 from .objects import whole_digest_of
-from .state import Packed, Unrecordable
+from .state import Packed, Unrecordable, hide_frames
+
+if TYPE_CHECKING:
+    from .graph import Known
 
 _to_json = json.JSONEncoder(ensure_ascii=False).encode
 _previews = reprlib.Repr()
@@ -73,19 +75,37 @@ def pack_signal(value: object) -> Packed:
     return _argument("the signal's value", lambda: pack(value))
 
 
+def pack_event(value: object, can_pickle: bool) -> Packed:
+    return _argument("the event's value", lambda: pack(value, can_pickle))
+
+
+def pack_failure(error: BaseException, can_pickle: bool, known: Known | None, site: str) -> Packed:
+    hide_frames(error)
+    codec, encoding = (pickling, "pickle") if can_pickle else (tagged, "json")
+    try:
+        return encoding, codec.dumps(error, known, site), failure_preview(error), True
+    except Unrecordable:
+        return "bytes", b"", failure_preview(error), True
+
+
+def timeout_in(step: Packed) -> TimeoutError | None:
+    """The failure that the core records by itself, for a call whose process it had to replace."""
+    encoding, data, _, is_failure = step
+    return TimeoutError(data.decode()) if is_failure and encoding == "bytes" and data else None
+
+
 def pack_call(
-    workflow: Callable[..., Any] | str, args: tuple[Any, ...], kwargs: dict[str, Any] | None
-) -> tuple[str, Packed, bytes | None]:
-    """The workflow's name, its input, and what identifies that if its bytes do not."""
-    name = workflow_name(workflow)
+    name: str, args: tuple[Any, ...], kwargs: dict[str, Any] | None
+) -> tuple[Packed, bytes | None]:
+    """The input of the workflow `name`, and what identifies that if its bytes do not."""
     if not kwargs and not args:
-        return name, ("bytes", b"", "", False), None
+        return ("bytes", b"", "", False), None
     if not kwargs and len(args) == 1 and (packed := as_json(args[0])):
-        return name, packed, None
+        return packed, None
     call = args, kwargs or {}
     data = _argument(f"the input of {name}()", lambda: pack(call))[1]
     shown = [*map(preview, args), *(f"{key}={preview(it)}" for key, it in call[1].items())]
-    return name, ("pickle", data, ", ".join(shown), False), whole_digest_of(call)
+    return ("pickle", data, ", ".join(shown), False), whole_digest_of(call)
 
 
 def unpack(packed: Packed, can_pickle: bool = True) -> Any:

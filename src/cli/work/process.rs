@@ -5,18 +5,23 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::mem;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
+use rustix::process::Signal;
+use signal_hook::consts::{SIGINT, SIGTERM};
+
 use crate::cli::signals::{Latch, await_readable};
 use crate::cli::{input, terminal, text};
 use crate::error::IoContext;
+use crate::sys::child::{Tether, describe};
 use crate::sys::poll::{PIPE_BUF, bytes_waiting, has_room};
-use crate::sys::process::{Tether, exit_descriptor, kill_group, memory_file};
+use crate::sys::process::{exit_descriptor, memory_file, signal_group};
 use crate::types::limits::MAX_BODY_BYTES;
-use crate::{Error, ErrorKind, Result};
+use crate::{JobOutcome, Result};
 
 /// `EX_DATAERR` of sysexits.h: no retry would help.
 const BAD_INPUT: i32 = 65;
@@ -25,34 +30,11 @@ const REASON_BYTES: usize = 190;
 /// How much of the end of stderr a failure keeps.
 const TAIL_BYTES: usize = 16 << 10;
 const BACKPRESSURE_INTERVAL: Duration = Duration::from_millis(10);
-
-pub enum JobOutcome {
-    /// With the output, if that was captured.
-    Done(Vec<u8>),
-    Rejected(Failure),
-    Failed(Failure),
-}
-
-pub struct Failure {
-    pub cause: String,
-    stderr_tail: Vec<u8>,
-}
-
-impl Failure {
-    /// Its first paragraph is for the dead letter's tag, and has the very end of stderr.
-    pub fn reason(&self) -> String {
-        let tail = String::from_utf8_lossy(&self.stderr_tail).replace('\u{fffd}', "?");
-        let end = tail[tail.ceil_char_boundary(tail.len().saturating_sub(REASON_BYTES))..].trim();
-        match tail.trim() {
-            "" => self.cause.clone(),
-            whole if whole == end => format!("{}: {end}", self.cause),
-            whole => format!("{}: {}\n\nstderr:\n{whole}", self.cause, end.replace("\n\n", "\n")),
-        }
-    }
-}
+/// A shell exits with this plus the number of the signal that has killed its command.
+const SHELL_SIGNAL_BASE: i32 = 128;
 
 /// A running command. Dropping it kills the command and all that it started.
-pub struct Job {
+pub struct Process {
     child: Child,
     /// Cut once the job is over, and then the child has been reaped.
     tether: Option<Tether>,
@@ -62,15 +44,18 @@ pub struct Job {
     stderr: Option<File>,
     output: Vec<u8>,
     stderr_tail: Vec<u8>,
+    /// Whether what it has started must end with it.
+    is_doomed: bool,
+    status: Option<ExitStatus>,
 }
 
-impl Job {
+impl Process {
     pub fn start(mut command: Command, body: Vec<u8>, capture: bool) -> io::Result<Self> {
         command.stdin(memory_file(&body)?).stderr(Stdio::piped());
         command.stdout(if capture { Stdio::piped() } else { Stdio::inherit() });
         drop(body);
         let (mut child, tether) = Tether::spawn(command)?;
-        let mut job = Self {
+        let mut process = Self {
             stdout: child.stdout.take().map(|pipe| OwnedFd::from(pipe).into()),
             stderr: child.stderr.take().map(|pipe| OwnedFd::from(pipe).into()),
             child,
@@ -78,44 +63,60 @@ impl Job {
             exit: None,
             output: Vec::new(),
             stderr_tail: Vec::new(),
+            is_doomed: false,
+            status: None,
         };
-        job.exit = Some(exit_descriptor(&job.child)?);
-        Ok(job)
+        process.exit = Some(exit_descriptor(&process.child)?);
+        Ok(process)
     }
 
-    /// Serves the job's pipes for at most `time`, and gives the verdict if the job ended.
-    ///
+    /// Serves its pipes until it ends, and gives its outcome. `None` if `alarm` is set first.
+    pub fn attend(&mut self, alarm: &Latch) -> Result<Option<JobOutcome>> {
+        self.attend_until(Some(alarm), None)
+    }
+
+    /// Asks it to end, and waits up to `patience` for that.
+    pub fn terminate(&mut self, patience: Duration) -> Result<()> {
+        signal_group(&self.child, Signal::TERM);
+        self.is_doomed = true;
+        self.attend_until(None, Some(Instant::now() + patience)).map(drop)
+    }
+
+    /// Whether it has ended by a signal of those that stop a worker.
+    pub fn was_told_to_stop(&self) -> bool {
+        let Some(status) = self.status else { return false };
+        let signal = status.signal().or(status.code().map(|code| code - SHELL_SIGNAL_BASE));
+        matches!(signal, Some(SIGINT | SIGTERM))
+    }
+
     /// As with the shell's `$(...)`, it ends when the command has exited and its output has closed.
-    pub fn attend(&mut self, time: Duration, abandon: &Latch) -> Result<Option<JobOutcome>> {
-        let deadline = Instant::now() + time;
+    fn attend_until(
+        &mut self,
+        alarm: Option<&Latch>,
+        deadline: Option<Instant>,
+    ) -> Result<Option<JobOutcome>> {
         let mut is_held_up = false;
         while self.exit.is_some() || self.stdout.is_some() {
-            let Some(left) = deadline.checked_duration_since(Instant::now()) else {
-                return Ok(None);
-            };
             let descriptors = [
-                Some(abandon.as_fd()),
+                alarm.map(AsFd::as_fd),
                 self.exit.as_ref().map(AsFd::as_fd),
                 self.stdout.as_ref().map(AsFd::as_fd),
                 self.stderr.as_ref().map(AsFd::as_fd).filter(|_| !is_held_up),
             ];
-            let timeout = if is_held_up { left.min(BACKPRESSURE_INTERVAL) } else { left };
-            let [abandoned, exited, stdout, stderr] = await_readable(descriptors, Some(timeout))?;
-            if abandoned {
-                return Err(Error::new(ErrorKind::Interrupted, "the job was abandoned"));
+            let left = deadline.map(|at| at.saturating_duration_since(Instant::now()));
+            let timeout = left.into_iter().chain(is_held_up.then_some(BACKPRESSURE_INTERVAL)).min();
+            let [has_rung, exited, stdout, stderr] = await_readable(descriptors, timeout)?;
+            if has_rung || left == Some(Duration::ZERO) {
+                return Ok(None);
             }
             self.exit.take_if(|_| exited);
             if stdout {
                 read_waiting(&mut self.stdout, &mut self.output, usize::MAX)?;
                 if self.output.len() > MAX_BODY_BYTES {
-                    let cause = input::too_long("the output").to_string();
-                    return Ok(Some(JobOutcome::Failed(Failure {
-                        cause,
-                        stderr_tail: Vec::new(),
-                    })));
+                    return Ok(Some(JobOutcome::Failed(input::too_long("the output").to_string())));
                 }
             }
-            // A stalled reader of our stderr should hold up the command, and not its lease.
+            // A stalled reader of our stderr should hold up the command, and not its time limit.
             is_held_up = stderr && !has_room(io::stderr());
             if stderr && !is_held_up {
                 self.relay_stderr(PIPE_BUF)?;
@@ -138,23 +139,33 @@ impl Job {
 
     fn finish(&mut self) -> Result<JobOutcome> {
         self.relay_stderr(usize::MAX)?;
-        self.tether.take().map_or(Ok(()), Tether::cut).cannot("let go of the command")?;
-        let status = self.child.wait().cannot("wait for the command")?;
-        let mut failure =
-            || Failure { cause: describe(status), stderr_tail: self.stderr_tail.split_off(0) };
+        let survivors = self.tether.take().filter(|_| !self.is_doomed);
+        survivors.map_or(Ok(()), Tether::cut).cannot("let go of the command")?;
+        let status = *self.status.insert(self.child.wait().cannot("wait for the command")?);
         Ok(match status.code() {
-            Some(0) => JobOutcome::Done(std::mem::take(&mut self.output)),
-            Some(BAD_INPUT) => JobOutcome::Rejected(failure()),
-            _ => JobOutcome::Failed(failure()),
+            Some(0) => JobOutcome::Done(Some(mem::take(&mut self.output))),
+            Some(BAD_INPUT) => JobOutcome::Rejected(self.with_stderr(&describe(status))),
+            _ => JobOutcome::Failed(self.with_stderr(&describe(status))),
         })
+    }
+
+    /// Its first paragraph is for the dead letter's tag, and has the very end of stderr.
+    pub fn with_stderr(&self, cause: &str) -> String {
+        let tail = String::from_utf8_lossy(&self.stderr_tail).replace('\u{fffd}', "?");
+        let end = tail[tail.ceil_char_boundary(tail.len().saturating_sub(REASON_BYTES))..].trim();
+        match tail.trim() {
+            "" => cause.into(),
+            whole if whole == end => format!("{cause}: {end}"),
+            whole => format!("{cause}: {}\n\nstderr:\n{whole}", end.replace("\n\n", "\n")),
+        }
     }
 }
 
-impl Drop for Job {
+impl Drop for Process {
     fn drop(&mut self) {
         if self.tether.is_some() {
             // Not yet reaped, so the number cannot have passed to another group.
-            kill_group(&self.child);
+            signal_group(&self.child, Signal::KILL);
             let _ = self.child.kill();
             let _ = self.child.wait();
         }
@@ -170,12 +181,4 @@ fn read_waiting(pipe: &mut Option<File>, buffer: &mut Vec<u8>, at_most: usize) -
         *pipe = None;
     }
     Ok(())
-}
-
-fn describe(status: ExitStatus) -> String {
-    match (status.code(), status.signal().and_then(signal_hook::low_level::signal_name)) {
-        (Some(code), _) => format!("exit status {code}"),
-        (None, Some(signal)) => format!("killed by {signal}"),
-        (None, None) => format!("killed by signal {}", status.signal().unwrap_or(0)),
-    }
 }

@@ -1,0 +1,169 @@
+"""What is to be started: a function or a name, its arguments, and the options of its run."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+from collections.abc import Callable, Coroutine, Mapping
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeAlias, TypedDict, TypeVar, overload
+from weakref import WeakKeyDictionary
+
+from . import _workflows
+from ._durable.marks import mark_of
+from ._durable.state import Packed
+from ._native import Journal, check_run_options
+from ._records import Duration
+from ._workflows import Run
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from ._durable.execution import Execution
+    from ._store import Store
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R", covariant=True)
+_T = TypeVar("_T")
+
+Target: TypeAlias = "Callable[..., Any] | str | Options[..., Any]"
+Call: TypeAlias = tuple[str, Packed, bytes | None, dict[str, Any]]
+"""The workflow's name, its input, what identifies that if its bytes do not, and the options."""
+
+_signatures: WeakKeyDictionary[Callable[..., Any], inspect.Signature] = WeakKeyDictionary()
+
+
+class RunOptions(TypedDict, total=False):
+    id: str | None
+    queue: str | None
+    priority: int
+    delay: Duration | None
+    at: datetime | float | None
+    group: str | None
+    tags: Mapping[str, str] | None
+    deadline: Duration | None
+
+
+class Options(Generic[_P, _R]):
+    """A task or a workflow, with options for its runs. It can be started any number of times."""
+
+    def __init__(self, workflow: Callable[_P, _R] | str, options: dict[str, Any]) -> None:
+        check_run_options(options)
+        self._workflow = workflow
+        self._options = options
+
+    def options(self, **options: Unpack[RunOptions]) -> Options[_P, _R]:
+        """The same with these options as well. See `libqueue.options`."""
+        return Options(self._workflow, {**self._options, **options})
+
+    @overload
+    def start(
+        self: Options[_P, Coroutine[Any, Any, _T]], /, *args: _P.args, **kwargs: _P.kwargs
+    ) -> Run[_T]: ...
+    @overload
+    def start(self, /, *args: _P.args, **kwargs: _P.kwargs) -> Run[_R]: ...
+    def start(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Starts a run for a worker to execute. Every keyword goes to the function, `id` too.
+
+        In a run it is on that run's store, and in a workflow it is a child. Elsewhere it is on the
+        default store, `$LQ_STORE`.
+        """
+        owner = _workflows.owner()
+        store = owner.store if owner else _default_store(os.environ.get("LQ_STORE"))
+        return launch(store, self, args, kwargs, None)
+
+    def __repr__(self) -> str:
+        name = self._workflow if isinstance(self._workflow, str) else mark_of(self._workflow).name
+        given = "".join(f", {key}={value!r}" for key, value in self._options.items())
+        return f"libqueue.options({name!r}{given})"
+
+
+@overload
+def options(workflow: str, /, **options: Unpack[RunOptions]) -> Options[..., Any]: ...
+@overload
+def options(workflow: Callable[_P, _R], /, **options: Unpack[RunOptions]) -> Options[_P, _R]: ...
+def options(workflow: Any, /, **options: Any) -> Any:
+    """A task or a workflow, or its name, with options for its runs. Any `start` takes that.
+
+    `id` makes starting it again do nothing. Higher `priority` is taken first from its `queue`. It
+    begins after `delay` or `at` a time, and after the earlier runs of its `group`. `tags` are to
+    find it by. It is cancelled unless it has finished `deadline` after it was due.
+    """
+    return Options(workflow, options)
+
+
+@functools.lru_cache(maxsize=1)
+def _default_store(location: str | None) -> Store:
+    """`location` only tells when it has changed."""
+    from ._store import open
+
+    return open()
+
+
+def start(workflow: Target, /, *args: Any, id: str | None = None, **kwargs: Any) -> Run[Any]:
+    """Starts a child run, once however often this one is replayed."""
+    return _start_child(_workflows.execution_for("start"), workflow, args, kwargs, id)
+
+
+def launch(
+    store: Store, target: Target, args: tuple[Any, ...], kwargs: dict[str, Any], id: str | None
+) -> Run[Any]:
+    if execution := _workflows.in_workflow_on(store):
+        return _start_child(execution, target, args, kwargs, id)
+    owner = _workflows.owner()
+    starter = owner.run if owner and owner.store is store else None
+    return Run(store, Journal(store).start(prepare(target, args, kwargs, id), starter))
+
+
+def _start_child(
+    execution: Execution,
+    target: Target,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    id: str | None,
+) -> Run[Any]:
+    call, workflow = prepare(target, args, kwargs, id), workflow_of(target)
+    if not isinstance(workflow, str):
+        execution.children[call[0]] = workflow
+    return Run(execution.store, execution.wait(execution.run.start, call))
+
+
+def workflow_of(target: Target) -> Callable[..., Any] | str:
+    return target._workflow if isinstance(target, Options) else target
+
+
+def prepare(
+    target: Target, args: tuple[Any, ...], kwargs: dict[str, Any] | None, id: str | None
+) -> Call:
+    from ._durable import values
+
+    workflow, given = (
+        workflow_of(target),
+        dict(target._options if isinstance(target, Options) else {}),
+    )
+    if id is not None and given.setdefault("id", id) != id:
+        raise TypeError("the run is given two ids; to pass `id` to the function, call its start()")
+    if isinstance(workflow, str):
+        return workflow, *values.pack_call(workflow, args, kwargs), given
+    mark = mark_of(workflow)
+    check_arguments(workflow, args, kwargs or {}, has_taken_id=id is not None)
+    if given.get("queue") is None:
+        given["queue"] = mark.queue
+    return mark.name, *values.pack_call(mark.name, args, kwargs), given
+
+
+def check_arguments(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], has_taken_id: bool
+) -> None:
+    if (signature := _signatures.get(function)) is None:
+        # A decorator may supply some arguments of the function that it wraps.
+        signature = _signatures[function] = inspect.signature(function, follow_wrapped=False)
+    try:
+        signature.bind(*args, **kwargs)
+    except TypeError as error:
+        is_swallowed = has_taken_id and "id" in signature.parameters
+        hint = (
+            "; here `id` names the run, so pass the function's by position" if is_swallowed else ""
+        )
+        raise TypeError(f"{mark_of(function).name}(): {error}{hint}") from None

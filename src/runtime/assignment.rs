@@ -1,0 +1,144 @@
+//! One claim that a worker holds for as long as its work takes.
+
+use std::slice;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use super::outage::{detach_surely, is_outage, lease_for};
+use super::{Alarm, Control, Interruption, Runtime};
+use crate::error::Result;
+use crate::mutex::lock;
+use crate::sys::random;
+use crate::types::{ClaimKey, Receipt, Tether, micros};
+use crate::{Store, Transaction};
+
+/// Work that is over sooner never has to look up its lease.
+const FIRST_RENEWAL: Duration = Duration::from_millis(10);
+/// Renewing is also how a job learns that its claim is lost, so even a long lease is renewed often.
+pub const LONGEST_RENEWAL_INTERVAL: Duration = Duration::from_secs(1);
+
+/// How a claim is held.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Terms {
+    /// In place of the queue's.
+    pub lease: Option<Duration>,
+    /// Whether it is held as `lq work` does: `lease` is renewed too, and a remote claim lasts for
+    /// all of its lease, whatever becomes of the connection.
+    pub is_for_a_command: bool,
+}
+
+/// What the watchdog needs to know of a run's step.
+pub trait Subject: Send + Sync {
+    /// Whether its run has been cancelled in a way that interrupts it.
+    fn is_cancelled(&self, store: &Store) -> Result<bool>;
+
+    /// Whether, its claim being lost, another owner has made it pointless to go on.
+    fn is_taken_over(&self, store: &Store) -> Result<bool>;
+
+    /// Records why the process is about to exit in the middle of it. False if that could not be done.
+    fn record_exit(&self, store: &Store, claim: ClaimKey, why: Interruption) -> Result<bool>;
+}
+
+/// While this lasts, the watchdog looks after a claim.
+pub struct Assignment {
+    runtime: Runtime,
+    held: Arc<Held>,
+}
+
+pub(super) struct Held {
+    /// A run's id, or a message's.
+    pub name: String,
+    pub claim: ClaimKey,
+    queue: String,
+    terms: Terms,
+    /// The receipt, if the claim is tethered.
+    tether: Option<Receipt>,
+    pub renew_at: Mutex<Option<Instant>>,
+    pub call: Mutex<Option<Call>>,
+}
+
+#[derive(Clone)]
+pub(super) struct Call {
+    pub alarm: Alarm,
+    pub subject: Option<Arc<dyn Subject>>,
+}
+
+impl Assignment {
+    /// Takes charge of the one claim of `txn`. On a remote store, that gets a new key.
+    pub fn new(
+        runtime: &Runtime,
+        txn: &mut Transaction,
+        (name, queue): (String, &str),
+        terms: Terms,
+    ) -> Result<Self> {
+        let claim = txn.claims().pop().expect("an assignment is made of a claim");
+        let (claim, tether) = match runtime.is_worker && runtime.store().backend().is_remote() {
+            true => outlast_the_server(runtime, claim, queue, terms)?,
+            false => (claim, None),
+        };
+        txn.forget_claims();
+        txn.adopt([claim]);
+        let is_renewed = terms.lease.is_none() || terms.is_for_a_command;
+        let first = FIRST_RENEWAL.min(terms.lease.unwrap_or(Duration::MAX) / 3);
+        let renew_at = Mutex::new(is_renewed.then(|| Instant::now() + first));
+        let (queue, call) = (queue.into(), Mutex::default());
+        let held = Arc::new(Held { name, claim, queue, terms, tether, renew_at, call });
+        runtime.0.add(held.clone(), Instant::now() + first)?;
+        Ok(Self { runtime: runtime.clone(), held })
+    }
+
+    /// Says that a call of the user's code begins.
+    pub fn watch(&self, alarm: &Alarm, subject: Option<Arc<dyn Subject>>) {
+        *lock(&self.held.call) = Some(Call { alarm: alarm.clone(), subject });
+        if let Some(at) = alarm.due_at() {
+            self.runtime.look_by(&mut lock(&self.runtime.watchlist), at);
+        }
+    }
+
+    pub fn unwatch(&self) {
+        *lock(&self.held.call) = None;
+    }
+}
+
+impl Drop for Assignment {
+    fn drop(&mut self) {
+        self.runtime.0.remove(&self.held);
+    }
+}
+
+fn outlast_the_server(
+    control: &Control,
+    claim: ClaimKey,
+    queue: &str,
+    terms: Terms,
+) -> Result<(ClaimKey, Option<Receipt>)> {
+    let (store, backend) = (control.store(), control.store().backend());
+    if terms.is_for_a_command {
+        let look_up = |receipt| control.persist(|| backend.resume(receipt));
+        return Ok((detach_surely(store, &[claim], look_up)?[0], None));
+    }
+    let receipt = Receipt::from_random(random()?);
+    let tether =
+        |claim| backend.tether(&Tether { claim, queue, receipt, lease: terms.lease.map(micros) });
+    let moved = ClaimKey { token: receipt.token(), ..claim };
+    let lease = match tether(claim) {
+        Err(error) if is_outage(store, &error) => control.persist(|| tether(moved)),
+        answer => answer,
+    }?;
+    Ok(if lease.is_some() { (moved, Some(receipt)) } else { (claim, None) })
+}
+
+impl Held {
+    /// Renews the claim, and says when to do so again.
+    pub fn renew(&self, store: &Store) -> Result<Duration> {
+        let Self { claim, ref queue, terms, .. } = *self;
+        let lease = if let Some(receipt) = self.tether {
+            let tether = Tether { claim, queue, receipt, lease: None };
+            store.backend().tether(&tether)?.map(Duration::from_micros)
+        } else {
+            let lease = lease_for(store, slice::from_ref(queue), terms.lease)?;
+            store.backend().extend(&[claim], lease.map(micros)).map(|()| lease)?
+        };
+        Ok(LONGEST_RENEWAL_INTERVAL.min(lease.unwrap_or(Duration::MAX) / 3))
+    }
+}
