@@ -17,6 +17,7 @@ CHARTED = {
     "peers": "C",
     "python": "Python",
     "journal": "Python",
+    "jobs": "Python",
     "remote": "TCP",
     "bridge": "Bridge",
 }

@@ -6,6 +6,7 @@
 mod bridge;
 mod flow;
 mod footprint;
+mod jobs;
 mod journal;
 mod peers;
 mod python;
@@ -17,10 +18,12 @@ mod shell;
 mod support;
 mod workload;
 
-const GROUPS: [(&str, fn()); 13] = [
+const GROUPS: [(&str, fn()); 15] = [
     ("peers", peers::run),
     ("python", python::run),
     ("journal", journal::run),
+    ("jobs", jobs::run),
+    ("listing", jobs::listing),
     ("scripts", journal::scripts),
     ("backlog", scale::backlogs),
     ("joins", scale::joins),

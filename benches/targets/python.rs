@@ -35,9 +35,14 @@ pub fn run() {
         [("libqueue-nosync", ours), ("litequeue", AtLeast(10.0)), ("honker", Target::None)];
     compare("sync off", "cycles", unsynced);
 
+    compare_delays("wake-up", "beanstalkd", |engine| measure(engine, "wake"));
+}
+
+/// `measure` gives an engine's median and its 99th percentile, in microseconds.
+pub fn compare_delays(what: &str, peer: &str, measure: impl Fn(&str) -> Vec<f64>) {
     let mut delays = [Vec::new(), Vec::new()];
     take_turns::<2>(|who| {
-        delays[who].push(measure(["libqueue", "beanstalkd"][who], "wake"));
+        delays[who].push(measure(["libqueue", peer][who]));
         0.0
     });
     for (at, percentile) in ["p50", "p99"].into_iter().enumerate() {
@@ -45,7 +50,7 @@ pub fn run() {
         let share = median(ours.clone().zip(theirs.clone()).map(|(ours, theirs)| ours / theirs));
         let times = format!("{:.0} to {:.0} us", median(ours), median(theirs));
         figure(
-            &format!("synced: {percentile} wake-up against beanstalkd ({times})"),
+            &format!("synced: {percentile} {what} against {peer} ({times})"),
             share,
             "x",
             AtMost(1.0),
