@@ -12,7 +12,9 @@ from .sample import sample_store
 def printed_by(interpreter, script, **variables):
     with sample_store() as store:
         env = os.environ | variables | {"LQ_STORE": str(store)}
-        return set(output(interpreter, Path(__file__).with_name(script), env=env).splitlines())
+        # A script tries every call, and `open` makes a store where it is told to.
+        printed = output(interpreter, Path(__file__).with_name(script), env=env, cwd=store.parent)
+        return set(printed.splitlines())
 
 
 def lua_names():
