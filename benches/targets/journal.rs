@@ -30,7 +30,8 @@ pub fn run() {
     ratio("replay: 100,000 steps against 1,000", &sizes, 1, AtLeast(0.8));
 
     let sleeping = measure(&["sleepers"]);
-    figure("100,000 sleeping runs: the worker's threads", sleeping[0], "", AtMost(1.0));
+    // The caller's, the watchdog and the housekeeper.
+    figure("100,000 sleeping runs: the worker's threads", sleeping[0], "", AtMost(3.0));
     figure("100,000 sleeping runs: growth of the worker's heap", sleeping[1], " MiB", AtMost(32.0));
 }
 

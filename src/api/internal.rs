@@ -39,6 +39,11 @@ impl Transaction {
         self.pending.is_provisional = true;
     }
 
+    /// Lets the commit wait a moment to share a sync.
+    pub(crate) fn let_linger(&mut self) {
+        self.pending.lingers = true;
+    }
+
     /// A sibling that has gathered the same, but for the claims.
     pub(crate) fn try_clone(&self) -> Result<Self> {
         let mut copy = self.sibling();

@@ -208,6 +208,9 @@ impl Backend for Local {
         });
         let error = match committed {
             Ok((duplicates, depends_on)) => {
+                if commit.lingers {
+                    driver.storage.linger(depends_on);
+                }
                 driver.storage.confirm(depends_on).map_err(in_doubt)?;
                 return Ok(Committed { duplicates: Some(duplicates) });
             }

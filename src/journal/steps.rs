@@ -142,6 +142,7 @@ impl Run {
         loop {
             let (txn, was_cancelled) = self.persist(|| {
                 let mut txn = gathered.try_clone()?;
+                txn.let_linger();
                 let mut record = RunRecord::read(&mut txn, &self.id)?;
                 let was_cancelled = self.write_ending(&mut txn, &mut record, outcome)?;
                 if was_cancelled {

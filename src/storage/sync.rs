@@ -18,6 +18,8 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(20);
 /// How long a waiter gives a syncer that is alive, and perhaps stopped, before going around it.
 /// Later waiters then go around it at once, so it costs the store one pause.
 const STALL_TIMEOUT: Duration = Duration::from_secs(1);
+/// About how long a Python program takes from one commit's return to its next commit.
+const LINGER: Duration = Duration::from_micros(300);
 
 /// Lets the end of a sync wake only those that it has served, and one other to run the next.
 ///
@@ -46,9 +48,9 @@ impl Rounds {
     }
 
     /// Returns at once if the word is no longer `seen`.
-    fn sleep(&self, seen: u32, mask: u32) {
+    fn sleep(&self, seen: u32, mask: u32, timeout: Duration) {
         if self.word.compare_exchange(seen, seen | mask, SeqCst, SeqCst).is_ok() {
-            self.word.sleep(seen | mask, mask, CHECK_INTERVAL);
+            self.word.sleep(seen | mask, mask, timeout);
         }
     }
 
@@ -101,7 +103,7 @@ impl Storage {
                 first_sleep.get_or_insert_with(Instant::now);
                 let is_covered = rounds.covering.load(SeqCst) >= position.0;
                 let (this, next) = Rounds::masks(seen);
-                rounds.sleep(seen, if is_covered { this } else { next });
+                rounds.sleep(seen, if is_covered { this } else { next }, CHECK_INTERVAL);
                 if !is_covered && is_synced() && sync_lock.is_free() {
                     // We may have been woken to run the next round, and have no need to.
                     rounds.word.wake(1, next);
@@ -110,6 +112,24 @@ impl Storage {
             }
             sync_lock.release();
             rounds.finish();
+        }
+    }
+
+    /// Comes before `confirm`, for a commit that is in no hurry. If it has just missed a sync, it
+    /// gives the writers that this serves a moment to come back, and to share the next with it.
+    /// Otherwise the two sides would take turns for ever, each waiting for the other's sync.
+    pub fn linger(&self, position: Position) {
+        let Header { log: state, sync_lock, rounds, .. } = self.shared.header();
+        let missed = rounds.word.load(SeqCst);
+        let is_stalled = rounds.stalled.load(SeqCst) == Rounds::number(missed);
+        if !self.syncs || sync_lock.is_free() || is_stalled {
+            return;
+        }
+        // With the mask of the round that ends next, so that it is never woken to run one.
+        rounds.sleep(missed, Rounds::masks(missed).0, CHECK_INTERVAL);
+        let seen = rounds.word.load(SeqCst);
+        if state.synced.get() < position.0 && sync_lock.is_free() {
+            rounds.sleep(seen, Rounds::masks(seen).0, LINGER);
         }
     }
 

@@ -24,6 +24,8 @@ pub struct Commit {
     pub wakes: Vec<Address>,
     /// Whether it need not survive a power cut. Such a commit is also no sign that a run progresses.
     pub is_provisional: bool,
+    /// Whether it would rather wait a moment than have a sync to itself.
+    pub lingers: bool,
 }
 
 /// What a commit does with its fence.
@@ -67,6 +69,7 @@ impl Commit {
             observations: self.observations.clone(),
             wakes: self.wakes.clone(),
             is_provisional: self.is_provisional,
+            lingers: self.lingers,
             ..Self::default()
         };
         for (queue, enqueues) in &self.enqueues {

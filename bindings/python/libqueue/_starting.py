@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import os
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Hashable, Mapping
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeAlias, TypedDict, TypeVar, overload
 from weakref import WeakKeyDictionary
@@ -31,7 +31,8 @@ Target: TypeAlias = "Callable[..., Any] | str | Options[..., Any]"
 Call: TypeAlias = tuple[str, Packed, bytes | None, dict[str, Any]]
 """The workflow's name, its input, what identifies that if its bytes do not, and the options."""
 
-_signatures: WeakKeyDictionary[Callable[..., Any], inspect.Signature] = WeakKeyDictionary()
+_MAX_SHAPES = 64
+_shapes_that_fit: WeakKeyDictionary[Callable[..., Any], set[Hashable]] = WeakKeyDictionary()
 
 
 class RunOptions(TypedDict, total=False):
@@ -136,7 +137,7 @@ def workflow_of(target: Target) -> Callable[..., Any] | str:
 def prepare(
     target: Target, args: tuple[Any, ...], kwargs: dict[str, Any] | None, id: str | None
 ) -> Call:
-    from ._durable import values
+    from ._durable.values import pack_call
 
     workflow, given = (
         workflow_of(target),
@@ -145,20 +146,23 @@ def prepare(
     if id is not None and given.setdefault("id", id) != id:
         raise TypeError("the run is given two ids; to pass `id` to the function, call its start()")
     if isinstance(workflow, str):
-        return workflow, *values.pack_call(workflow, args, kwargs), given
+        return workflow, *pack_call(workflow, args, kwargs), given
     mark = mark_of(workflow)
     check_arguments(workflow, args, kwargs or {}, has_taken_id=id is not None)
     if given.get("queue") is None:
         given["queue"] = mark.queue
-    return mark.name, *values.pack_call(mark.name, args, kwargs), given
+    return mark.name, *pack_call(mark.name, args, kwargs), given
 
 
 def check_arguments(
     function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], has_taken_id: bool
 ) -> None:
-    if (signature := _signatures.get(function)) is None:
-        # A decorator may supply some arguments of the function that it wraps.
-        signature = _signatures[function] = inspect.signature(function, follow_wrapped=False)
+    # Only the shape of a call decides, and binding is slow.
+    shape, shapes = (len(args), *kwargs), _shapes_that_fit.setdefault(function, set())
+    if shape in shapes:
+        return
+    # A decorator may supply some arguments of the function that it wraps.
+    signature = inspect.signature(function, follow_wrapped=False)
     try:
         signature.bind(*args, **kwargs)
     except TypeError as error:
@@ -167,3 +171,5 @@ def check_arguments(
             "; here `id` names the run, so pass the function's by position" if is_swallowed else ""
         )
         raise TypeError(f"{mark_of(function).name}(): {error}{hint}") from None
+    if len(shapes) < _MAX_SHAPES:
+        shapes.add(shape)

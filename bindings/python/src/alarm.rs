@@ -11,10 +11,11 @@ use std::{ptr, thread};
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::ffi;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyTuple};
 use queue::ErrorKind;
 
-use crate::convert::{Raise, call_python, exception};
+use crate::convert::{Raise, exception};
 
 #[pyclass(frozen, module = "libqueue._native")]
 pub struct Alarm(pub queue::internal::Alarm);
@@ -62,6 +63,19 @@ impl Interrupter {
     }
 }
 
+/// Whether SIGINT raises `KeyboardInterrupt` in this thread.
+fn takes_sigint(py: Python) -> PyResult<bool> {
+    // The `signal` module's own `getsignal` raises and catches an exception at each call.
+    static GET_HANDLER: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    static DEFAULT_HANDLER: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    static MAIN_THREAD: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    static THIS_THREAD: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let handler = GET_HANDLER.import(py, "_signal", "getsignal")?.call1((libc::SIGINT,))?;
+    let main_thread = MAIN_THREAD.import(py, "threading", "main_thread")?.call0()?;
+    Ok(handler.is(DEFAULT_HANDLER.import(py, "signal", "default_int_handler")?)
+        && main_thread.is(THIS_THREAD.import(py, "threading", "current_thread")?.call0()?))
+}
+
 /// On a thread of its own, since an alarm's hook must not wait.
 fn with_the_gil(call: impl FnOnce(Python) + Send + 'static) {
     // With no thread, the call goes on, and its result is refused as late.
@@ -81,8 +95,7 @@ impl Alarm {
         let interrupter = Arc::new(Interrupter {
             // SAFETY: it has no preconditions.
             thread: unsafe { libc::pthread_self() },
-            takes_sigint: call_python(py, "libqueue._durable.attempts", "takes_sigint", ())?
-                .extract()?,
+            takes_sigint: takes_sigint(py)?,
             has_fired: AtomicBool::new(false),
             is_over: AtomicBool::new(false),
         });

@@ -33,7 +33,7 @@ frozen_copy! {
         writes: Vec<(String, Writes)>,
         fence: Option<(ClaimKey, FenceAction)>,
         wakes: Vec<Address>,
-    } without { is_provisional }
+    } without { is_provisional, lingers }
     struct Cursor { among_delayed: bool, from: u128 }
     struct KeyRange { start: Bytes, end: Option<Bytes> }
     struct Message {

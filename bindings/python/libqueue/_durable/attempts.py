@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import signal
-import threading
 import traceback
 from collections.abc import Awaitable
 from dataclasses import dataclass, field
@@ -52,14 +50,6 @@ class Policy:
         if isinstance(error, Reject):
             return "rejected"
         return "transient" if isinstance(error, self.retry_on) else "permanent"
-
-
-def takes_sigint() -> bool:
-    """Whether SIGINT raises `KeyboardInterrupt` in this thread."""
-    return (
-        threading.current_thread() is threading.main_thread()
-        and signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    )
 
 
 async def until_it_rings(alarm: Alarm | None, awaitable: Awaitable[_T]) -> _T:

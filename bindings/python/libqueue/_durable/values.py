@@ -111,7 +111,7 @@ def pack_call(
 def unpack(packed: Packed, can_pickle: bool = True) -> Any:
     encoding, data, _, _ = packed
     if encoding == "json":
-        return json.loads(data)
+        return json.loads(data.decode())
     if encoding == "bytes":
         return data or None
     if not can_pickle:
