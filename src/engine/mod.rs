@@ -42,6 +42,7 @@ mod timers;
 mod transfer;
 mod waiting;
 
+use postcard::ser_flavors::Flavor;
 use serde::{Serialize, de::DeserializeOwned};
 
 pub use browse::{Peek, Walk, Whereabouts};
@@ -149,7 +150,7 @@ impl<'t, 'a, 'l> Engine<'t, 'a, 'l> {
     fn write_extended(&mut self, key: Key, record: &mut impl Extended) {
         let mut bytes = encode(record, &[]);
         if self.kv.is_extensible() {
-            bytes = postcard::to_extend(record.extension(), bytes).expect(SIZED);
+            append(record.extension(), &mut bytes);
         }
         self.kv.put(key, bytes);
     }
@@ -173,11 +174,41 @@ impl<'t, 'a, 'l> Engine<'t, 'a, 'l> {
     }
 }
 
-const SIZED: &str = "records have no unsized sequences";
+/// Appends to a buffer. Most of a record is one-byte numbers, each of which `postcard::to_extend`
+/// would copy with a call of `memcpy`.
+struct Appender<'b>(&'b mut Vec<u8>);
+
+impl Flavor for Appender<'_> {
+    type Output = ();
+
+    #[inline]
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.0.push(byte);
+        Ok(())
+    }
+
+    #[inline]
+    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
+        match bytes {
+            [byte] => self.0.push(*byte),
+            _ => self.0.extend_from_slice(bytes),
+        }
+        Ok(())
+    }
+
+    fn finalize(self) -> postcard::Result<()> {
+        Ok(())
+    }
+}
+
+fn append(value: &impl Serialize, bytes: &mut Vec<u8>) {
+    postcard::serialize_with_flavor(value, Appender(bytes))
+        .expect("records have no unsized sequences");
+}
 
 fn encode(value: &impl Serialize, followed_by: &[u8]) -> Vec<u8> {
-    let buffer = Vec::with_capacity(96 + followed_by.len());
-    let mut bytes = postcard::to_extend(value, buffer).expect(SIZED);
+    let mut bytes = Vec::with_capacity(96 + followed_by.len());
+    append(value, &mut bytes);
     bytes.extend_from_slice(followed_by);
     bytes
 }

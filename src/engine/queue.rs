@@ -18,14 +18,15 @@ use crate::types::{Micros, Stats, Totals};
 /// A queue's record while it is being worked on. There must be only one for a name at a time.
 pub struct Queue<'n> {
     pub name: &'n str,
-    pub record: QueueRecord,
+    /// Boxed, since every cycle passes a queue through many calls.
+    pub record: Box<QueueRecord>,
     pub limits: Limits,
     counts_when_loaded: Counts,
     length_when_loaded: u64,
 }
 
 impl<'n> Queue<'n> {
-    fn new(name: &'n str, record: QueueRecord) -> Result<Self> {
+    fn new(name: &'n str, record: Box<QueueRecord>) -> Result<Self> {
         let (limits, counts_when_loaded) = (Limits::of(&record.flow)?, record.counts);
         let mut queue = Self { name, record, limits, counts_when_loaded, length_when_loaded: 0 };
         queue.length_when_loaded = queue.length();
@@ -72,7 +73,7 @@ impl Engine<'_, '_, '_> {
             return Ok(queue);
         }
         let record = QueueRecord { id: self.take_numbers(1)?, ..QueueRecord::default() };
-        Queue::new(name, record)
+        Queue::new(name, Box::new(record))
     }
 
     pub(super) fn save(&mut self, mut queue: Queue) {
@@ -116,7 +117,7 @@ impl Engine<'_, '_, '_> {
     pub fn stats(&mut self, name: &str) -> Result<Poll<Stats>> {
         self.kv.depend_on_all_commits();
         self.when_settled(name, |engine, queue| {
-            let QueueRecord { counts, flow, .. } = queue.map(|it| it.record).unwrap_or_default();
+            let QueueRecord { counts, flow, .. } = queue.map(|it| *it.record).unwrap_or_default();
             let Counts { ready, claimed, delayed, retrying } = counts;
             let StoredTotals { enqueued, committed, failed, dead_lettered, dropped } = flow.totals;
             let totals = Totals { enqueued, committed, failed, dead_lettered, dropped };

@@ -42,12 +42,12 @@ pub struct Flow {
     /// Counts the claims that were made under a `rate`.
     pub rated_claims: u64,
     /// The settings that format 1 lacks, where they are not at their default: names, and text.
-    pub settings: BTreeMap<String, String>,
+    pub settings: Vec<(String, String)>,
     /// After a change of `group_limit`: the name of the first group that has yet to follow it.
     pub regroup_from: Option<String>,
 }
 
-impl Extended for QueueRecord {
+impl Extended for Box<QueueRecord> {
     type Extension = Flow;
 
     fn extension(&mut self) -> &mut Flow {

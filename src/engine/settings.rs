@@ -31,7 +31,8 @@ impl Limits {
             copy_to: Vec::new(),
         };
         let limit = |count| (count > 0).then_some(count);
-        for SettingChange { spec, value } in flow.chosen_settings()? {
+        for setting in flow.chosen_settings() {
+            let SettingChange { spec, value } = setting?;
             match (spec.name, value) {
                 ("group_limit", Some(SettingValue::Count(n))) => limits.group_limit = limit(n),
                 ("max_claimed", Some(SettingValue::Count(n))) => limits.max_claimed = limit(n),
@@ -53,9 +54,17 @@ impl Limits {
 }
 
 impl Flow {
-    pub fn chosen_settings(&self) -> Result<Vec<SettingChange>> {
-        let parse = |(name, text): (&String, &String)| SettingChange::parse(name, text);
-        self.settings.iter().map(parse).collect::<Result<_>>().map_err(Error::corrupt)
+    pub fn chosen_settings(&self) -> impl Iterator<Item = Result<SettingChange>> {
+        let parse = |(name, text): &(String, String)| SettingChange::parse(name, text);
+        self.settings.iter().map(move |setting| parse(setting).map_err(Error::corrupt))
+    }
+
+    fn choose(&mut self, change: &SettingChange) {
+        self.settings.retain(|(name, _)| name != change.spec.name);
+        if !change.is_default() {
+            self.settings.push((change.spec.name.into(), change.text()));
+            self.settings.sort();
+        }
     }
 }
 
@@ -123,7 +132,8 @@ impl Engine<'_, '_, '_> {
         self.kv.depend_on_all_commits();
         let Some(queue) = self.queue(name)? else { return Ok(default_settings(name)) };
         let mut settings = queue.record.settings.in_force(queue.is_dead_queue());
-        for SettingChange { spec, value } in queue.record.flow.chosen_settings()? {
+        for setting in queue.record.flow.chosen_settings() {
+            let SettingChange { spec, value } = setting?;
             settings.others.extend(value.map(|value| (spec.name, value)));
         }
         Ok(settings)
@@ -166,10 +176,11 @@ impl Engine<'_, '_, '_> {
                     queue.record.settings = unset;
                 }
             }
-            _ if change.is_default() => _ = queue.record.flow.settings.remove(spec.name),
             _ => {
-                self.kv.use_feature(spec.name)?;
-                queue.record.flow.settings.insert(spec.name.into(), change.text());
+                if !change.is_default() {
+                    self.kv.use_feature(spec.name)?;
+                }
+                queue.record.flow.choose(change);
             }
         }
         Ok(())

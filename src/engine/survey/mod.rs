@@ -45,7 +45,7 @@ enum Position {
 
 struct Surveyed {
     name: String,
-    record: QueueRecord,
+    record: Box<QueueRecord>,
     found: Counts,
 }
 
@@ -157,11 +157,11 @@ impl<'s> Survey<'s> {
     }
 
     fn queues(&mut self) -> Result<()> {
-        self.each_extended(keys::queues(), |survey, key, record: QueueRecord| {
+        self.each_extended(keys::queues(), |survey, key, record: Box<QueueRecord>| {
             let name = name_in(key);
             let mut settings =
                 Vec::from_iter(record.settings.settings().into_iter().map(Into::into));
-            match record.flow.chosen_settings() {
+            match record.flow.chosen_settings().collect::<Result<Vec<_>>>() {
                 Ok(later) => settings.extend(later),
                 Err(_) => survey.fault(format_args!("a setting of {name:?} cannot be decoded"))?,
             }
@@ -180,7 +180,8 @@ impl<'s> Survey<'s> {
             let name = format!("{LOST_AND_FOUND}.{id}");
             self.fault(format_args!("a queue has lost its record; its messages go to {name:?}"))?;
             let record = QueueRecord { id, earliest: [Some(0); 3], ..QueueRecord::default() };
-            self.queues.insert(id, Surveyed { name, record, found: Counts::default() });
+            self.queues
+                .insert(id, Surveyed { name, record: Box::new(record), found: Counts::default() });
         }
         Ok(self.queues[&id].name.clone())
     }
