@@ -86,6 +86,11 @@ def sleeper() -> None:
     time.sleep(86_400)
 
 
+@libqueue.task
+def count_threads() -> float:
+    return status("Threads")
+
+
 def sleepers() -> list[float]:
     store = libqueue.open("store", sync=False)
     store.start(sleeper)
@@ -93,8 +98,9 @@ def sleepers() -> list[float]:
     before = status("RssAnon")
     for _ in range(100_000):
         store.start(sleeper)
-    store.run_worker([sleeper], until_idle=True)
-    return [status("Threads"), (status("RssAnon") - before) / 1024]
+    threads = store.start(count_threads)
+    store.run_worker([sleeper, count_threads], until_idle=True)
+    return [threads.result(), (status("RssAnon") - before) / 1024]
 
 
 def own(value: object) -> object:
