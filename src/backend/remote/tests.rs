@@ -93,6 +93,7 @@ fn a_commit_keeps_its_bytes() {
     let rows = [(b"a".into(), Some(Payload::Inline(b"v".into()))), (b"b".into(), None)];
     let commit = Commit {
         is_provisional: false,
+        lingers: false,
         claims: [(CLAIM, Some("a".into()))].into(),
         enqueues: [("q".into(), vec![sample_enqueue(WAIT)])].into(),
         observations: [observation()].into(),
