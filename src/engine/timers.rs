@@ -10,7 +10,6 @@ use crate::types::limits::DEAD_SUFFIX;
 use crate::types::{Micros, Release};
 
 /// What came of asking for a queue with no timer due.
-#[expect(clippy::large_enum_variant, reason = "a box would cost every dequeue an allocation")]
 pub enum Settled<'n> {
     Found(Queue<'n>),
     NoSuchQueue,

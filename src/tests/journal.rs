@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::machine::Machine;
 use super::{assert_fails, bodies, put, secs};
+use crate::types::KeyRange;
 use crate::{
     DequeueOptions, Encoding, EnqueueOptions, ErrorKind, FOREVER, Outcome, Result, Run, RunFilter,
     RunState, Setting, StepOptions, Store, Taken, Value,
@@ -450,12 +451,9 @@ fn a_fork_has_the_earlier_steps_and_outlives_a_pruned_original() -> Result<()> {
     assert_eq!([step(&mut copy, "a", "0")?, step(&mut copy, "b", "5")?], [long, "5".into()]);
     copy.finish(&done("0"))?;
     assert_eq!(store.prune(NOW)?, 1);
-    assert!(
-        !store
-            .tables()?
-            .iter()
-            .any(|name| ["lq.runs", "lq.journal", "lq.index"].contains(&&**name))
-    );
+    assert!(!store.tables()?.iter().any(|name| ["lq.runs", "lq.journal"].contains(&&**name)));
+    let (index, _) = store.backend().read_rows("lq.index", &KeyRange::under(&[], None), 10)?;
+    assert_eq!(index, [(b"complete".into(), Vec::new())]);
     Ok(())
 }
 

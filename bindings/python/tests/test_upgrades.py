@@ -33,7 +33,7 @@ def test_a_journal_of_each_version_of_the_rules_replays(version, store, tmp_path
     run.pin(json.dumps({"rules": version, "hash_seed": "7", "directory": str(folder)}))
     for step in journal["steps"]:
         name, digest, encoding, data, outcome = step.split("|")
-        assert run.step(name, bytes.fromhex(digest), False, 0, None) is None
+        assert run.step(name, bytes.fromhex(digest), False, None) is None
         run.record((encoding, base64.b64decode(data), "", outcome == "failure"))
     run.release()
 
@@ -53,11 +53,11 @@ def note_steps():
         print(name, digest.hex(), sep="|", end="|", file=sys.stderr)
         return ask(execution, call, question)
 
-    def noting_record(execution, packed, *rest):
-        encoding, data, _, is_failure = packed
+    def noting_record(execution, call, *args):
+        encoding, data, _, is_failure = args[0]
         outcome = "failure" if is_failure else "value"
         print(encoding, base64.b64encode(data).decode(), outcome, sep="|", file=sys.stderr)
-        return record(execution, packed, *rest)
+        return record(execution, call, *args)
 
     Execution.ask, activities._record = noting_ask, noting_record
     sys.argv = ["libqueue", *COMMAND[:-1], "script.py"]
