@@ -17,7 +17,18 @@ if not LANGUAGES.exists():
     raise pytest.UsageError("release 0.1.0 has not been built; run `make test-matrix`")
 sys.path.append(str(LANGUAGES))
 
-from drivers import Driver  # noqa: E402
+import drivers  # noqa: E402
+
+# The Lua driver prints every field of a record, and the release's parser knows only its own.
+NEWER_FIELDS = {
+    *("group", "failures", "host", "behind", "totals"),
+    *("group_limit", "max_claimed", "rate", "overflow", "copy_to"),
+    *("worker_backoff", "worker_max_attempts"),
+}
+parse_whole = drivers.parse
+drivers.parse = lambda record: parse_whole(
+    ",".join(field for field in record.split(",") if field.partition("=")[0] not in NEWER_FIELDS)
+)
 
 INTERPRETERS = {
     "python": (sys.executable, "py"),
@@ -47,7 +58,8 @@ def launch(driver_command):
     started = []
 
     def launch(build, language, location):
-        started.append(Driver(driver_command(build, language), env=build.environment(location)))
+        command = driver_command(build, language)
+        started.append(drivers.Driver(command, env=build.environment(location)))
         return started[-1]
 
     yield launch

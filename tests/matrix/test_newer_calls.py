@@ -25,11 +25,7 @@ def test_a_store_of_format_1_names_the_upgrade(old_store, words):
 
 @pytest.mark.parametrize(
     "words",
-    [
-        *NEWER,
-        ["enqueue", "q", "--at", "2130-01-31T09:00Z"],
-        ["purge", "q", "--yes", "--id", "01890a5d-ac96-774b-bcce-b302099a8057"],
-    ],
+    [*NEWER, ["purge", "q", "--yes", "--id", "01890a5d-ac96-774b-bcce-b302099a8057"]],
     ids=" ".join,
 )
 def test_a_server_of_the_release_is_never_sent_them(old_store, words):
@@ -39,6 +35,13 @@ def test_a_server_of_the_release_is_never_sent_them(old_store, words):
         ended = TODAY.try_lq(server.location, *words)
     assert ended.returncode == 1 and "server" in ended.stderr, ended.stderr
     assert OLD.export(old_store) == before
+
+
+def test_a_server_of_the_release_keeps_a_message_until_its_time(old_store):
+    with OLD.serve(old_store) as server:
+        TODAY.lq(server.location, "enqueue", "q", "--at", "2130-01-31T09:00Z", stdin="later")
+    [message] = OLD.json(old_store, "peek", "q")
+    assert message["due_at"].startswith("2130-01-31T09:00:00")
 
 
 def test_a_client_of_the_release_obeys_groups_that_it_cannot_see(tmp_path):

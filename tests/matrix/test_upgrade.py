@@ -138,7 +138,8 @@ def test_a_killed_upgrade_leaves_a_whole_store_of_one_format_or_the_other(tmp_pa
         shutil.rmtree(twin)
 
         TODAY.lq(store, "table", "ls")
-        assert TODAY.export(store) == expected, place
+        # Format 2 also counts those releases in a queue's totals.
+        assert [line for line in TODAY.export(store) if "totals" not in line] == expected, place
         TODAY.lq(store, "upgrade")
         assert_sound(store, 2)
     assert formats == {1, 2}
