@@ -120,6 +120,13 @@ def killed_upgrades(original, store):
             yield f"{call} {count}"
 
 
+def without_accounts_of_failures(export):
+    """Format 2 notes the release of a dead claim in its message, and in its queue's totals."""
+    for line in export:
+        line.get("message", {}).pop("failures", None)
+    return [line for line in export if "totals" not in line]
+
+
 def test_a_killed_upgrade_leaves_a_whole_store_of_one_format_or_the_other(tmp_path):
     original, store = frozen_store("store", tmp_path / "original"), tmp_path / "store"
     # Opening a store releases the claims of the dead, which changes its export.
@@ -138,8 +145,7 @@ def test_a_killed_upgrade_leaves_a_whole_store_of_one_format_or_the_other(tmp_pa
         shutil.rmtree(twin)
 
         TODAY.lq(store, "table", "ls")
-        # Format 2 also counts those releases in a queue's totals.
-        assert [line for line in TODAY.export(store) if "totals" not in line] == expected, place
+        assert without_accounts_of_failures(TODAY.export(store)) == expected, place
         TODAY.lq(store, "upgrade")
         assert_sound(store, 2)
     assert formats == {1, 2}
