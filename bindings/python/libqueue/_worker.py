@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from inspect import iscoroutinefunction
 
 from ._durable.attempts import ends_the_worker
-from ._durable.state import hide_frames
+from ._durable.state import as_text, hide_frames
 from ._errors import InterruptedError, Reject
 from ._native import Consumer, Job, Message, Store
 from ._records import Data, Duration
@@ -45,20 +45,15 @@ class Worker:
             result = job.alarm.call(self._function, (job.message,), None)
             job.succeed(None if self._to is None else result)
         except Reject as rejection:
-            job.reject(_as_text(str(rejection)))
+            job.reject(as_text(str(rejection)))
         except BaseException as error:
             if job.has_ended or ends_the_worker(error):
                 raise
             hide_frames(error)
             self._unreported = error
-            job.fail(_as_text(f"{type(error).__name__}: {error}"))
+            job.fail(as_text(f"{type(error).__name__}: {error}"))
 
     def _report(self, line: str) -> None:
         """The core's first line after a failure is about that, and gets its traceback."""
         error, self._unreported = self._unreported, None
         _log.log(logging.WARNING if error is None else logging.ERROR, "%s", line, exc_info=error)
-
-
-def _as_text(message: str) -> str:
-    """An error can quote a file name that is not valid Unicode."""
-    return message.encode(errors="backslashreplace").decode()

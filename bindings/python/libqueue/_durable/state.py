@@ -86,3 +86,8 @@ def present_site() -> str:
     """Where the user's code is, such as "flow.py:12"."""
     frame = outside(sys._getframe())
     return f"{frame.f_code.co_filename.rpartition(os.sep)[2]}:{frame.f_lineno}"
+
+
+def as_text(text: str) -> str:
+    """A file name need not be valid Unicode, and an error can quote one."""
+    return text.encode(errors="backslashreplace").decode()

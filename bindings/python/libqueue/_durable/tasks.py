@@ -12,7 +12,7 @@ from .. import _errors
 from .._native import Alarm, Run
 from . import pickling, values
 from .attempts import Policy, ends_the_worker
-from .state import CURRENT, OWNER, TASK, Packed, Task, Unrecordable
+from .state import CURRENT, OWNER, TASK, Packed, Task, Unrecordable, as_text
 
 if TYPE_CHECKING:
     from .._store import Store
@@ -94,4 +94,4 @@ def _failure(task: Task, error: BaseException) -> Packed:
 
 
 def _refuse(run: Run, reason: str) -> NoReturn:
-    run.block(values.as_text(f"run {run.id!r} cannot go on: {run.workflow}() {reason}"))
+    run.block(as_text(f"run {run.id!r} cannot go on: {run.workflow}() {reason}"))

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from .._errors import FailedError, InvalidError, TimeoutError
 from . import exceptions, pickling, tagged
 from .objects import whole_digest_of
-from .state import Packed, Unrecordable, hide_frames
+from .state import Packed, Unrecordable, as_text, hide_frames
 
 if TYPE_CHECKING:
     from .graph import Known
@@ -20,11 +20,6 @@ if TYPE_CHECKING:
 _to_json = json.JSONEncoder(ensure_ascii=False).encode
 _previews = reprlib.Repr()
 _previews.maxstring = _previews.maxother = 200
-
-
-def as_text(text: str) -> str:
-    """A file name need not be valid Unicode."""
-    return text.encode(errors="backslashreplace").decode()
 
 
 def preview(value: object) -> str:
