@@ -42,6 +42,8 @@ TEST_PACKAGES := binutils faketime g++ git liblua5.4-dev lua-check lua5.4 luajit
                  busybox-static cpio e2fsprogs fuse3 libmunge2 libwrap0 openssh-client qemu-system-x86 xz-utils
 # Installing these would start a service, so they are unpacked.
 TEST_SERVERS  := diod openssh-server uuid-runtime
+# Its name has the major version that this Debian offers.
+POSTGRESQL     = $(shell apt-cache depends postgresql | grep -om1 'postgresql-[0-9]*$$')
 RABBITMQ      := rabbitmq-server $(addprefix erlang-,asn1 base crypto eldap inets mnesia os-mon \
                  parsetools public-key runtime-tools ssl syntax-tools tools xmerl)
 
@@ -62,7 +64,7 @@ SHELL_SCRIPTS = $(shell grep -rlIE '^\#!.*[/ ](ba)?sh$$' . --exclude-dir=target 
 .PHONY: names test-releases test-machines test-jobs soak-jobs test-matrix
 .PHONY: lint lint-rust lint-python lint-lua
 .PHONY: test test-packages test-rust test-python test-lua test-tcl test-languages test-install
-.PHONY: test-programs test-servers test-serve rabbitmq test-bridge soak-bridge python-testsuite
+.PHONY: test-programs test-servers test-serve rabbitmq postgresql test-bridge soak-bridge python-testsuite
 .DELETE_ON_ERROR:
 # Cargo is parallel by itself, and gives both Lua modules one name.
 .NOTPARALLEL:
@@ -157,7 +159,7 @@ uninstall:
 side-by-side = printf '%s\n' '$(strip $(1))' '$(strip $(2))' | xargs -P2 -L1 $(MAKE) --keep-going
 
 test:
-	$(call side-by-side, test-servers rabbitmq python-testsuite debug-library, test-programs)
+	$(call side-by-side, test-servers rabbitmq postgresql python-testsuite debug-library, test-programs)
 	$(MAKE) debug-all python
 	$(call side-by-side, test-rust test-serve test-machines test-jobs test-install, \
 	    lint test-python test-lua test-tcl test-languages test-bridge test-releases)
@@ -170,6 +172,10 @@ test-packages:
 
 test-servers: test-packages
 	scripts/unpack $(TARGET)/unpacked $(TEST_SERVERS)
+
+postgresql:
+	scripts/need liblz4-1 libpq5 libsystemd0 libxml2
+	scripts/unpack $(TARGET)/unpacked $(POSTGRESQL)
 
 rabbitmq:
 	scripts/need libstdc++6 libsystemd0 libtinfo6 openssl procps util-linux zlib1g
@@ -214,7 +220,7 @@ lint-lua: test-packages
 test-rust: test-packages
 	$(CARGO) test --locked --no-fail-fast
 
-test-python: python python-testsuite debug-library
+test-python: python postgresql python-testsuite debug-library
 	$(VENV)/bin/python -m mypy.stubtest libqueue._native
 	LQ_STAGE="$(DEBUG_STAGE)" $(VENV)/bin/pytest bindings/python/tests
 

@@ -26,6 +26,8 @@ pub struct Attempt {
     pub options: StepOptions,
     /// Which attempt it is, from 1, counting those that died.
     pub ordinal: u32,
+    /// Whether the attempt before it was cut short, and so may have had its effect.
+    pub is_in_doubt: bool,
     /// Only one that something could interrupt has one.
     pub alarm: Option<Alarm>,
 }
@@ -65,6 +67,8 @@ impl Run {
     ) -> Result<()> {
         step.attempts += 1;
         let deaths = self.own_steps_mark().map_or(0, |mark| mark.deaths);
+        let is_in_doubt = (self.own_steps_mark())
+            .is_some_and(|mark| mark.call == step.call && mark.attempt == step.attempts);
         let mut alarm = None;
         if !options.is_deferred {
             self.save_deferred()?;
@@ -75,7 +79,8 @@ impl Run {
             alarm = self.set_alarm(options)?;
         }
         let ordinal = step.attempts + deaths;
-        self.attempt = Some(Attempt { step, options: options.clone(), ordinal, alarm });
+        self.attempt =
+            Some(Attempt { step, options: options.clone(), ordinal, is_in_doubt, alarm });
         Ok(())
     }
 
@@ -165,8 +170,13 @@ impl Run {
             // The binding has no value for this failure yet, and finishes a task by itself.
             let options =
                 StepOptions { digest: 0, is_repeatable: mark.is_repeatable, ..options.clone() };
-            let attempt =
-                Attempt { step, options, ordinal: mark.attempt + mark.deaths, alarm: None };
+            let attempt = Attempt {
+                step,
+                options,
+                ordinal: mark.attempt + mark.deaths,
+                is_in_doubt: false,
+                alarm: None,
+            };
             let is_final =
                 self.record_failed(attempt, &failure, Ending::TimedOut, FailureKind::Transient)?;
             return Ok(is_final.then_some(failure));
@@ -191,6 +201,7 @@ impl Run {
                 step: StepRecord { call, ..step },
                 options: options.clone(),
                 ordinal: deaths,
+                is_in_doubt: true,
                 alarm: None,
             };
             return Err(self.block_in_doubt(attempt, &cause));

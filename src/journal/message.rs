@@ -17,8 +17,8 @@ use crate::{Message, Transaction};
 pub const TIMERS: &str = "lq.timers";
 pub const RUN_TAG: &str = "run";
 pub const WORKFLOW_TAG: &str = "workflow";
-/// Goes before the workflow's name if the run has newer options, so that no worker of release
-/// 0.1.0 asks for it. No name can start so.
+/// Goes before the workflow's name if the run has newer options or rules, so that no worker of
+/// release 0.1.0 asks for it. No name can start so.
 pub const NEWER: &str = "/";
 /// The first day of the year 9000, which stands for never.
 const NEVER: Micros = 221_845_392_000 * 1_000_000;
@@ -66,10 +66,23 @@ pub fn send(
     due_at: Option<Micros>,
     turn: Turn,
 ) -> Result<()> {
+    let is_newer = record.has_newer_options();
+    send_as(txn, id, record, due_at, turn, is_newer)
+}
+
+/// The same, and says whether the run is too new for release 0.1.0's workers.
+pub fn send_as(
+    txn: &mut Transaction,
+    id: &str,
+    record: &mut RunRecord,
+    due_at: Option<Micros>,
+    turn: Turn,
+    is_newer: bool,
+) -> Result<()> {
     (record.has_message, record.due_at) = (true, due_at.unwrap_or(0));
     record.write(txn, id)?;
     let (address, mut group) = (record.address(id), record.placement.group.clone());
-    let workflow = [if record.has_newer_options() { NEWER } else { "" }, &record.workflow].concat();
+    let workflow = [if is_newer { NEWER } else { "" }, &record.workflow].concat();
     let mut tags =
         Tags::from([(RUN_TAG.into(), id.into()), (WORKFLOW_TAG.into(), workflow.clone())]);
     match group.take_if(|_| turn != Turn::First) {

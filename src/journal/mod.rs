@@ -12,6 +12,7 @@
 //!    `RunRecord::write` keeps them so.
 
 mod attempts;
+mod automatic;
 mod cancel;
 mod canonical;
 mod events;

@@ -14,8 +14,9 @@ use crate::types::features::needs_upgrade;
 use crate::{Message, Transaction};
 
 fn too_new(id: &str) -> Error {
-    let message =
-        format_args!("run {id:?} uses options that this client lacks; upgrade libqueue here");
+    let message = format_args!(
+        "run {id:?} uses options or rules that this client lacks; upgrade libqueue here"
+    );
     Error::new(ErrorKind::Version, message)
 }
 

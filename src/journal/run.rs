@@ -59,7 +59,11 @@ pub struct Run {
     pub(super) patches: HashMap<String, bool>,
     pub(super) knows_of_cancellation: bool,
     site: String,
-    locate: fn() -> String,
+    pub(super) locate: fn() -> String,
+    /// It has no claim, and writes nothing. See [`Store::rehearse`].
+    pub(super) is_rehearsal: bool,
+    /// Whether release 0.1.0's workers could not replay it.
+    pub(super) has_newer_rules: bool,
     pub(super) halted: Option<Error>,
 }
 
@@ -109,6 +113,8 @@ impl Run {
             knows_of_cancellation: false,
             site: String::new(),
             locate: String::new,
+            is_rehearsal: false,
+            has_newer_rules: false,
             halted: None,
         })
     }
@@ -153,12 +159,6 @@ impl Run {
         self.turn.is_some()
     }
 
-    /// Whether the next step has been recorded, so that the code before it has run before.
-    #[doc(hidden)]
-    pub fn is_replaying(&mut self) -> Result<bool> {
-        self.guarded(|run| Ok(run.replay.peek(run.ownership.store())?.is_some()))
-    }
-
     /// The error that has ended this ownership, if any. Other errors are the workflow's to handle.
     pub fn halted(&self) -> Option<&Error> {
         self.halted.as_ref()
@@ -168,29 +168,6 @@ impl Run {
     pub fn set_site(&mut self, site: &str) -> &mut Self {
         site.clone_into(&mut self.site);
         self
-    }
-
-    /// In place of [`set_site`](Self::set_site), for a runtime that can find it when it is needed.
-    #[doc(hidden)]
-    pub fn locate_with(&mut self, locate: fn() -> String) {
-        self.locate = locate;
-    }
-
-    /// Keeps `text` with the run unless it has some already, and returns what it has. This is for
-    /// what a replay must know before its first step, such as the version of a language's rules.
-    #[doc(hidden)]
-    pub fn pin(&mut self, text: &str) -> Result<String> {
-        self.guarded(|run| {
-            let key = run.journal.pin();
-            if let Some(row) = layout::peek(run.store(), JOURNAL, &key)?.0 {
-                return layout::decode(&row);
-            }
-            let unsaved = run.unsaved.get_or_insert_with(|| run.ownership.sibling());
-            match layout::table(unsaved, JOURNAL)?.get(&key)? {
-                Some(row) => layout::decode(&row),
-                None => layout::put(unsaved, &key, &text).map(|()| text.into()),
-            }
-        })
     }
 
     /// Ends the run with `outcome`. Fails with `Diverged` if recorded steps are left over, and with
@@ -303,7 +280,9 @@ impl Run {
 
     /// Looks up the next step, which must be `call`.
     pub(super) fn look_up(&mut self, call: &StepCall) -> Result<Entry> {
-        let Some(step) = self.replay.take(self.ownership.store())? else { return Ok(Entry::New) };
+        let Some(step) = self.replay.take(self.ownership.store())? else {
+            return self.check_is_not_a_rehearsal().map(|()| Entry::New);
+        };
         if step.call.kind == StepKind::Cancellation {
             return Err(self.acknowledge_cancellation());
         }
@@ -314,6 +293,9 @@ impl Run {
                 false => format!("calls {call}"),
             };
             return Err(self.diverge(&step.call, now));
+        }
+        if !matches!(step.state, StepState::Finished { .. }) {
+            self.check_is_not_a_rehearsal()?;
         }
         let key = self.journal.step(self.number);
         match step.state {
@@ -378,7 +360,7 @@ impl Run {
         }
     }
 
-    fn diverge(&mut self, recorded: &StepCall, now: String) -> Error {
+    pub(super) fn diverge(&mut self, recorded: &StepCall, now: String) -> Error {
         let site = self.site().unwrap_or_else(|| "the workflow".into());
         let (id, number) = (&self.id, self.number);
         let message = format!(

@@ -210,7 +210,8 @@ impl Run {
             } else {
                 let turn = if is_task { Turn::NextAttempt } else { Turn::Waking };
                 let due_at = Some(message::due_time(&self.id, until));
-                message::send(&mut txn, &self.id, &mut record, due_at, turn)?;
+                let is_newer = self.has_newer_rules || record.has_newer_options();
+                message::send_as(&mut txn, &self.id, &mut record, due_at, turn, is_newer)?;
                 if self.try_commit(txn, FenceAction::Consume)? {
                     let message = format_args!("run {:?} is parked at {}", self.id, step.call);
                     return Err(Error::new(ErrorKind::Parked, message));

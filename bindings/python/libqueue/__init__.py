@@ -7,7 +7,7 @@ with store.transaction() as txn:
         txn.enqueue("results", job.body.upper())
 """
 
-from ._decorators import Startable, activity, pure, task, workflow
+from ._decorators import Startable, activity, adapt, pure, task, workflow
 from ._durable.state import Cancelled
 from ._errors import (
     BlockedError,
@@ -104,6 +104,7 @@ __all__ = [
     "Watch",
     "WorkerInfo",
     "activity",
+    "adapt",
     "emit",
     "idempotency_key",
     "open",

@@ -1,8 +1,9 @@
-"""`python -m libqueue`: runs a script or a function durably, or a worker, or explains a file."""
+"""`python -m libqueue`: runs a script, a function or a worker, or explains or checks a file."""
 
 from __future__ import annotations
 
 import argparse
+import ast
 import importlib
 import json
 import logging
@@ -19,7 +20,8 @@ from typing import Any, NoReturn
 import libqueue
 
 from . import _starting, _supervision
-from ._durable import explain, marks, runner, script
+from ._durable import check, explain, runner, script
+from ._durable.rules import marks
 from ._durable.state import Replay, hide_frames
 from ._durable.worker import Worker
 from ._native import Journal, Run, parse_duration
@@ -85,6 +87,10 @@ def _parser() -> argparse.ArgumentParser:
     explained = command("explain", "say which calls of a file are activities, and why", _explain)
     explained.add_argument("target", metavar="FILE")
     explained.add_argument("--all", action="store_true", help="list the calls that run inline too")
+
+    checked = command("check", "list the unfinished runs that this code could not resume", _check)
+    checked.add_argument("targets", nargs="+", metavar="SCRIPT|FILE|MODULE[:FUNCTION]")
+    checked.add_argument("--id", help="check only this run")
     return parser
 
 
@@ -206,24 +212,24 @@ def _execute(options: Any, path: str, name: str | None, hash_seed: str, command:
         except TypeError as error:
             _fail(str(error))
     taken = _take(store, options.id, call)
-
-    def on_replayed(steps: int) -> None:
-        _say(f"resumed run {options.id}: {steps} step{'s were' if steps != 1 else ' was'} replayed")
-
     if not isinstance(taken, Run):
-        ending = "failed; `lq runs retry` lets it go on" if taken[3] else "finished"
+        ending = "failed; `lq runs retry` lets it go on" if taken.is_failure else "finished"
         _say(f"run {options.id} has already {ending}. To start afresh, give another --id, or none")
         result = runner.result_of(taken)
     else:
-        pinned = runner.pinned(taken, hash_seed=hash_seed, directory=os.getcwd())
+        is_explicit = name is not None and marks.mark_of(workflow).is_explicit
+        facts = {"explicit": True} if is_explicit else {} if name else {"script": path}
+        pinned = runner.pinned(taken, hash_seed=hash_seed, directory=os.getcwd(), **facts)
         if pinned.get("hash_seed", hash_seed) != hash_seed:
             taken.release()
             _restart_with(pinned["hash_seed"], command)
         if name is not None:
-            result = runner.execute_function(store, taken, workflow, on_replayed=on_replayed)
+            result = runner.execute_function(store, taken, workflow, say=_say)
         else:
             os.chdir(pinned["directory"])
-            script.execute(store, taken, code, [path, *options.arguments], on_replayed)
+            script.execute(
+                store, taken, code, [path, *options.arguments], pinned["rules"], say=_say
+            )
     if name is not None:
         print(json.dumps(result, default=repr, ensure_ascii=False))
 
@@ -236,6 +242,15 @@ def _take(store: libqueue.Store, id: str, call: _starting.Call) -> Any:
         return Journal(store).take_existing_run(id, libqueue.FOREVER)
 
 
+def _functions(targets: list[str]) -> list[Any]:
+    functions: list[Any] = []
+    directory = os.getcwd()
+    for target in targets:
+        module, name = _load(target, directory)
+        functions += [_function(module, name)] if name else marks.all_marked()
+    return functions
+
+
 def _worker(options: Any) -> None:
     if options.jobs < 1:
         _fail("--jobs is at least 1")
@@ -244,11 +259,7 @@ def _worker(options: Any) -> None:
     if (socket := _supervision.take_socket()) is None:
         sys.exit(_supervision.supervise(options.jobs, options.grace))
 
-    functions: list[Any] = []
-    directory = os.getcwd()
-    for target in options.targets:
-        module, name = _load(target, directory)
-        functions += [_function(module, name)] if name else marks.all_marked()
+    functions = _functions(options.targets)
     if not logging.root.handlers:
         logging.getLogger("libqueue").addHandler(logging.StreamHandler())
     store, can_pickle = libqueue.open(options.store), options.codec == "pickle"
@@ -268,6 +279,36 @@ def _explain(options: Any) -> None:
         print(f"{path}:{it.line}: {it.callee}(): {it.reason}")
     if not options.all:
         print("Other calls run inline, or are decided by the object when they are made; see --all.")
+
+
+def _is_script(target: str) -> bool:
+    """A file that marks no function is one, and importing it would run it."""
+    if not os.path.isfile(target):
+        return False
+    nodes = ast.walk(ast.parse(Path(target).read_bytes(), target))
+    names = {getattr(node, "attr", None) or getattr(node, "id", None) for node in nodes}
+    return names.isdisjoint({"workflow", "task"}) or b"libqueue" not in Path(target).read_bytes()
+
+
+def _check(options: Any) -> None:
+    store, faults = libqueue.open(options.store), []
+    scripts = [
+        it
+        for it in options.targets
+        if os.path.isfile(it) and store.runs(workflow=os.path.basename(it), limit=1)
+    ]
+    modules = [it for it in options.targets if it not in scripts and not _is_script(it)]
+    for path in scripts:
+        runs = check.unfinished(store, os.path.basename(path), options.id)
+        faults += [check.fault_in_script(store, run.id, path) for run in runs]
+    for name, function in marks.by_name(_functions(modules)).items():
+        runs = check.unfinished(store, name, options.id)
+        faults += [check.fault_in_run(store, run.id, function) for run in runs]
+    found = list(filter(None, faults))
+    for fault in found:
+        print(fault)
+    _say(f"{len(found)} of {len(faults)} unfinished runs could not go on with this code")
+    sys.exit(1 if found else 0)
 
 
 def main() -> None:

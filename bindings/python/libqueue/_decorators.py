@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec, Protocol, TypedDict, TypeVar, overload
 
-from ._durable import marks
-from ._durable.attempts import Errors, Policy
+from ._durable.rules import marks
+from ._durable.rules.attempts import Errors, Policy
 from ._native import check_schedule
 from ._records import Duration
 from ._starting import Options, RunOptions, check_arguments, prepare
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
     from typing_extensions import Unpack
 
+_C = TypeVar("_C", bound=type)
 _F = TypeVar("_F", bound=Callable[..., Any])
 _P = ParamSpec("_P")
 _R = TypeVar("_R", covariant=True)
@@ -65,6 +66,10 @@ class _Runs(TypedDict, total=False):
     overlap: Literal["allow", "skip"]
 
 
+class _Workflow(_Runs, total=False):
+    explicit: bool
+
+
 class _Task(_Attempts, _Runs, total=False):
     pass
 
@@ -103,9 +108,9 @@ def task(
 
 
 @overload
-def workflow(function: Callable[_P, _T], /, **options: Unpack[_Runs]) -> Startable[_P, _T]: ...
+def workflow(function: Callable[_P, _T], /, **options: Unpack[_Workflow]) -> Startable[_P, _T]: ...
 @overload
-def workflow(**options: Unpack[_Runs]) -> Callable[[Callable[_P, _T]], Startable[_P, _T]]: ...
+def workflow(**options: Unpack[_Workflow]) -> Callable[[Callable[_P, _T]], Startable[_P, _T]]: ...
 def workflow(
     function: Any = None,
     /,
@@ -116,15 +121,19 @@ def workflow(
     tz: str | ZoneInfo | None = None,
     missed: str | None = None,
     overlap: str | None = None,
+    explicit: bool = False,
 ) -> Any:
     """Marks a function that workers can run, by its own name or by `name`, in `queue`.
 
     In a run, each call in it that has an effect is recorded, and is not made again after a crash.
     Called directly, it is the function as written. With `cron`, a worker that knows it adds a
     schedule of its name; see `Store.add_schedule` for `tz`, `missed` and `overlap`.
+
+    With `explicit=True` its code is not rewritten. Only activities, tasks and libqueue's own calls
+    are steps, and any other effect is refused.
     """
     schedule = {"cron": cron, "tz": tz, "missed": missed, "overlap": overlap}
-    mark = partial(_mark, name, queue, None, schedule)
+    mark = partial(_mark, name, queue, None, schedule, is_explicit=explicit)
     return mark if function is None else mark(function)
 
 
@@ -134,6 +143,7 @@ def _mark(
     policy: Policy | None,
     schedule: dict[str, Any],
     function: Any,
+    is_explicit: bool = False,
 ) -> Any:
     is_method = marks.is_method(function)
     if policy is not None:
@@ -147,7 +157,8 @@ def _mark(
         check_schedule(schedule | {"start": prepare(name, (), None, None)})
     elif any(schedule.values()):
         raise TypeError("tz, missed and overlap need cron")
-    marks.put_mark(function, marks.Mark(name, queue, policy, schedule if has_schedule else None))
+    mark = marks.Mark(name, queue, policy, schedule if has_schedule else None, is_explicit)
+    marks.put_mark(function, mark)
     if not is_method:
         function.start, function.options = runs.start, runs.options
     return function
@@ -183,3 +194,19 @@ def pure(function: _F, /) -> _F:
     """Says that a function or class has no effect and always gives the same. It then runs on each
     replay, and nothing in it is recorded."""
     return marks.as_pure(function)  # type: ignore[no-any-return]
+
+
+def adapt(cls: _C, /, *, state: Iterable[str] = ()) -> _C:
+    """Says that the instances of a class are clients: a replay makes one again, and copies none.
+
+    Its methods are steps. Each records the attributes in `state`, such as a token, whose names
+    may be dotted. Nothing else in it is recorded, so it must be able to connect again by itself.
+    """
+    from ._durable.codec import classes
+    from ._durable.instrument.names import name_of_class
+
+    names = (state,) if isinstance(state, str) else tuple(state)
+    if not isinstance(cls, type) or not all(isinstance(name, str) for name in names):
+        raise TypeError("adapt() takes a class, and the names of some of its attributes")
+    classes.adapt(name_of_class(cls), classes.Adapter(state=names, is_client=True))
+    return cls

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import os
 from collections.abc import Callable, Coroutine, Hashable, Mapping
+from contextlib import suppress
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeAlias, TypedDict, TypeVar, overload
 from weakref import WeakKeyDictionary
 
-from . import _workflows
-from ._durable.marks import mark_of
-from ._durable.state import Packed
+from . import _native, _workflows
+from ._durable.instrument.names import signature_of
+from ._durable.rules.marks import mark_of
+from ._durable.state import Packed, Unrecordable
+from ._errors import ConflictError
 from ._native import Journal, check_run_options
 from ._records import Duration
 from ._workflows import Run
@@ -20,7 +22,7 @@ from ._workflows import Run
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from ._durable.execution import Execution
+    from ._durable.runtime.execution import Execution
     from ._store import Store
 
 _P = ParamSpec("_P")
@@ -114,7 +116,41 @@ def launch(
         return _start_child(execution, target, args, kwargs, id)
     owner = _workflows.owner()
     starter = owner.run if owner and owner.store is store else None
-    return Run(store, Journal(store).start(prepare(target, args, kwargs, id), starter))
+    call = prepare(target, args, kwargs, id)
+    try:
+        return Run(store, Journal(store).start(call, starter))
+    except ConflictError:
+        if not _is_same_call(store, target, call):
+            raise
+        return Run(store, call[3]["id"])
+
+
+def take(store: Store, target: Target, call: Call, wait: Duration) -> _native.Run | Packed:
+    """Starts a run and takes it, or else gives the outcome that it has had."""
+    try:
+        return Journal(store).run(call, wait)
+    except ConflictError:
+        if not _is_same_call(store, target, call):
+            raise
+        return Journal(store).take_existing_run(call[3]["id"], wait)
+
+
+def _is_same_call(store: Store, target: Target, call: Call) -> bool:
+    """Whether the run that has the call's id differs only in how its arguments were passed, or in
+    the fields that their classes have gained."""
+    from ._durable.codec.values import unpack_call
+    from ._durable.runtime.matching import identity_of_call
+
+    name, input, _, options = call
+    if isinstance(workflow := workflow_of(target), str) or options.get("id") is None:
+        return False
+    existing = Journal(store).rehearse(options["id"])
+    with suppress(Unrecordable):
+        old, new = (
+            identity_of_call(workflow, *unpack_call(it, True)) for it in (existing.input(), input)
+        )
+        return existing.workflow == name and old == new
+    return False
 
 
 def _start_child(
@@ -124,9 +160,16 @@ def _start_child(
     kwargs: dict[str, Any],
     id: str | None,
 ) -> Run[Any]:
-    call, workflow = prepare(target, args, kwargs, id), workflow_of(target)
+    from ._durable.runtime import matching
+
+    workflow = workflow_of(target)
+    if execution.is_guarded and not isinstance(workflow, str):
+        args, kwargs = matching.by_position(workflow, args, kwargs)
+    name, input, identity, options = call = prepare(target, args, kwargs, id)
     if not isinstance(workflow, str):
-        execution.children[call[0]] = workflow
+        execution.children[name] = workflow
+        if execution.is_guarded and identity is not None:
+            call = name, input, matching.identity_of_call(workflow, args, kwargs), options
     return Run(execution.store, execution.wait(execution.run.start, call))
 
 
@@ -137,7 +180,7 @@ def workflow_of(target: Target) -> Callable[..., Any] | str:
 def prepare(
     target: Target, args: tuple[Any, ...], kwargs: dict[str, Any] | None, id: str | None
 ) -> Call:
-    from ._durable.values import pack_call
+    from ._durable.codec.values import pack_call
 
     workflow, given = (
         workflow_of(target),
@@ -162,7 +205,7 @@ def check_arguments(
     if shape in shapes:
         return
     # A decorator may supply some arguments of the function that it wraps.
-    signature = inspect.signature(function, follow_wrapped=False)
+    signature = signature_of(function, follow_wrapped=False)
     try:
         signature.bind(*args, **kwargs)
     except TypeError as error:

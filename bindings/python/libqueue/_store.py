@@ -11,10 +11,11 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar
 
 from . import _native, _starting, _worker, _workflows
-from ._durable.marks import in_place_of
+from ._durable.rules.marks import in_place_of
 from ._errors import InvalidError
 from ._native import Journal
 from ._records import (
+    FOREVER,
     Data,
     Duration,
     Event,
@@ -106,7 +107,10 @@ class Store(_native.Store):
             return _starting.launch(self, workflow, args, kwargs, id).result()
         if isinstance(function := _starting.workflow_of(workflow), str):
             raise TypeError("store.run needs the function; to run one by name, start it")
-        return runner.run_here(self, function, _starting.prepare(workflow, args, kwargs, id))
+        call = _starting.prepare(workflow, args, kwargs, id)
+        return runner.run_here(
+            self, function, lambda: _starting.take(self, function, call, FOREVER)
+        )
 
     def start(
         self, workflow: Target, /, *args: Any, id: str | None = None, **kwargs: Any
@@ -125,7 +129,7 @@ class Store(_native.Store):
 
     def signal(self, id: str, name: str, value: object = None, *, key: Data | None = None) -> None:
         """Sends `value` to the run's `receive(name)`. A `key` that it has already had drops it."""
-        from ._durable import values
+        from ._durable.codec import values
 
         Journal(self).signal(id, name, values.pack_signal(value), key)
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from inspect import iscoroutinefunction
 
-from ._durable.attempts import ends_the_worker
+from ._durable.rules.attempts import ends_the_worker
 from ._durable.state import as_text, hide_frames
 from ._errors import InterruptedError, Reject
 from ._native import Consumer, Job, Message, Store

@@ -15,7 +15,7 @@ from ._records import FOREVER, Duration, RunInfo
 if TYPE_CHECKING:
     from typing_extensions import TypeVar
 
-    from ._durable.execution import Execution
+    from ._durable.runtime.execution import Execution
     from ._store import Store
 
     _R = TypeVar("_R", covariant=True, default=Any)
@@ -59,7 +59,7 @@ def emit(name: str, value: object = None) -> None:
     A workflow's own code emits once, however often it is replayed. In an activity or a task, each
     attempt emits its own.
     """
-    from ._durable import values
+    from ._durable.codec import values
 
     if (run := owner()) is None:
         return
@@ -80,7 +80,7 @@ def sleep(time: Duration) -> None:
 
 def receive(name: str, *, timeout: Duration | None = None) -> Any:
     """The value of the next signal `name`. After `timeout` it raises `TimeoutError`."""
-    from ._durable import values
+    from ._durable.codec import values
 
     execution = execution_for("receive")
     packed = execution.wait(execution.run.receive, name, timeout)
@@ -138,7 +138,8 @@ class Run(Generic[_R]):
 
 
 def result(store: Store, id: str, timeout: Duration | None) -> Any:
-    from ._durable import runner, values
+    from ._durable import runner
+    from ._durable.codec import values
 
     execution = in_workflow_on(store)
     if execution is None:

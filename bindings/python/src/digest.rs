@@ -1,6 +1,6 @@
 //! The digest of a call's arguments: equal for equal plain data, in any process and any Python.
 //!
-//! Journals hold these digests, so the form is part of version 1 of the rules, and cannot change.
+//! Journals hold these digests, so the form is part of the rules, and cannot change.
 
 use std::collections::HashMap;
 

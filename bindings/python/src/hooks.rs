@@ -40,6 +40,9 @@ fn hidden(py: Python, error: PyErr) -> PyErr {
 /// Two addresses that stand for a callee, or for all that are alike.
 type Key = (usize, usize);
 
+/// The second half of the key that stands for all the instances of a class. No address is odd.
+const INSTANCES: usize = 1;
+
 fn address(object: &Object) -> usize {
     object.as_ptr() as usize
 }
@@ -92,24 +95,38 @@ impl Verdicts {
     fn look_up<'py>(&self, callee: &Object<'py>) -> PyResult<Option<Object<'py>>> {
         let py = callee.py();
         let method = self.function_of_method(callee)?;
-        let function = method.as_ref().unwrap_or(callee);
-        // The user's own functions go by their code, since a closure is a new object each time.
-        if function.get_type().is(&self.function_type)
-            && let code = function.getattr(intern!(py, "__code__"))?
-            && self.known.lock().is_ok_and(|known| known.contains_key(&(address(&code), 0)))
-        {
-            return Ok(Some(callee.clone()));
-        }
         let key = exact_key(callee, method.as_ref())?;
-        match self.known.lock().ok().as_ref().and_then(|known| known.get(&key)) {
-            None => return Ok(None),
+        let is_watched = match self.known.lock().ok().as_ref().and_then(|known| known.get(&key)) {
+            None => false,
             Some(CacheEntry { is_watched: false, .. }) => return Ok(Some(callee.clone())),
             Some(CacheEntry { stand_in: Some(it), .. }) if it.get().0.is(callee) => {
                 return Ok(Some(it.bind(py).clone().into_any()));
             }
-            Some(_) => {}
+            Some(_) => true,
+        };
+        if is_watched {
+            return Ok(Some(Bound::new(py, Watched(callee.clone().unbind()))?.into_any()));
         }
-        Ok(Some(Bound::new(py, Watched(callee.clone().unbind()))?.into_any()))
+        // A closure of the user's is a new object each time, and so goes by its code. That comes
+        // last, since reading `__code__` calls the audit hooks.
+        let function = method.as_ref().unwrap_or(callee);
+        let is_own = function.get_type().is(&self.function_type)
+            && self
+                .is_watched(&(address(&function.getattr(intern!(py, "__code__"))?), 0))
+                .is_some();
+        Ok(is_own.then(|| callee.clone()))
+    }
+
+    fn is_watched(&self, key: &Key) -> Option<bool> {
+        Some(self.known.lock().ok()?.get(key)?.is_watched)
+    }
+
+    fn insert(&self, key: Key, entry: CacheEntry) {
+        // Dropped outside the lock, since that can run Python code.
+        let _displaced = self.known.lock().map(|mut known| {
+            let overflow = (known.len() >= MAX_VERDICTS).then(|| std::mem::take(&mut *known));
+            (overflow, known.insert(key, entry))
+        });
     }
 }
 
@@ -134,12 +151,45 @@ impl Verdicts {
         anchor: Py<PyAny>,
     ) -> PyResult<()> {
         let key = exact_key(callee, self.function_of_method(callee)?.as_ref())?;
-        // Dropped outside the lock, since that can run Python code.
-        let _displaced = self.known.lock().map(|mut known| {
-            let overflow = (known.len() >= MAX_VERDICTS).then(|| std::mem::take(&mut *known));
-            (overflow, known.insert(key, CacheEntry { is_watched, stand_in, _anchor: anchor }))
-        });
+        self.insert(key, CacheEntry { is_watched, stand_in, _anchor: anchor });
         Ok(())
+    }
+
+    /// Says that the attributes, items and iteration of this class's instances need no hook.
+    fn remember_inert(&self, cls: Bound<PyType>) {
+        let key = (address(&cls), INSTANCES);
+        self.insert(key, CacheEntry { is_watched: false, stand_in: None, _anchor: cls.into() });
+    }
+}
+
+fn verdicts_of<'py>(execution: &Object<'py>) -> PyResult<Bound<'py, Verdicts>> {
+    Ok(execution.getattr(intern!(execution.py(), "verdicts"))?.cast_into()?)
+}
+
+/// The execution, if it has to be asked about a use of `value`. The interpreter's own types, which
+/// are most of what a program uses, are told by a flag.
+fn execution_to_ask<'py>(value: &Object<'py>) -> PyResult<Option<Object<'py>>> {
+    let class = value.get_type_ptr();
+    // SAFETY: `value` keeps its type alive.
+    if unsafe { ffi::PyType_GetFlags(class) } & ffi::Py_TPFLAGS_HEAPTYPE == 0 {
+        return Ok(None);
+    }
+    let Some(execution) = execution(value.py())? else { return Ok(None) };
+    let is_inert =
+        verdicts_of(&execution)?.get().is_watched(&(class as usize, INSTANCES)).is_some();
+    Ok((!is_inert).then_some(execution))
+}
+
+/// Rewritten code has `subject(x).a` for `x.a`, and `subject(x)[k]` for `x[k]`, since a library's
+/// object may go to a server for them.
+#[pyfunction]
+#[pyo3(signature = (value, /))]
+pub fn subject(value: Object<'_>) -> PyResult<Object<'_>> {
+    let py = value.py();
+    match execution_to_ask(&value)? {
+        Some(execution) => (execution.call_method1(intern!(py, "subject"), (value,)))
+            .map_err(|error| hidden(py, error)),
+        None => Ok(value),
     }
 }
 
@@ -152,8 +202,7 @@ pub fn callee<'py>(function: Object<'py>) -> PyResult<Object<'py>> {
         return Ok(function);
     }
     let Some(execution) = execution(py)? else { return Ok(function) };
-    let verdicts = execution.getattr(intern!(py, "verdicts"))?.cast_into::<Verdicts>()?;
-    match verdicts.get().look_up(&function)? {
+    match verdicts_of(&execution)?.get().look_up(&function)? {
         Some(inline) => Ok(inline),
         None => (execution.call_method1(intern!(py, "resolve"), (function,)))
             .map_err(|error| hidden(py, error)),
@@ -161,20 +210,19 @@ pub fn callee<'py>(function: Object<'py>) -> PyResult<Object<'py>> {
 }
 
 /// Rewritten code has `for x in iterable(y)`, since the order of a set can change with the process,
-/// and an iterator may have been used up by an activity.
+/// an iterator may have been used up by an activity, and a library's listing may fetch its items.
 #[pyfunction]
 #[pyo3(signature = (value, /))]
 pub fn iterable(value: Object<'_>) -> PyResult<Object<'_>> {
     let py = value.py();
-    if (value.is_exact_instance_of::<PySet>()
+    let is_special = value.is_exact_instance_of::<PySet>()
         || value.is_exact_instance_of::<PyFrozenSet>()
-        || value.is_instance_of::<PyIterator>())
-        && let Some(execution) = execution(py)?
-    {
-        return (execution.call_method1(intern!(py, "iterable"), (value,)))
-            .map_err(|error| hidden(py, error));
+        || value.is_instance_of::<PyIterator>();
+    match if is_special { execution(py)? } else { execution_to_ask(&value)? } {
+        Some(execution) => (execution.call_method1(intern!(py, "iterable"), (value,)))
+            .map_err(|error| hidden(py, error)),
+        None => Ok(value),
     }
-    Ok(value)
 }
 
 /// A pure function that may be handed an activity, a set or a file. Plain data goes straight through.
@@ -268,8 +316,11 @@ impl Frameless {
         instance: Option<Object<'py>>,
         _class: Option<Object<'py>>,
     ) -> PyResult<Object<'py>> {
+        static METHOD: PyOnceLock<Py<PyType>> = PyOnceLock::new();
         match instance {
-            Some(instance) => call_python(this.py(), "types", "MethodType", (&this, instance)),
+            Some(instance) => {
+                METHOD.import(this.py(), "types", "MethodType")?.call1((&this, instance))
+            }
             None => Ok(this.into_any()),
         }
     }

@@ -1,19 +1,22 @@
 //! The core's journal, call for call. `libqueue._durable` makes Python of it.
 
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyDict, PyTuple, PyType};
 use queue::internal::{Field, Record};
 use queue::{Encoding, Outcome, RunFilter, Taken, Value};
 
 use crate::blocking::blocking;
 use crate::convert::{Data, Instant, Pairs, Raise, Span};
+use crate::hooks::STATE;
 use crate::options;
 use crate::run::Run;
 use crate::run_options::{Call, Schedule};
 use crate::store::{RECORDS, Store};
 
-/// A `libqueue._durable.state.Packed`: encoding, bytes, preview, and whether it is a failure.
+/// A `libqueue._durable.state.Packed`.
 pub struct Packed(pub Outcome);
 
 impl Packed {
@@ -38,15 +41,18 @@ impl FromPyObject<'_, '_> for Packed {
 }
 
 impl<'py> IntoPyObject<'py> for Packed {
-    type Target = PyTuple;
+    type Target = PyAny;
     type Output = Bound<'py, Self::Target>;
     type Error = PyErr;
 
     fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
+        static CLASS: PyOnceLock<Py<PyType>> = PyOnceLock::new();
         let is_failure = matches!(self.0, Outcome::Failed(_));
         let Value { encoding, bytes, preview, .. } = self.into_value(None);
-        (encoding.name(), crate::convert::to_bytes(py, &bytes)?, preview, is_failure)
-            .into_pyobject(py)
+        let fields = (encoding.name(), crate::convert::to_bytes(py, &bytes)?, preview, is_failure);
+        // A named tuple's own constructor is written in Python, and a replay makes one for each step.
+        let class = CLASS.import(py, STATE, "Packed")?;
+        py.get_type::<PyTuple>().call_method1(intern!(py, "__new__"), (class, fields))
     }
 }
 
@@ -93,6 +99,10 @@ impl Journal {
 
     fn take_existing_run(&self, py: Python, id: &str, wait: Span) -> PyResult<RunOrOutcome> {
         blocking(py, || self.0.take_existing_run(id, wait.0).map(Into::into))
+    }
+
+    fn rehearse(&self, py: Python, id: &str) -> PyResult<Run> {
+        blocking(py, || self.0.rehearse(id)).map(Run::new)
     }
 
     fn signal(

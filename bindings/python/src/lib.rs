@@ -2,6 +2,7 @@
 //! in Python (mappings, asyncio, decorators) are in the package around it.
 
 mod alarm;
+mod audit;
 mod blocking;
 mod convert;
 mod digest;
@@ -20,9 +21,10 @@ mod _native {
     #[pymodule_export]
     use crate::{
         alarm::Alarm,
+        audit::AuditHook,
         convert::parse_duration,
         digest::digest,
-        hooks::{Frameless, Hook, Verdicts, Watched, callee, iterable},
+        hooks::{Frameless, Hook, Verdicts, Watched, callee, iterable, subject},
         journal::Journal,
         message::Message,
         run::Run,

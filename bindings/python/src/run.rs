@@ -58,7 +58,7 @@ impl Run {
 }
 
 fn present_site() -> String {
-    Python::attach(|py| call_python(py, STATE, "present_site", ())?.extract()).unwrap_or_default()
+    Python::attach(|py| call_python(py, STATE, "site_of_step", ())?.extract()).unwrap_or_default()
 }
 
 fn ended() -> PyErr {
@@ -85,6 +85,26 @@ impl Run {
 
     fn is_replaying(&self, py: Python) -> PyResult<bool> {
         self.call(py, queue::Run::is_replaying)
+    }
+
+    fn is_next(&self, py: Python, name: &str, arguments: &[u8]) -> PyResult<bool> {
+        self.call(py, |run| run.is_next(name, queue::StepOptions::new().arguments(arguments)))
+    }
+
+    fn is_in_doubt(&self) -> PyResult<bool> {
+        self.read(|run| run.is_in_doubt())
+    }
+
+    fn is_last_attempt(&self) -> PyResult<bool> {
+        self.read(|run| run.is_last_attempt())
+    }
+
+    fn is_extensible(&self) -> PyResult<bool> {
+        self.read(|run| run.is_extensible())
+    }
+
+    fn use_newer_rules(&self) -> PyResult<()> {
+        self.read(queue::Run::use_newer_rules)
     }
 
     fn pin(&self, py: Python, text: &str) -> PyResult<String> {
@@ -163,6 +183,17 @@ impl Run {
     fn block(&self, py: Python, reason: &str) -> PyResult<()> {
         let error = self.call(py, |run| Ok(run.block(reason)))?;
         Err(exception(error.kind(), &error.to_string()))
+    }
+
+    /// Always raises.
+    fn disown_step(&self, py: Python, name: &str, now: &str) -> PyResult<()> {
+        let error = self.call(py, |run| Ok(run.disown_step(name, now)))?;
+        Err(exception(error.kind(), &error.to_string()))
+    }
+
+    fn leave_to_another(&self, py: Python) -> PyResult<()> {
+        let run = self.with(|run| run.take().ok_or_else(ended))?;
+        blocking(py, || run.leave_to_another())
     }
 
     fn finish(&self, py: Python, site: &str, outcome: Packed) -> PyResult<()> {

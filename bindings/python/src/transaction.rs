@@ -15,7 +15,7 @@ use crate::options;
 use crate::run_options::Call;
 
 const STARTING: &str = "libqueue._starting";
-const VALUES: &str = "libqueue._durable.values";
+const VALUES: &str = "libqueue._durable.codec.values";
 
 /// Enqueues, dequeues and table writes, over any queues, that happen together or not at all.
 ///

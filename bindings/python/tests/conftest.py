@@ -7,6 +7,7 @@ from pathlib import Path
 import flows
 import libqueue
 import pytest
+from postgres import postgres
 
 # A shell's background job ignores Ctrl-C, and the programs under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -43,6 +44,12 @@ def start():
         process.kill()
         process.stdin.close()
         process.wait()
+
+
+@pytest.fixture(scope="session")
+def new_database():
+    with postgres() as new_database:
+        yield new_database
 
 
 def is_asleep(task_id):

@@ -8,15 +8,16 @@ from dataclasses import make_dataclass
 from datetime import date
 from pathlib import Path
 
+import libqueue._durable.adapters  # noqa: F401
 import pytest
-from libqueue._durable import classify, handlers, rules
-from libqueue._durable.objects import digest_of
+from libqueue._durable.codec.objects import digest_of
+from libqueue._durable.rules import table
 from servers import PATIENCE
 
 WITH_REWRITTEN_MODULES = """
 import doctest, importlib, sys, unittest
 from importlib.machinery import SourceFileLoader
-from libqueue._durable.rewrite import compile_hooked
+from libqueue._durable.instrument.rewrite import compile_hooked
 
 name = sys.argv[1]
 tests = f"test.test_{name}"
@@ -54,12 +55,13 @@ def test_version_1_of_the_digest_is_frozen():
     assert digest_of([plain, others]).hex() == "31f4e20e2d3c225b6988393769dca832"
 
 
-def test_version_1_of_the_rules_is_frozen():
+@pytest.mark.parametrize(("version", "digest"), [(1, "a5fcd20dbf92b36a"), (2, "?")])
+def test_each_version_of_the_rules_is_frozen(version, digest):
     """A change needs a new version, and this one kept for the runs that began under it. Only
     calls that are new to libqueue itself can join. `test_upgrades.py` covers the steps."""
-    assert handlers and rules.VERSION == 1
-    table = (
-        sorted((name, kind.name) for name, kind in rules.KINDS.items()),
-        sorted(classify.HANDLERS),
+    rules = table.whole(version)
+    listed = (
+        sorted((name, rule.kind.name) for name, rule in rules.items() if not rule.handler),
+        sorted(name for name, rule in rules.items() if rule.handler),
     )
-    assert hashlib.sha256(repr(table).encode()).hexdigest()[:16] == "a5fcd20dbf92b36a"
+    assert hashlib.sha256(repr(listed).encode()).hexdigest()[:16] == digest

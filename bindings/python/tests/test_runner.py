@@ -397,7 +397,7 @@ def test_a_write_that_was_made_and_not_recorded_is_not_appended_twice():
         "s.py",
         """
         import ml
-        from libqueue._durable import raw
+        from libqueue._durable.runtime import raw
         with open("log", "a") as log:
             log.write("one\\n")
             log.flush()

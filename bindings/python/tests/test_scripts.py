@@ -3,6 +3,10 @@
 Each script in `scripts/` runs in a folder with the sample files below, `$SITE` for `website.py`,
 and `stdin.txt` as its input. Comments at its top can give its `# arguments:`, the exit `# status:`
 that it ends with, or the words with which it is `# refused:`.
+
+Those in `libraries/` are killed inside each activity as well, and say which of those leave the run
+`# in doubt:`. They can use the installed package `acme`, which no rule knows. `# databases:` runs
+one with each of these, and PostgreSQL's address is then in `$DSN`.
 """
 
 import gzip
@@ -21,6 +25,7 @@ import pytest
 from crashes import kill_after_each_step
 
 SCRIPTS = Path(__file__).with_name("scripts")
+LIBRARIES = Path(__file__).with_name("libraries")
 
 
 @pytest.fixture(scope="session")
@@ -67,36 +72,58 @@ def samples(tmp_path_factory):
     return folder
 
 
-def said_by(name):
-    return dict(re.findall(r"^# (\w+): (.*)$", (SCRIPTS / name).read_text(), re.M))
+def said_by(script):
+    return dict(re.findall(r"^# ([\w ]+): (.*)$", script.read_text(), re.M))
 
 
-def try_script(name, samples, folder):
+def try_script(script, samples, folder, variables):
     shutil.copytree(samples, folder)
-    shutil.copy(SCRIPTS / name, folder)
+    shutil.copy(script, folder)
     shutil.copytree(SCRIPTS / "toolbox", folder / "toolbox")
-    arguments = shlex.split(said_by(name).get("arguments", ""))
-    return kill_after_each_step(folder, name, *arguments, plain=True)
+    arguments, inside = (
+        shlex.split(said_by(script).get("arguments", "")),
+        script.parent == LIBRARIES,
+    )
+    variables["PYTHONPATH"] = str(LIBRARIES / "site-packages")
+    return kill_after_each_step(
+        folder, script.name, *arguments, plain=True, inside=inside, **variables
+    )
+
+
+CASES = [
+    pytest.param(script, database, id=script.name + f"-{database}" * bool(database))
+    for script in [*sorted(LIBRARIES.glob("*.py")), *sorted(SCRIPTS.glob("*.py"))]
+    for database in said_by(script).get("databases", "").split() or [None]
+]
 
 
 @pytest.fixture(scope="module")
 def trials(request, samples, tmp_path_factory):
     """Tries the selected scripts on all cores."""
-    folder = tmp_path_factory.mktemp("scripts")
-    names = [it.callspec.params["name"] for it in request.session.items if it.path == request.path]
-    pool = ThreadPoolExecutor(os.cpu_count())
-    yield {name: pool.submit(try_script, name, samples, folder / name) for name in names}
+    pool, futures = ThreadPoolExecutor(os.cpu_count()), {}
+    for item in request.session.items:
+        if item.path == request.path:
+            script, database = case = tuple(item.callspec.params.values())
+            variables = {}
+            if database == "postgres":
+                variables["DSN"] = request.getfixturevalue("new_database")()
+            folder = tmp_path_factory.mktemp("script") / "work"
+            futures[case] = pool.submit(try_script, script, samples, folder, variables)
+    yield futures
     pool.shutdown(cancel_futures=True)
 
 
-@pytest.mark.parametrize("name", sorted(path.name for path in SCRIPTS.glob("*.py")))
-def test_a_script_leaves_the_same_behind_wherever_it_is_killed(name, trials):
-    said, found = said_by(name), trials[name].result()
+@pytest.mark.parametrize(("script", "database"), CASES)
+def test_a_script_leaves_the_same_behind_wherever_it_is_killed(script, database, trials):
+    said, found = said_by(script), trials[script, database].result()
     if "refused" in said:
-        assert re.search(
-            rf"\.py:\d+ .*{re.escape(said['refused'])}.*@libqueue.activity", found["refused"]
+        [line] = (n for n, it in enumerate(script.open(), 1) if it.endswith("# Here.\n"))
+        words = re.escape(said["refused"])
+        assert re.search(rf"\.py:{line} .*{words}.*@libqueue.activity", found.get("refused", "")), (
+            found
         )
     else:
         assert "refused" not in found, found["refused"]
         assert found["status"] == int(said.get("status", 0)), found["stderr"]
         assert found["steps"] > 0
+        assert found.get("in doubt", []) == said.get("in doubt", "").split()

@@ -15,8 +15,8 @@ from pathlib import Path
 import libqueue
 import libqueue.__main__
 import pytest
-from libqueue._durable import activities, rules
-from libqueue._durable.execution import Execution
+from libqueue._durable.rules import table
+from libqueue._durable.runtime.execution import Execution
 from libqueue._native import Journal
 from servers import PATIENCE
 
@@ -24,7 +24,7 @@ JOURNALS = Path(__file__).with_name("journals")
 COMMAND = ["run", "--id", "old", str(JOURNALS / "script.py")]
 
 
-@pytest.mark.parametrize("version", range(1, rules.VERSION + 1))
+@pytest.mark.parametrize("version", range(1, table.VERSION + 1))
 def test_a_journal_of_each_version_of_the_rules_replays(version, store, tmp_path):
     journal = json.loads((JOURNALS / f"{version}.json").read_text())
     folder = tmp_path / "empty"
@@ -46,7 +46,7 @@ def test_a_journal_of_each_version_of_the_rules_replays(version, store, tmp_path
 
 def note_steps():
     """Executes the script, and prints each step to stderr."""
-    ask, record = Execution.ask, activities._record
+    ask, record = Execution.ask, Execution.record
 
     def noting_ask(execution, call, question):
         name, digest, *_ = question
@@ -59,7 +59,7 @@ def note_steps():
         print(encoding, base64.b64encode(data).decode(), outcome, sep="|", file=sys.stderr)
         return record(execution, call, *args)
 
-    Execution.ask, activities._record = noting_ask, noting_record
+    Execution.ask, Execution.record = noting_ask, noting_record
     sys.argv = ["libqueue", *COMMAND[:-1], "script.py"]
     libqueue.__main__.main()
 
@@ -72,7 +72,7 @@ def make_journal():
         options = {"cwd": folder, "env": env, "capture_output": True, "text": True}
         done = subprocess.run(command, input="typed\n", check=True, **options)
     journal = {"steps": done.stderr.splitlines(), "printed": done.stdout.splitlines()}
-    with open(JOURNALS / f"{rules.VERSION}.json", "x") as file:
+    with open(JOURNALS / f"{table.VERSION}.json", "x") as file:
         print(json.dumps(journal, indent=1), file=file)
 
 

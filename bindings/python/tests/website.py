@@ -5,6 +5,8 @@ import os
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
+import services
+
 USERS = [{"id": n, "name": name} for n, name in enumerate(["ana", "bo", "cy", "dee", "émile"], 1)]
 
 
@@ -30,17 +32,22 @@ def start(log):
 
     class Handler(BaseHTTPRequestHandler):
         def respond(self):
-            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            body = self.rfile.read(length := int(self.headers.get("Content-Length", 0)))
+            if len(body) < length:
+                return  # The client has been killed.
             with open(log, "a") as requests:
                 print(self.command, self.path, len(body), self.headers["Cookie"], file=requests)
-            status, text = answer(self.command, self.path, body)
+            visitor = {"Set-Cookie": "visitor=7"}
+            found = services.answer(self.command, self.path, self.headers, body, log)
+            status, text, headers = found or (*answer(self.command, self.path, body), visitor)
             self.send_response(status)
+            for name, value in headers.items():
+                self.send_header(name, value)
             self.send_header("Content-Length", len(text.encode()))
-            self.send_header("Set-Cookie", "visitor=7")
             self.end_headers()
             self.wfile.write(text.encode())
 
-        do_GET = do_POST = do_PUT = do_DELETE = respond
+        do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = respond
 
         def log_message(self, *_):
             pass

@@ -2,9 +2,10 @@
 
 import inspect
 import re
+import sys
 
 import libqueue
-from libqueue._durable import exceptions, folders, pickling, spent
+import libqueue._durable.adapters
 
 PROTOCOLS = r"__(a?enter|a?exit|await|iter|len|contains|[gs]etitem|delitem)__"
 
@@ -44,6 +45,6 @@ def python_names():
 
 def pickled_names():
     """Private, but the pickles in stored journals call them."""
-    makers = [pickling._blank_exception, pickling._find, pickling._row, pickling._set_attributes]
-    for it in [*makers, exceptions.restore, spent.Spent, folders.DirEntry]:
-        yield f"{it.__module__}.{it.__qualname__}"
+    for name, module in sys.modules.items():
+        if name.startswith("libqueue._durable.") and module.__spec__ is None:
+            yield from (f"{name}.{it}" for it in vars(module) if not it.startswith("__"))

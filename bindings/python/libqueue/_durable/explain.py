@@ -14,14 +14,15 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
 
-from . import handlers, readers, rules
-from .classify import classify
-from .rules import Kind
-from .sources import Scope, scope_under
-
-__all__ = ["Finding", "findings", "handlers"]
+from .adapters.standard import sqlite
+from .codec.classes import adapter_of_class
+from .instrument.sources import scope_under
+from .rules import table
+from .rules.classify import Rules, rules_for
+from .rules.table import Kind
 
 _UNKNOWN = "decided when it is called, by what the object turns out to be"
 _MARKS = {
@@ -29,6 +30,7 @@ _MARKS = {
     "task": "an activity, as it is marked as a task",
     "pure": "pure, as it is marked",
 }
+_MAKE_SESSIONS = ("sessionmaker", "scoped_session")
 _LITERALS = {
     ast.List: list,
     ast.ListComp: list,
@@ -57,15 +59,28 @@ class _Instance(NamedTuple):
     cls: type
 
 
+def _member(owner: Any, name: str) -> Any:
+    """An object other than a module, a class or a function stands for its class. It may be a lazy
+    one, as Django's settings are, which does something at the slightest touch."""
+    with suppress(Exception):
+        found = getattr(owner.cls if type(owner) is _Instance else owner, name)
+        is_proxy = "__getattr__" in dir(type(found))
+        is_definition = issubclass(type(found), (ModuleType, type)) or (
+            callable(found) and not is_proxy
+        )
+        return found if is_definition else _Instance(type(found))
+    return None
+
+
 class _Reader:
-    def __init__(self, scope: Scope) -> None:
-        self._scope = scope
+    def __init__(self, rules: Rules) -> None:
+        self._rules = rules
         self._names: dict[str, Any] = dict(vars(builtins))
 
     def _module(self, name: str) -> Any:
         with suppress(Exception):
             spec = importlib.util.find_spec(name.partition(".")[0])
-            if spec and spec.has_location and spec.origin and self._scope.owns(spec.origin):
+            if spec and spec.has_location and spec.origin and self._rules.scope.owns(spec.origin):
                 return _Own()
             return importlib.import_module(name)
         return None
@@ -77,14 +92,29 @@ class _Reader:
             owner = self._value(node.value)
             if owner is None or isinstance(owner, _Own):
                 return owner
-            return getattr(owner.cls if isinstance(owner, _Instance) else owner, node.attr, None)
+            return _member(owner, node.attr)
         if isinstance(node, ast.Constant):
             return _Instance(type(node.value))
-        if isinstance(node, ast.Call) and isinstance(made := self._value(node.func), type):
-            return _Instance(made)
+        if isinstance(node, ast.Call):
+            return self._made_by(self._value(node.func))
         if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div):
             return left if (left := self._value(node.left)) == _Instance(Path) else None
         return _Instance(_LITERALS[type(node)]) if type(node) in _LITERALS else None
+
+    def _made_by(self, callee: Any) -> _Instance | None:
+        if type(callee) is _Instance and callee.cls.__name__ in _MAKE_SESSIONS:
+            return _Instance(importlib.import_module("sqlalchemy.orm").Session)
+        return _Instance(callee) if isinstance(callee, type) else None
+
+    def _decoration(
+        self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+    ) -> str | None:
+        for decorator in [] if isinstance(node, ast.ClassDef) else node.decorator_list:
+            named = decorator.func if isinstance(decorator, ast.Call) else decorator
+            value = self._value(named)
+            if callable(value) and not self._rules.classify(value).is_inline:
+                return f"an activity as a whole, if @{ast.unparse(named)} wraps it"
+        return None
 
     def _mark(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> str | None:
         for decorator in node.decorator_list:
@@ -101,12 +131,14 @@ class _Reader:
         elif isinstance(node, ast.ImportFrom):
             module = _Own() if node.level else self._module(node.module or "")
             for alias in node.names:
-                found = module if isinstance(module, _Own) else getattr(module, alias.name, None)
+                found = module if isinstance(module, _Own) else _member(module, alias.name)
                 self._names[alias.asname or alias.name] = found or self._module(
                     f"{node.module}.{alias.name}"
                 )
         elif isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
-            self._names[node.name] = _Own(self._mark(node) or Kind.OWN.value)
+            self._names[node.name] = _Own(
+                self._mark(node) or self._decoration(node) or Kind.OWN.value
+            )
         elif isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
             self._names[node.targets[0].id] = self._value(node.value)
 
@@ -118,16 +150,20 @@ class _Reader:
             )
         if not callable(callee):
             return Finding(node.lineno, text, _UNKNOWN, True)
-        rule, name = classify(self._scope, callee)
-        reason = rule.value if isinstance(rule, Kind) else str(rule.__doc__)
-        if rule is Kind.ACTIVITY:
+        verdict = self._rules.classify(callee)
+        kind, name, handler = verdict
+        reason = str(handler.__doc__) if handler else kind.value
+        first = node.args[0] if node.args else None
+        if is_in_header and (kind is Kind.HANDLE or self._makes_block(callee)):
+            reason = _BLOCK
+        elif advice := table.advice_on(name):
+            reason = advice
+        elif handler is sqlite.connect and getattr(first, "value", None) == ":memory:":
+            reason = f"refused, since it {sqlite.IN_MEMORY}"
+        elif kind is Kind.ACTIVITY and not handler:
             reason += f", since {name.removesuffix('.__init__')} is not known to be pure"
-        elif rule is Kind.HANDLE or (rule is readers.open_layered and is_in_header):
-            reason = (
-                _BLOCK
-                if is_in_header
-                else "a live handle, which is refused unless a `with` header leads here"
-            )
+        elif kind is Kind.HANDLE and not handler:
+            reason = "a live handle, which is refused unless a `with` header leads here"
         elif getattr(callee, "__module__", None) == "libqueue" and callee.__name__ in (
             "sleep",
             "receive",
@@ -136,13 +172,25 @@ class _Reader:
             "emit",
         ):
             return Finding(node.lineno, text, "a step of the journal's own", False)
-        return Finding(node.lineno, text, reason, rule in rules.INLINE)
+        return Finding(node.lineno, text, reason, verdict.is_inline)
+
+    def _makes_block(self, callee: Any) -> bool:
+        if not isinstance(callee, type):
+            return getattr(callee, "__name__", None) in ("begin", "atomic", "transaction")
+        leave = getattr(callee, "__exit__", None)
+        is_client = adapter_of_class(callee).is_client
+        return leave is not None and not is_client and not self._rules.classify(leave).is_inline
 
     def read(self, node: ast.AST, is_in_header: bool = False) -> Iterator[Finding]:
         if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)) and self._mark(node):
             return
         if isinstance(node, (ast.With, ast.AsyncWith)):
             header = [found for item in node.items for found in self.read(item, True)]
+            for item in node.items:
+                if isinstance(item.optional_vars, ast.Name):
+                    made = self._value(item.context_expr)
+                    is_client = type(made) is _Instance and adapter_of_class(made.cls).is_client
+                    self._names[item.optional_vars.id] = made if is_client else None
             body = [found for statement in node.body for found in self.read(statement)]
             if any(found.reason == _BLOCK for found in header):
                 body = [
@@ -170,7 +218,8 @@ _BLOCK = "a live handle, so this whole `with` block is one activity"
 
 def findings(path: str) -> list[Finding]:
     tree = ast.parse(Path(path).read_bytes(), path)
-    reader = _Reader(scope_under(os.path.dirname(os.path.realpath(path))))
+    scope = scope_under(os.path.dirname(os.path.realpath(path)))
+    reader = _Reader(rules_for(scope, table.VERSION))
     for node in ast.walk(tree):
         if not isinstance(node, ast.Assign):
             reader.bind(node)

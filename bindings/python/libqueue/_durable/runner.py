@@ -4,57 +4,76 @@ from __future__ import annotations
 
 import inspect
 import json
+import logging
 import sys
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import copy_context
+from functools import cache
+from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 from .. import _errors
 from .._native import Journal, Run
 from .._records import FOREVER
-from . import finalizers, graph, handlers, logs, pickling, rules, tasks, values
-from .attempts import ends_the_worker
-from .execution import Execution
-from .marks import MARKED, by_name, mark_of, own_function
-from .sources import Scope, scope_of, unreadable
+from . import explicit, tasks
+from .adapters.standard import logs
+from .codec import graph, pickling, values
+from .instrument.names import signature_of
+from .instrument.sources import Scope, scope_of, unreadable
+from .rules import table
+from .rules.attempts import ends_the_worker
+from .rules.classify import Rules, rules_for
+from .rules.marks import MARKED, by_name, mark_of, own_function
+from .runtime import backstop, finalizers
+from .runtime.execution import Execution
 from .state import CURRENT, OWNER, Packed, Phase, Replay, Unrecordable, Unwind
 
 if TYPE_CHECKING:
-    from .._starting import Call
     from .._store import Store
-
-__all__ = [
-    "check_can_run",
-    "execute",
-    "execute_function",
-    "handlers",
-    "help_child",
-    "pinned",
-    "result_of",
-    "run_here",
-]
 
 
 def pinned(run: Run, **facts: object) -> dict[str, Any]:
     """What the run began with, or else `facts`, which it keeps from now on."""
-    found: dict[str, Any] = json.loads(run.pin(json.dumps({"rules": rules.VERSION} | facts)))
-    if found.get("rules") != rules.VERSION:
-        run.block(f"run {run.id!r} began under a newer libqueue; upgrade this one to resume it")
+    # Release 0.1.0 may share a store of format 1, and must be able to resume its runs.
+    version = table.VERSION if run.is_extensible() else 1
+    found: dict[str, Any] = json.loads(run.pin(json.dumps({"rules": version} | facts)))
+    if found["rules"] > table.VERSION:
+        run.leave_to_another()
+        raise _errors.VersionError(
+            f"run {run.id!r} began under a newer libqueue, and is left for a process that has that"
+        )
+    if found["rules"] > 1:
+        run.use_newer_rules()
+    elif version == 1:
+        _warn_of_old_store()
     return found
 
 
-def execute(execution: Execution, body: Callable[[], Any], where: str) -> Any:
-    """Returns or raises what `body` does. A run that has to stop first raises the reason.
+@cache
+def _warn_of_old_store() -> None:
+    logging.getLogger("libqueue").warning(
+        "this store has format 1, so its runs have the rules of release 0.1.0, which miss some "
+        "effects; `lq upgrade` it"
+    )
 
-    `where` names the workflow in messages about its end.
-    """
+
+def rules_of(scope: Scope, version: int, is_rehearsal: bool) -> Rules:
+    if version > 1 or is_rehearsal:
+        backstop.install()
+    return rules_for(scope, version)
+
+
+def execute(execution: Execution, body: Callable[[], Any]) -> Any:
+    """Returns or raises what `body` does. A run that has to stop first raises the reason."""
     try:
-        return copy_context().run(_execute, execution, body, where)
+        return copy_context().run(_execute, execution, body)
     finally:
         execution.phase = Phase.ENDED if execution.halted is None else Phase.UNWINDING
         execution.terminal.speak()
         execution.chance.give_back()
+        for handle in list(execution.handles.values()) if execution.halted else ():
+            handle._abandon()
         if execution.is_worker or isinstance(execution.halted, Replay):
             execution.process.restore()
             execution.chance.restore()
@@ -62,9 +81,10 @@ def execute(execution: Execution, body: Callable[[], Any], where: str) -> Any:
         execution.run.release(is_interrupted=ends_the_worker(sys.exc_info()[1]))
 
 
-def _execute(execution: Execution, body: Callable[[], Any], where: str) -> Any:
+def _execute(execution: Execution, body: Callable[[], Any]) -> Any:
     OWNER.set(execution)
-    CURRENT.set(execution)
+    CURRENT.set(execution.face)
+    execution.top_frame_id = id(sys._getframe())
     result, error = None, None
     try:
         try:
@@ -79,11 +99,13 @@ def _execute(execution: Execution, body: Callable[[], Any], where: str) -> Any:
             execution.files.flush()
         CURRENT.set(None)
         if execution.halted is None:
-            packed = _outcome(execution, result, error, where)
+            packed = _outcome(execution, result, error)
+            if execution.is_rehearsal:
+                _end_rehearsal(execution, packed)
     except Unwind:
         pass
     if execution.halted is not None:
-        CURRENT.set(execution)
+        CURRENT.set(execution.face)
         del result
         finalizers.abandon(execution, error, execution.halted)
         raise execution.halted from None
@@ -91,15 +113,23 @@ def _execute(execution: Execution, body: Callable[[], Any], where: str) -> Any:
     execution.terminal.flush()
     if error is not None and (step := execution.failures.step_behind(error)):
         execution.run.blame(step)
-    execution.run.finish(where, packed)
+    execution.run.finish(execution.where, packed)
     if error is not None:
         raise error
     return result
 
 
-def _outcome(
-    execution: Execution, result: object, error: BaseException | None, where: str
-) -> Packed:
+def _end_rehearsal(execution: Execution, outcome: Packed) -> None:
+    """It halts, so that nothing is cleaned up as after a run's real end."""
+    try:
+        execution.run.finish(execution.where, outcome)
+    except _errors.Error as error:
+        execution.halt(error)
+    execution.halt(_errors.ParkedError("the rehearsal has come to the workflow's end"))
+
+
+def _outcome(execution: Execution, result: object, error: BaseException | None) -> Packed:
+    where = execution.where
     if error is not None:
         return values.pack_failure(
             error, execution.can_pickle, graph.Snapshot(execution.scope), where
@@ -114,16 +144,13 @@ def _outcome(
 
 
 def check_can_run(function: Callable[..., Any]) -> None:
-    if mark_of(function).policy is None:
-        _prepared(function)
+    if (mark := mark_of(function)).policy is None and not mark.is_explicit:
+        _hook(own_function(function))
 
 
-def _prepared(workflow: Callable[..., Any]) -> Scope:
-    function = own_function(workflow)
-    scope = scope_of(function)
-    if not scope.hook(function):
+def _hook(function: FunctionType) -> None:
+    if not scope_of(function).hook(function):
         raise unreadable(function)
-    return scope
 
 
 def execute_function(
@@ -133,20 +160,22 @@ def execute_function(
     *,
     can_pickle: bool = True,
     is_worker: bool = False,
-    on_replayed: Callable[[int], None] | None = None,
+    is_rehearsal: bool = False,
+    say: Callable[[str], None] | None = None,
 ) -> Any:
     """Executes a run of a workflow or of a task."""
-    if (policy := mark_of(workflow).policy) is not None:
-        return tasks.execute(store, run, workflow, policy, can_pickle)
+    if (mark := mark_of(workflow)).policy is not None:
+        return tasks.execute(store, run, workflow, mark.policy, can_pickle)
     function = own_function(workflow)
-    where = f"{function.__code__.co_filename.rpartition('/')[2]}:{function.__code__.co_firstlineno}"
 
     def body() -> Any:
         pickling.HOME.set(function.__module__)
         try:
             args, kwargs = values.unpack_call(run.input(), can_pickle)
         except Unrecordable as error:
-            execution.refuse(f"cannot read its input, as {error}", where)
+            execution.refuse(f"cannot read its input, as {error}")
+        if is_rehearsal:
+            _check_fits(execution, workflow, args, kwargs)
         result = workflow(*args, **kwargs)
         if not inspect.iscoroutine(result):
             return result
@@ -154,15 +183,37 @@ def execute_function(
 
         return asyncio.run(result)
 
-    pinned(run)
+    if mark.is_explicit and not run.is_extensible():
+        run.block(f"run {run.id!r} has explicit=True, which needs format 2; `lq upgrade` the store")
+    facts = pinned(run, explicit=True) if mark.is_explicit else pinned(run)
+    if is_explicit := facts.get("explicit", False):
+        explicit.make_store_calls_steps()
+    else:
+        _hook(function)
     execution = Execution(
-        store, run, _prepared(workflow), can_pickle=can_pickle, is_worker=is_worker, is_script=False
+        store,
+        run,
+        rules_of(scope_of(function), facts["rules"], is_rehearsal),
+        (function.__code__.co_filename, function.__code__.co_firstlineno),
+        can_pickle=can_pickle,
+        is_worker=is_worker,
+        is_explicit=is_explicit,
+        is_rehearsal=is_rehearsal,
+        say=say,
     )
-    execution.on_replayed = on_replayed
-    return execute(execution, body, where)
+    return execute(execution, body)
 
 
-def run_here(store: Store, workflow: Callable[..., Any], call: Call) -> Any:
+def _check_fits(
+    execution: Execution, workflow: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> None:
+    try:
+        signature_of(workflow, follow_wrapped=False).bind(*args, **kwargs)
+    except TypeError as error:
+        execution.refuse(f"no longer takes its input ({error}); give new parameters defaults")
+
+
+def run_here(store: Store, workflow: Callable[..., Any], take: Callable[[], Run | Packed]) -> Any:
     if inspect.iscoroutinefunction(own_function(workflow)):
         import asyncio
 
@@ -171,7 +222,7 @@ def run_here(store: Store, workflow: Callable[..., Any], call: Call) -> Any:
                 "store.run would block this event loop; use await asyncio.to_thread(store.run, ...)"
             )
     check_can_run(workflow)
-    return _see_through(store, Journal(store).run(call, FOREVER), workflow)
+    return _see_through(store, take(), workflow)
 
 
 def _see_through(store: Store, taken: Run | Packed, workflow: Callable[..., Any]) -> Any:

@@ -13,9 +13,10 @@ from types import CodeType, ModuleType
 from typing import TYPE_CHECKING
 
 from .._native import Run
-from . import files, finalizers, runner
-from .execution import Execution
-from .sources import hooked_code, scope_under
+from . import runner
+from .instrument.sources import hooked_code, scope_under
+from .runtime import files, finalizers
+from .runtime.execution import Execution
 from .state import Unwind, hide_frames
 
 if TYPE_CHECKING:
@@ -27,7 +28,14 @@ def load(path: str) -> CodeType:
 
 
 def execute(
-    store: Store, run: Run, code: CodeType, argv: list[str], on_replayed: Callable[[int], None]
+    store: Store,
+    run: Run,
+    code: CodeType,
+    argv: list[str],
+    version: int,
+    *,
+    say: Callable[[str], None] | None = None,
+    is_rehearsal: bool = False,
 ) -> None:
     path = code.co_filename
     scope = scope_under(os.path.dirname(os.path.realpath(path)))
@@ -41,8 +49,10 @@ def execute(
     )
     sys.modules["__main__"], sys.argv = main, argv
     sys.meta_path.insert(sys.meta_path.index(PathFinder), scope)
-    execution = Execution(store, run, scope, can_pickle=True, is_worker=False, is_script=True)
-    execution.on_replayed = on_replayed
+    rules = runner.rules_of(scope, version, is_rehearsal)
+    execution = Execution(
+        store, run, rules, (path, None), is_script=True, is_rehearsal=is_rehearsal, say=say
+    )
     if sys.stdin is not None:
         sys.stdin = files.durable_stdin(execution)
 
@@ -57,7 +67,7 @@ def execute(
                 _shut_down(execution)
 
     try:
-        runner.execute(execution, body, os.path.basename(path))
+        runner.execute(execution, body)
     finally:
         if execution.halted is None:
             atexit.register(finalizers.finalize, scope)

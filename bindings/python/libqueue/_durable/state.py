@@ -6,18 +6,15 @@ import os
 import sys
 from contextvars import ContextVar
 from types import FrameType, TracebackType
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from .._native import Run
     from .._store import Store
-    from .blocks import Onlooker
-    from .execution import Execution
+    from .runtime.as_written import AsWritten
+    from .runtime.execution import Execution
 
-Packed: TypeAlias = tuple[str, bytes, str, bool]
-"""An outcome as the journal has it: encoding, bytes, preview, and whether it is a failure."""
-
-CURRENT: ContextVar[Execution | Onlooker | None] = ContextVar("libqueue.current", default=None)
+CURRENT: ContextVar[Execution | AsWritten | None] = ContextVar("libqueue.current", default=None)
 """What the hooks ask. It is None inside an activity, where code runs as written."""
 
 OWNER: ContextVar[Execution | None] = ContextVar("libqueue.owner", default=None)
@@ -25,7 +22,19 @@ OWNER: ContextVar[Execution | None] = ContextVar("libqueue.owner", default=None)
 
 TASK: ContextVar[Task | None] = ContextVar("libqueue.task", default=None)
 
+COPYING: ContextVar[bool] = ContextVar("libqueue.copying", default=False)
+"""An object is being pickled, which must have no effect."""
+
 PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+class Packed(NamedTuple):
+    """An outcome as the journal has it."""
+
+    encoding: str
+    data: bytes
+    preview: str = ""
+    is_failure: bool = False
 
 
 class Task(NamedTuple):
@@ -60,6 +69,21 @@ class Cancelled(BaseException):
 class Unrecordable(Exception):
     """A value would not come back from the journal as it is."""
 
+    remedy: str | None = None
+    """What to do about it, if an adapter knows."""
+
+
+def guarded_execution() -> Execution | None:
+    """The run that this code is part of, if its rules have the backstop, as those since 2 do."""
+    execution = OWNER.get()
+    return execution if execution is not None and execution.is_guarded else None
+
+
+def hooked_execution() -> Execution | None:
+    """The same, if this is the workflow's own code and its calls are being made into steps."""
+    execution = guarded_execution()
+    return execution if CURRENT.get() is execution and not COPYING.get() else None
+
 
 def hide_frames(error: BaseException) -> None:
     """Takes libqueue's own frames out of the traceback."""
@@ -82,10 +106,23 @@ def outside(frame: FrameType) -> FrameType:
     return frame
 
 
-def present_site() -> str:
-    """Where the user's code is, such as "flow.py:12"."""
-    frame = outside(sys._getframe())
+def site_of(frame: FrameType) -> str:
+    """Such as "flow.py:12"."""
     return f"{frame.f_code.co_filename.rpartition(os.sep)[2]}:{frame.f_lineno}"
+
+
+def present_site() -> str:
+    """Where the user's code is."""
+    if (execution := OWNER.get()) is None:
+        return site_of(outside(sys._getframe()))
+    frame = execution.users_frame()
+    return site_of(frame) if frame else execution.where
+
+
+def site_of_step() -> str:
+    """The same for the core's messages, with a likely cause of a divergence if there is one."""
+    execution = OWNER.get()
+    return present_site() + (execution.reads.hint() if execution else "")
 
 
 def as_text(text: str) -> str:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from .. import _errors
 from .._native import Alarm, Run
-from . import pickling, values
-from .attempts import Policy, ends_the_worker
+from .codec import pickling, values
+from .rules.attempts import Policy, ends_the_worker
 from .state import CURRENT, OWNER, TASK, Packed, Task, Unrecordable, as_text
 
 if TYPE_CHECKING:

@@ -13,8 +13,8 @@ from .. import _errors, _native
 from .._native import Journal, Run
 from .._records import Duration
 from . import runner
-from .attempts import ends_the_worker
-from .marks import MARKED, all_marked, by_name, is_wrapped, mark_of, own_function
+from .rules.attempts import ends_the_worker
+from .rules.marks import MARKED, all_marked, by_name, is_wrapped, mark_of, own_function
 from .state import Replay, hide_frames
 
 if TYPE_CHECKING:

@@ -3,5 +3,5 @@ import shutil
 import threading
 
 thread = threading.Thread(target=shutil.copy, args=("sales.csv", "copy.csv"))
-thread.start()
+thread.start()  # Here.
 thread.join()

@@ -1,0 +1,83 @@
+"""Libraries that work on data in memory: numpy, pandas, matplotlib, templates and parsers."""
+
+from __future__ import annotations
+
+import operator
+from typing import TYPE_CHECKING, Any
+
+from ..codec import live
+from ..codec.classes import Adapter, adapt, vouch_for
+from ..rules.table import Kind, define, handles
+from ..runtime import backstop
+
+if TYPE_CHECKING:
+    from ..runtime.execution import Execution
+
+define(
+    Kind.PURE,
+    """
+    bs4 jinja2 markupsafe tabulate attr attrs numpy matplotlib cycler numpy.random..seed
+    """,
+    since=1,
+)
+define(
+    Kind.CALLS,
+    """
+    numpy..vectorize numpy..frompyfunc numpy..apply_along_axis yaml pandas pandas..to_dict
+    pandas..to_list pandas..to_numpy pandas..to_frame pandas..to_numeric pandas..to_period
+    pandas..to_timedelta pandas..to_timestamp pandas..to_pydatetime pandas..to_records
+    pandas..to_series
+    """,
+    since=1,
+)
+define(Kind.READ, "pandas..now pandas..today pandas..utcnow", since=1)
+define(
+    Kind.ACTIVITY,
+    """
+    jinja2..dump pandas..read_* pandas..sample pandas.io numpy.random numpy..load numpy..loadtxt
+    numpy..genfromtxt numpy..fromfile numpy..fromregex numpy..save numpy..savez
+    numpy..savez_compressed numpy..savetxt matplotlib..imread matplotlib..imsave
+    """,
+    since=1,
+)
+define(
+    Kind.OUTPUT,
+    """
+    pandas..to_* numpy..tofile numpy..dump matplotlib..savefig matplotlib..show matplotlib..save
+    matplotlib..print_*
+    """,
+    since=1,
+)
+define(
+    Kind.HANDLE,
+    """
+    numpy..memmap pandas..ExcelWriter pandas..ExcelFile pandas..HDFStore matplotlib..PdfPages
+    """,
+    since=1,
+)
+define(Kind.PURE, "pydantic.fields pydantic.config pydantic.functional_validators", since=2)
+vouch_for("numpy pandas matplotlib bs4 pydantic")
+live.allow("pydantic_core.SchemaValidator pydantic_core.SchemaSerializer")
+backstop.exempt("matplotlib.font_manager matplotlib:_get_config_or_cache_dir")
+
+
+def _reduce_model_class(cls: Any) -> Any:
+    """`Page[User]` is made when it is first asked for, and no module has it."""
+    generic = cls.__pydantic_generic_metadata__
+    return generic["origin"] and (operator.getitem, (generic["origin"], generic["args"]))
+
+
+adapt("pydantic.ModelMetaclass", Adapter(reduce=_reduce_model_class))
+
+
+@handles(
+    "pandas..Timestamp pandas..Period pandas..to_datetime pandas..date_range numpy.datetime64",
+    since=1,
+)
+def _moment(execution: Execution, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """pure, unless it is asked for the present time"""
+    if any(
+        isinstance(it, str) and it.lower() in ("now", "today") for it in (*args, *kwargs.values())
+    ):
+        return execution.read(execution.rules.name_of(function), function, *args, **kwargs)
+    return function(*args, **kwargs)

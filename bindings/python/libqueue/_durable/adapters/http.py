@@ -1,0 +1,66 @@
+"""requests, httpx and urllib3, and with them the clients that are built on one."""
+
+from __future__ import annotations
+
+import copyreg
+from typing import Any
+
+from ..codec import credentials
+from ..codec.classes import Adapter, adapt, vouch_for
+from ..codec.old_names import pickled_in
+from ..codec.stand_ins import Content
+from ..rules.table import Kind, define
+from ..runtime import backstop
+
+define(
+    Kind.PURE,
+    """
+    requests.models requests.structures requests.auth requests.adapters.HTTPAdapter.__init__
+    requests.cookies requests.sessions.Session.__init__ requests.sessions.Session.mount
+    requests.sessions.Session.close requests.sessions.Session.__exit__ requests.sessions.session
+    urllib3.util.retry
+    """,
+    since=1,
+)
+vouch_for("requests urllib3")
+adapt(
+    "requests.sessions.Session",
+    Adapter(state=("cookies._cookies", "headers._store", "params", "auth"), is_client=True),
+)
+adapt("urllib3.poolmanager.PoolManager", Adapter(state=("headers",), is_client=True))
+adapt(
+    "urllib3.connectionpool.ConnectionPool requests.adapters.HTTPAdapter",
+    Adapter(state=(), is_client=True),
+)
+
+
+def _reduce_response(response: Any) -> tuple[Any, ...]:
+    """With `stream=True` the body is read now, and `raw` gives it if it came as it is."""
+    is_unread = not response._content_consumed or type(response.raw) is Content
+    state = credentials.of_response(response.__getstate__())
+    if is_unread and not response.headers.get("Content-Encoding"):
+        raw = response.raw if type(response.raw) is Content else Content(response.content)
+        response.raw = state["raw"] = raw
+    return copyreg.__newobj__, (type(response),), state, None, None, _restore_response  # type: ignore[attr-defined]
+
+
+@pickled_in("streams")
+def _restore_response(response: Any, state: dict[str, Any]) -> None:
+    response.__setstate__(state)
+    response.raw = state.get("raw")
+
+
+adapt("requests.models.Response", Adapter(reduce=_reduce_response, is_plain=True))
+
+for _httpx in ("httpx", "httpx2"):
+    _VALUES = "URL Headers QueryParams Cookies Request Response Timeout Limits Proxy BasicAuth"
+    define(Kind.PURE, " ".join(f"{_httpx}.{name}" for name in _VALUES.split()), since=2)
+    # A request with files draws a boundary.
+    define(Kind.ACTIVITY, f"{_httpx}.Request.__init__", since=2)
+    vouch_for(_httpx)
+    adapt(
+        f"{_httpx}.BaseClient",
+        Adapter(state=("_cookies.jar._cookies", "_headers._list", "_params"), is_client=True),
+    )
+    adapt(f"{_httpx}.HTTPTransport {_httpx}.AsyncHTTPTransport", Adapter(state=(), is_client=True))
+    backstop.exempt(f"{_httpx}._client:__aexit__")

@@ -1,0 +1,33 @@
+"""The rules for the standard library, and for libqueue's own calls."""
+
+from . import (
+    archives,
+    chance,
+    children,
+    compressed,
+    folders,
+    in_doubt,
+    language,
+    logs,
+    names,
+    network,
+    opening,
+    sqlite,
+    temporary,
+)
+
+__all__ = [
+    "archives",
+    "chance",
+    "children",
+    "compressed",
+    "folders",
+    "in_doubt",
+    "language",
+    "logs",
+    "names",
+    "network",
+    "opening",
+    "sqlite",
+    "temporary",
+]

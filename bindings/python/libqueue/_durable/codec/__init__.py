@@ -1,0 +1,1 @@
+"""Turns values, exceptions and changes to objects into what the journal keeps, and back."""

@@ -1,0 +1,97 @@
+"""A database's transaction belongs to one step. If it spanned two, a crash between them would roll
+back what the journal has as done."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ..instrument.sources import Scope
+from ..state import guarded_execution
+from . import backstop
+from .observations import Observations
+
+if TYPE_CHECKING:
+    from .activities import Call
+    from .execution import Execution
+
+
+class Database(NamedTuple):
+    """What is needed of a kind of connection or session."""
+
+    has_uncommitted: Callable[[Any], bool]
+    roll_back: Callable[[Any], object]
+    remedy: str = "a `with` block over it"
+
+
+_kinds: dict[type, Database] = {}
+
+
+def register(cls: type, database: Database) -> None:
+    _kinds[cls] = database
+
+
+def kind_of(connection: object) -> Database | None:
+    return next(filter(None, map(_kinds.get, type(connection).__mro__)), None)
+
+
+def touch(connection: object) -> None:
+    """Says that `connection` is about to be used."""
+    backstop.report("use a database")
+    if execution := guarded_execution():
+        _watch(execution.observations, connection)
+
+
+def touch_and_call(
+    original: Callable[..., Any], connection: Any, /, *args: Any, **kwargs: Any
+) -> Any:
+    """For `patches.around` a connection's method."""
+    touch(connection)
+    return original(connection, *args, **kwargs)
+
+
+def _watch(observations: Observations | None, connection: object) -> None:
+    if observations is not None and id(connection) not in observations.databases:
+        observations.databases[id(connection)] = None
+        # No step leaves anything uncommitted. So what is now is a caller's, such as a test's.
+        if (database := kind_of(connection)) and not database.has_uncommitted(connection):
+            observations.databases[id(connection)] = connection, database
+
+
+@cache
+def _shared(scope: Scope) -> list[object]:
+    modules = [it for name, it in list(sys.modules.items()) if scope.owns_module(name)]
+    return [it for module in modules for it in list(vars(module).values()) if kind_of(it)]
+
+
+def touch_shared(execution: Execution) -> None:
+    """The user's modules may have connected before any driver was guarded."""
+    for connection in _shared(execution.scope):
+        _watch(execution.observations, connection)
+
+
+def uncommitted(observations: Observations | None) -> list[tuple[Any, Database]]:
+    if observations is None or not observations.databases:
+        return []
+    watched = filter(None, list(observations.databases.values()))
+    return [(it, database) for it, database in watched if database.has_uncommitted(it)]
+
+
+def roll_back(observations: Observations | None) -> None:
+    for connection, database in uncommitted(observations):
+        with suppress(Exception):
+            database.roll_back(connection)
+
+
+def check_none_is_open(step: Call) -> None:
+    observations = step.execution.observations
+    if not step.activity.keeps_transaction and (found := uncommitted(observations)):
+        roll_back(observations)
+        step.refuse(
+            "left changes to a database uncommitted, and they have been rolled back, as a crash "
+            f"would lose them; put the whole transaction in {found[0][1].remedy}, or in one "
+            "function marked @libqueue.activity"
+        )

@@ -1,0 +1,4 @@
+# refused: opens a database in memory
+import sqlite3
+
+sqlite3.connect(":memory:")  # Here.

@@ -1,0 +1,52 @@
+# databases: sqlite postgres
+# in doubt: django.db.backends.base.base.BaseDatabaseWrapper.schema_editor
+import os
+import time
+from urllib.parse import parse_qs, urlsplit
+
+import django
+from django.conf import settings
+from django.db import connection, models, transaction
+
+database = {"ENGINE": "django.db.backends.sqlite3", "NAME": "bank.db"}
+if dsn := os.environ.get("DSN"):
+    [host], name = parse_qs(urlsplit(dsn).query)["host"], urlsplit(dsn).path[1:]
+    database = {
+        "ENGINE": "django.db.backends.postgresql",
+        "NAME": name,
+        "HOST": host,
+        "USER": "test",
+    }
+settings.configure(DATABASES={"default": database})
+django.setup()
+
+
+class Account(models.Model):
+    balance = models.IntegerField()
+    is_open = models.BooleanField(default=True)
+    payer = models.ForeignKey("self", models.CASCADE, null=True)
+
+    class Meta:
+        app_label = "bank"
+
+
+@transaction.atomic
+def transfer(source, target, amount):
+    if Account.objects.filter(id=source, balance=100).update(balance=models.F("balance") - amount):
+        time.sleep(0.001)
+        Account.objects.filter(id=target).update(balance=models.F("balance") + amount)
+
+
+with connection.schema_editor() as editor:
+    editor.create_model(Account)
+Account(id=1, balance=100).save()
+Account(id=2, balance=0, payer_id=1).save()
+transfer(1, 2, 30)
+
+still_open = Account.objects.filter(is_open=True)
+last = still_open.order_by("-id").first()
+print(last.balance, last.payer.balance, len(still_open.all()))
+for account in still_open.order_by("id"):
+    account.is_open = False
+    account.save()
+print(still_open.exists(), bool(still_open))

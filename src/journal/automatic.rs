@@ -1,0 +1,110 @@
+//! What a language needs that makes steps of a program's calls by itself, as Python does.
+
+use super::layout::{self, JOURNAL, StepKind};
+use super::options::StepOptions;
+use super::run::Run;
+use crate::Store;
+use crate::error::{Error, ErrorKind, Result};
+use crate::types::Micros;
+use crate::types::limits::check_journal_name;
+
+/// How long a run is left for another worker, before this one may be given it again.
+const LEFT_FOR: Micros = 5_000_000;
+
+#[doc(hidden)]
+impl Store {
+    /// The run `id`, to replay with no claim and no write, whoever owns it. The first step that has
+    /// not finished fails with `Parked`.
+    pub fn rehearse(&self, id: &str) -> Result<Run> {
+        check_journal_name("run", id)?;
+        let mut run = Run::load(self.begin(), id)?;
+        run.is_rehearsal = true;
+        Ok(run)
+    }
+}
+
+#[doc(hidden)]
+impl Run {
+    /// Whether the next step has been recorded, so that the code before it has run before.
+    pub fn is_replaying(&mut self) -> Result<bool> {
+        self.guarded(
+            |run| Ok(run.is_rehearsal || run.replay.peek(run.ownership.store())?.is_some()),
+        )
+    }
+
+    /// Whether the next recorded step is this activity. One that a program may or may not have
+    /// taken asks first.
+    pub fn is_next(&mut self, name: &str, options: &StepOptions) -> Result<bool> {
+        let call = self.call(StepKind::Activity, name, options.digest)?;
+        self.guarded(|run| {
+            Ok(run.replay.peek(run.ownership.store())?.is_some_and(|step| step.call == call))
+        })
+    }
+
+    /// Whether the activity in progress was cut short before, and so may have had its effect.
+    pub fn is_in_doubt(&self) -> bool {
+        self.attempt.as_ref().is_some_and(|attempt| attempt.is_in_doubt)
+    }
+
+    /// Whether the activity in progress has no retry left.
+    pub fn is_last_attempt(&self) -> bool {
+        self.attempt.as_ref().is_some_and(|it| it.step.attempts > it.options.retries)
+    }
+
+    /// Whether its store has format 2.
+    pub fn is_extensible(&self) -> bool {
+        self.is_extensible
+    }
+
+    /// In place of [`set_site`](Self::set_site), for a runtime that can find it when it is needed.
+    pub fn locate_with(&mut self, locate: fn() -> String) {
+        self.locate = locate;
+    }
+
+    /// Keeps `text` with the run unless it has some already, and returns what it has. This is for
+    /// what a replay must know before its first step, such as the version of a language's rules.
+    pub fn pin(&mut self, text: &str) -> Result<String> {
+        self.guarded(|run| {
+            let key = run.journal.pin();
+            if let Some(row) = layout::peek(run.store(), JOURNAL, &key)?.0 {
+                return layout::decode(&row);
+            }
+            let unsaved = run.unsaved.get_or_insert_with(|| run.ownership.sibling());
+            match layout::table(unsaved, JOURNAL)?.get(&key)? {
+                Some(row) => layout::decode(&row),
+                None => layout::put(unsaved, &key, &text).map(|()| text.into()),
+            }
+        })
+    }
+
+    /// Says that its rules are newer than release 0.1.0, whose workers then pass it by once it parks.
+    pub fn use_newer_rules(&mut self) {
+        self.has_newer_rules = true;
+    }
+
+    /// Gives the run up for a while, with no attempt counted, since its rules are newer than ours.
+    pub fn leave_to_another(mut self) -> Result<()> {
+        let delay = self.has_worker().then_some(LEFT_FOR);
+        self.give_up_for(true, delay)
+    }
+
+    /// Says that the step which has just been replayed, `name`, was not this call after all. `now`
+    /// goes on from "the workflow now". Returns the error to unwind with.
+    pub fn disown_step(&mut self, name: &str, now: &str) -> Error {
+        let diverged = |run: &mut Self| {
+            let call = run.call(StepKind::Activity, name, 0)?;
+            run.number -= 1;
+            Err::<(), _>(run.diverge(&call, now.into()))
+        };
+        self.guarded(diverged).expect_err("diverging always halts")
+    }
+
+    pub(super) fn check_is_not_a_rehearsal(&self) -> Result<()> {
+        match self.is_rehearsal {
+            true => {
+                Err(Error::new(ErrorKind::Parked, "the rehearsal has come to the journal's end"))
+            }
+            false => Ok(()),
+        }
+    }
+}
