@@ -5,7 +5,8 @@
 #                 lint, and test-rust, -python, -lua, -tcl, -languages, -serve, -bridge, -install,
 #                 -machines and -releases)
 # make test-matrix
-#                 builds release 0.1.0 from its commit, and tests it together with this checkout
+#                 builds release 0.1.0 from its commit, and tests it together with this checkout;
+#                 runs the Python package's tests on the oldest and the newest Python (needs micromamba)
 # make demo       checksums the files of FOLDER with several workers, and kills one midway;
 #                 then kills and resumes a workflow
 # make bench      measures libqueue beside its peers; make figures puts the results in the manual
@@ -33,6 +34,8 @@ TCL        ?= $(shell pkg-config --exists 'tcl >= 8.6 tcl < 8.7' 2>/dev/null && 
 
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 STAGE  := $(TARGET)/stage$(if $(filter debug,$(PROFILE)),-debug)
+# The oldest and the newest that the package is for.
+PYTHONS := 3.10 3.14
 SONAME := libqueue.so.0
 VENV   := $(TARGET)/venv
 DEBUG_STAGE := $(abspath $(TARGET))/stage-debug
@@ -62,6 +65,7 @@ SHELL_SCRIPTS = $(shell grep -rlIE '^\#!.*[/ ](ba)?sh$$' . --exclude-dir=target 
 
 .PHONY: all library lq lua tcl python install uninstall demo bench figures soak soak-store fuzz header clean
 .PHONY: names test-releases test-machines test-jobs soak-jobs test-matrix
+.PHONY: old-release test-old-release $(PYTHONS:%=python-%) $(PYTHONS:%=test-python-%)
 .PHONY: lint lint-rust lint-python lint-lua
 .PHONY: test test-packages test-rust test-python test-lua test-tcl test-languages test-install
 .PHONY: test-programs test-servers test-serve rabbitmq postgresql test-bridge soak-bridge python-testsuite
@@ -258,9 +262,24 @@ soak-jobs: python debug-lq
 test-releases: python debug-all
 	LQ_STAGE="$(DEBUG_STAGE)" $(VENV)/bin/pytest tests/releases
 
-test-matrix: python debug-all
+test-matrix: python debug-all postgresql
+	$(call side-by-side, old-release, $(PYTHONS:%=python-%))
+	$(call side-by-side, test-old-release test-python-$(firstword $(PYTHONS)), \
+	    test-python-$(lastword $(PYTHONS)))
+
+old-release:
 	CARGO="$(CARGO)" scripts/build-release 380d8ad $(TARGET)/releases/0.1.0
+
+test-old-release:
 	CARGO="$(CARGO)" LQ_STAGE="$(DEBUG_STAGE)" $(VENV)/bin/pytest tests/matrix
+
+$(PYTHONS:%=python-%): python-%:
+	scripts/other-python $* $(TARGET)/pythons/$*
+
+# conda-forge leaves out the standard library's own tests.
+$(PYTHONS:%=test-python-%): test-python-%:
+	LQ_STAGE="$(DEBUG_STAGE)" $(TARGET)/pythons/$*/bin/python -m pytest bindings/python/tests \
+	    -k 'not passes_its_own_tests'
 
 names: python debug-all
 	LQ_STAGE="$(DEBUG_STAGE)" PYTHONPATH=tests/support $(VENV)/bin/python tests/releases/names.py

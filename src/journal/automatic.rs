@@ -1,12 +1,13 @@
 //! What a language needs that makes steps of a program's calls by itself, as Python does.
 
 use super::layout::{self, JOURNAL, StepKind};
+use super::message::{self, Turn};
 use super::options::StepOptions;
 use super::run::Run;
 use crate::Store;
 use crate::error::{Error, ErrorKind, Result};
-use crate::types::Micros;
 use crate::types::limits::check_journal_name;
+use crate::types::{FenceAction, Micros};
 
 /// How long a run is left for another worker, before this one may be given it again.
 const LEFT_FOR: Micros = 5_000_000;
@@ -84,8 +85,15 @@ impl Run {
 
     /// Gives the run up for a while, with no attempt counted, since its rules are newer than ours.
     pub fn leave_to_another(mut self) -> Result<()> {
-        let delay = self.has_worker().then_some(LEFT_FOR);
-        self.give_up_for(true, delay)
+        if !self.has_worker() {
+            return self.release();
+        }
+        let due_at = Some(self.store().backend().now() + LEFT_FOR);
+        self.guarded(|run| {
+            run.leave(FenceAction::Consume, |run, txn, record| {
+                message::send_as(txn, &run.id, record, due_at, Turn::Waking, true)
+            })
+        })
     }
 
     /// Says that the step which has just been replayed, `name`, was not this call after all. `now`

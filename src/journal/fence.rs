@@ -10,7 +10,7 @@ use super::run::Run;
 use crate::Transaction;
 use crate::error::{ErrorKind, Result};
 use crate::runtime::{Assignment, Runtime, Terms};
-use crate::types::{ClaimKey, FenceAction, Micros, Release};
+use crate::types::{ClaimKey, FenceAction, Release};
 
 impl Run {
     pub(crate) fn claims(&self) -> Vec<ClaimKey> {
@@ -157,11 +157,6 @@ impl Run {
 
     /// Ends the ownership. Unless that `is_blameless`, it counts as a death.
     pub(super) fn give_up(&mut self, is_blameless: bool) -> Result<()> {
-        self.give_up_for(is_blameless, None)
-    }
-
-    /// The same, and nobody takes the run until `delay` has passed.
-    pub(super) fn give_up_for(&mut self, is_blameless: bool, delay: Option<Micros>) -> Result<()> {
         let has_begun = self.end_attempt().is_some();
         let claims = self.claims();
         if claims.is_empty() {
@@ -179,7 +174,6 @@ impl Run {
             let _ = self.commit(txn, FenceAction::Keep);
         }
         let release = if is_blameless { Release::UNCOUNTED } else { Release::ROLLED_BACK };
-        let release = Release { delay, ..release };
         let released = if self.has_worker() && self.store().backend().is_remote() {
             self.ownership.forget_claims();
             self.persist(|| self.store().backend().release(&claims, release))

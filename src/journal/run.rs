@@ -345,7 +345,7 @@ impl Run {
     }
 
     /// Ends the ownership with a `change` to the run's record.
-    fn leave<T>(
+    pub(super) fn leave<T>(
         &mut self,
         action: FenceAction,
         change: impl Fn(&Self, &mut Transaction, &mut RunRecord) -> Result<T>,

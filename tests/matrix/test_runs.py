@@ -50,8 +50,11 @@ def test_a_waiting_run_changes_hands_in_a_shared_store(old_store, tmp_path, firs
     assert_sound(old_store, 1)
 
 
-@pytest.mark.parametrize(("first", "second"), BOTH_WAYS)
-@pytest.mark.parametrize(("server", "store_format"), [(OLD, 1), (TODAY, 1), (TODAY, 2)])
+@pytest.mark.parametrize(
+    ("server", "store_format", "first", "second"),
+    [(server, 1, *ways) for server in (OLD, TODAY) for ways in BOTH_WAYS]
+    + [(TODAY, 2, OLD, TODAY)],
+)
 def test_a_waiting_run_changes_hands_through_a_server(
     tmp_path, server, store_format, first, second
 ):
@@ -60,6 +63,25 @@ def test_a_waiting_run_changes_hands_through_a_server(
         locations = {OLD: running.location, TODAY: running.location} | {server: store}
         hand_over(first, second, locations, tmp_path)
     assert_sound(store, store_format)
+
+
+def test_the_old_worker_passes_by_a_run_that_has_the_newer_rules(tmp_path):
+    store = new_store(tmp_path / "store", 2)
+    with TODAY.serve(store) as running:
+        start(OLD, running.location)
+        TODAY.python(store, WORKER, cwd=tmp_path)
+        approve(OLD, running.location)
+        OLD.python(running.location, WORKER, cwd=tmp_path)
+        assert [run["id"] for run in TODAY.json(store, "runs", "--state", "ready")] == ["a"]
+        TODAY.python(store, WORKER, cwd=tmp_path)
+        assert_finished_once(OLD, running.location, tmp_path)
+
+
+def test_a_store_of_format_1_says_that_its_runs_have_the_old_rules(old_store, tmp_path):
+    start(OLD, old_store)
+    assert (
+        "`lq upgrade` it" in TODAY.execute(old_store, sys.executable, WORKER, cwd=tmp_path).stderr
+    )
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+import os
 import signal
 import subprocess
 import sys
@@ -7,7 +8,9 @@ from pathlib import Path
 import flows
 import libqueue
 import pytest
+import website
 from postgres import postgres
+from programs import LIBRARY
 
 # A shell's background job ignores Ctrl-C, and the programs under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -44,6 +47,26 @@ def start():
         process.kill()
         process.stdin.close()
         process.wait()
+
+
+@pytest.fixture
+def with_a_library(store, tmp_path, monkeypatch):
+    """A folder to work in, and an installed package `ml`."""
+    (tmp_path / "site-packages").mkdir()
+    (tmp_path / "site-packages/ml.py").write_text(LIBRARY)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site-packages"))
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.delenv("PYTHONHASHSEED", raising=False)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def site(tmp_path):
+    server, address = website.start(tmp_path / "requests")
+    yield address
+    os.kill(server, signal.SIGKILL)
+    os.waitpid(server, 0)
 
 
 @pytest.fixture(scope="session")

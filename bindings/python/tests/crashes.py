@@ -43,7 +43,9 @@ from libqueue._durable.state import OWNER
 RUN_STOPPED = 70
 MOMENTS = ("before the work of", "amid the work of", "before the record of")
 IN_DOUBT = "may or may not have made|had been cut short, and now raises"
-SLOW_MODULES = "boto3 django fastapi github httpx numpy openai pandas psycopg requests sqlalchemy"
+SLOW_MODULES = (
+    "boto3 django fastapi git github httpx numpy openai pandas psycopg requests sqlalchemy"
+)
 
 
 def contents(name, data):
@@ -52,7 +54,7 @@ def contents(name, data):
         return contents(name, gzip.decompress(data))
     if data.startswith(b"PK\x03\x04"):
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            return {member: archive.read(member) for member in archive.namelist()}
+            return {it: archive.read(it) for it in archive.namelist() if it != "docProps/core.xml"}
     if ".tar" in name or name.endswith(".tgz"):
         with suppress(tarfile.TarError), tarfile.open(fileobj=io.BytesIO(data)) as archive:
             return {it.name: it.isfile() and archive.extractfile(it).read() for it in archive}
@@ -68,7 +70,7 @@ def files_in(folder):
             return os.readlink(path)
         return path.stat().st_mode, path.is_file() and contents(str(path), path.read_bytes())
 
-    paths = (path for path in folder.rglob("*") if "__pycache__" not in path.parts)
+    paths = (path for path in folder.rglob("*") if not {"__pycache__", ".git"} & {*path.parts})
     return {str(path.relative_to(folder)): describe(path) for path in sorted(paths)}
 
 
@@ -241,8 +243,8 @@ class Trials:
                 resumed["stdout"].sort()
             self.check(uninterrupted, resumed, when)
             taken = self.note("steps").splitlines()
-            # A library may have less to do with a new connection, and so take fewer steps.
-            self.check(steps[: len(taken)] if is_inside else steps, taken, when)
+            # A library may have more or less to do with a new connection, and so take other steps.
+            self.check(list(dict.fromkeys(taken)) if is_inside else steps, taken, when)
         found = {"steps": len(steps), "status": uninterrupted["status"], "stderr": errors}
         if is_inside:
             found["in doubt"] = sorted(set(self.kill_inside(activities, uninterrupted)))
@@ -252,7 +254,9 @@ class Trials:
         """Yields the names of the activities that leave the run in doubt."""
 
         def without_repeats(outcome):
-            return outcome | {name: sorted(set(outcome[name])) for name in ("stdout", "requests")}
+            files = {name: it for name, it in outcome["files"].items() if "tmp/" not in name}
+            lines = {name: sorted(set(outcome[name])) for name in ("stdout", "requests")}
+            return outcome | lines | {"files": files}
 
         for (number, name), moment in itertools.product(enumerate(activities, 1), MOMENTS):
             self.prepare()

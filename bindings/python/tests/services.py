@@ -38,6 +38,10 @@ def openai(path, query, body):
     question = json.loads(body)["messages"][0]["content"]
     if question == "too much":
         return as_json(429, {"error": {"message": "Slow down", "code": "rate_limit_exceeded"}})
+    if json.loads(body).get("stream"):
+        chunks = (json.dumps({"choices": [{"delta": {"content": it}}]}) for it in question.split())
+        events = "".join(f"data: {it}\n\n" for it in [*chunks, "[DONE]"])
+        return 200, events, {"Content-Type": "text/event-stream"}
     choice = {"index": 0, "message": {"role": "assistant", "content": question.upper()}}
     return as_json(200, {"id": "1", "object": "chat.completion", "choices": [choice]})
 

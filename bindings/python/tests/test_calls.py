@@ -5,8 +5,10 @@ import dataclasses
 import functools
 import os
 import random
+import sys
 import time
 import uuid
+import warnings
 from datetime import datetime
 from pathlib import Path
 
@@ -133,3 +135,56 @@ def test_an_object_of_a_plain_class_is_made_without_a_step(store):
         return type(Row()).__name__
 
     assert store.run(flow, id="x") == "Row" and step_names(store) == []
+
+
+def test_what_newer_pythons_do_differently_is_no_step_and_no_surprise(store):
+    """The matrix runs this on the newest."""
+
+    @libqueue.activity
+    def annotated(order: "Undefined" if sys.version_info < (3, 14) else Undefined):  # noqa: F821
+        return order
+
+    def flow():
+        number = 1
+        exec("number = 2")
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            effect("a")
+        first = [getattr(functools, "Placeholder", 7)]
+        divide = functools.partial(divmod, *first, 2)
+        return number, annotated(Path("absent").exists()), divide(*[7] * (first != [7]))
+
+    assert store.run(flow, id="x") == (1, False, (3, 1))
+    assert step_names(store) == ["effect()", "pathlib.Path.exists()", "annotated()"]
+
+
+def test_a_call_that_was_cut_short_and_then_raises_blocks_the_run(store, caplog):
+    @libqueue.activity
+    def reserve():
+        calls["reserve"] += 1
+        raise KeyboardInterrupt if calls["reserve"] == 1 else FileExistsError("taken")
+
+    def flow():
+        reserve()
+
+    with pytest.raises(libqueue.BlockedError, match="cut short, and now raises FileExistsError"):
+        resumed(store, flow)
+    assert "was cut short in reserve() at test_calls.py" in caplog.text
+    store.retry("x")
+    with pytest.raises(FileExistsError):
+        store.run(flow, id="x")
+
+
+def test_a_folder_that_was_there_before_is_not_taken_for_the_work_of_a_call_cut_short(store):
+    def flow():
+        os.makedirs("lock")
+
+    def interrupted(*_):
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    os.mkdir("lock")
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setattr(os, "mkdir", interrupted)
+        with pytest.raises(libqueue.BlockedError, match="now raises FileExistsError"):
+            resumed(store, flow)

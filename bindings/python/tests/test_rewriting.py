@@ -1,6 +1,9 @@
 """Rewritten code behaves as written, and the rules that journals depend on stay as they are."""
 
+import ast
+import graphlib
 import hashlib
+import importlib.util
 import subprocess
 import sys
 from collections import OrderedDict
@@ -65,3 +68,32 @@ def test_each_version_of_the_rules_is_frozen(version, digest):
         sorted(name for name, rule in rules.items() if rule.handler),
     )
     assert hashlib.sha256(repr(listed).encode()).hexdigest()[:16] == digest
+
+
+LAYERS = ["state", "instrument", "codec", "rules", "runtime", "adapters"]
+
+
+def imported_by(node):
+    """What only a type checker imports does not count."""
+    if isinstance(node, ast.ImportFrom):
+        yield from (("." * node.level + (node.module or ""), it.name) for it in node.names)
+    elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+        for child in ast.iter_child_nodes(node):
+            yield from imported_by(child)
+
+
+def test_imports_point_one_way():
+    root, graph = Path(table.__file__).parents[3], {}
+    for path in root.glob("libqueue/_durable/**/*.py"):
+        package = ".".join(path.parent.relative_to(root).parts)
+        names = imported_by(ast.parse(path.read_text()))
+        modules = ((importlib.util.resolve_name(module, package), name) for module, name in names)
+        graph[f"{package}.{path.stem}"] = {it for a, b in modules for it in (a, f"{a}.{b}")}
+
+    def layer(module):
+        name = module.split(".")[2]
+        return LAYERS.index(name) if name in LAYERS else len(LAYERS)
+
+    graphlib.TopologicalSorter(graph).prepare()
+    edges = [(a, b) for a in graph for b in graph[a] if b in graph]
+    assert len(edges) > 100 and [(a, b) for a, b in edges if layer(b) > layer(a)] == []

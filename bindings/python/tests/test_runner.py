@@ -10,54 +10,11 @@ import textwrap
 from pathlib import Path
 
 import pytest
-import website
 from crashes import kill_after_each_step
+from programs import cli, effects, write
 from servers import PATIENCE, ROOT, eventually
 
-LIBRARY = """
-import os, signal, sys, time
-
-def note(text):
-    with open("effects", "a") as effects:
-        print(text, file=effects)
-
-def enrich(event):
-    note("enrich")
-    return event | {"rich": True}
-
-def die_once(of=signal.SIGKILL):
-    if not os.path.exists("died"):
-        open("died", "w").close()
-        os.kill(os.getpid(), of)
-
-def extend_path():
-    sys.path.append("plugins")
-
-def hold():
-    note(f"hold {os.getpid()}")
-    while not os.path.exists("release"):
-        time.sleep(0.005)
-"""
-
-
-@pytest.fixture(autouse=True)
-def _folder(store, tmp_path, monkeypatch):
-    """A folder to work in, and an installed package `ml`."""
-    (tmp_path / "site-packages").mkdir()
-    (tmp_path / "site-packages/ml.py").write_text(LIBRARY)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site-packages"))
-    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.delenv("PYTHONHASHSEED", raising=False)
-    monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture
-def site(tmp_path):
-    server, address = website.start(tmp_path / "requests")
-    yield address
-    os.kill(server, signal.SIGKILL)
-    os.waitpid(server, 0)
+pytestmark = pytest.mark.usefixtures("with_a_library")
 
 
 @pytest.fixture
@@ -73,21 +30,6 @@ def spawn():
     for process in started:
         process.kill()
         process.communicate()
-
-
-def write(name, source):
-    Path(name).write_text(textwrap.dedent(source))
-
-
-def cli(*arguments, status=0, **options):
-    command = [sys.executable, "-m", "libqueue", *arguments]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, **options)
-    assert done.returncode == status, done.stderr
-    return done
-
-
-def effects():
-    return Path("effects").read_text().splitlines() if Path("effects").exists() else []
 
 
 def test_an_undecorated_function_does_not_repeat_its_calls_after_a_kill(site):
@@ -432,6 +374,31 @@ def test_explain_says_which_calls_are_activities_and_why():
     ]
     assert "s.py:5: os.path.join(): pure\n" in cli("explain", "--all", "s.py").stdout
     assert effects() == []
+
+
+def test_explain_foresees_refusals_and_leaves_lazy_objects_alone():
+    write(
+        "s.py",
+        """
+        import sqlite3
+        from django.conf import settings
+        from django.db import transaction
+        from sqlalchemy.orm import scoped_session, sessionmaker
+        session = scoped_session(sessionmaker())
+        @transaction.atomic
+        def transfer(): pass
+        sqlite3.connect(":memory:")
+        session.add(settings.ROW)
+        with session.begin():
+            session.add(settings.ROW.copy())
+        transfer()
+        """,
+    )
+    lines = {int(it.split(":")[1]): it for it in cli("explain", "s.py").stdout.splitlines()[:-1]}
+    assert "refused, since it opens a database in memory" in lines[9]
+    assert "refused" in lines[10] and "inside `with session.begin():`" in lines[10]
+    assert "part of the block at line 11" in lines[12]
+    assert "an activity as a whole, if @transaction.atomic wraps it" in lines[13]
 
 
 def test_the_example_works_on_workers(store, site, spawn):

@@ -8,6 +8,9 @@ shop.row_factory = sqlite3.Row
 shop.execute("PRAGMA foreign_keys = ON")
 cursor = shop.cursor()
 cursor.execute("CREATE TABLE IF NOT EXISTS sale (product TEXT REFERENCES stock, count INTEGER)")
+cursor.execute("INSERT OR IGNORE INTO stock VALUES ('cog', 5)")
+shop.commit()
+cursor.execute("INSERT OR IGNORE INTO stock VALUES ('cog', 6)")
 for row in shop.execute("SELECT * FROM stock"):
     cursor.execute("INSERT INTO sale VALUES (?, ?)", (row["product"], row["count"]))
     print(cursor.lastrowid)

@@ -1,3 +1,4 @@
+# in doubt: openai.resources.chat.completions.completions.Completions.create
 import os
 
 import openai
@@ -15,4 +16,7 @@ try:
     ask("too much")
 except openai.RateLimitError as error:
     print(error.status_code, error.code)
+messages = [{"role": "user", "content": "in parts"}]
+for chunk in client.chat.completions.create(model="m", messages=messages, stream=True):
+    print(chunk.choices[0].delta.content)
 print([file.id for file in client.files.list()])

@@ -7,7 +7,7 @@ for user in users:
     with open("names.txt", "a") as names:
         print(user["name"], file=names)
 users["ana"] = "hello"
-print(users["bo"][:20], "cy" in users, len(list(users)))
+print(users["bo"][:20], "cy" in users, len(list(users)), sorted(users.names))
 
 stock = acme.Query("stock")
 with sqlite3.connect("shop.db") as shop:

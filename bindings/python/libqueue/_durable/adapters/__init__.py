@@ -4,13 +4,26 @@ Importing this fills the table. It imports no library: an adapter names classes 
 text, and what it patches waits until that library is imported.
 """
 
-from . import aws, command_lines, data, django, github, http, orms, postgres, standard, wrappers
+from . import (
+    aws,
+    command_lines,
+    data,
+    django,
+    git,
+    github,
+    http,
+    orms,
+    postgres,
+    standard,
+    wrappers,
+)
 
 __all__ = [
     "aws",
     "command_lines",
     "data",
     "django",
+    "git",
     "github",
     "http",
     "orms",

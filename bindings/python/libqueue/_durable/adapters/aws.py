@@ -29,7 +29,10 @@ define(
 )
 vouch_for("boto3 botocore")
 adapt(
-    "boto3.session.Session botocore.session.Session botocore.client.BaseClient",
+    """
+    boto3.session.Session botocore.session.Session botocore.client.BaseClient
+    boto3.s3.transfer.S3Transfer
+    """,
     Adapter(state=(), is_client=True, identity=lambda _: None),
 )
 adapt(

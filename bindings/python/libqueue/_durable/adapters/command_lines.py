@@ -6,6 +6,7 @@ import os
 from typing import Any
 
 from ..._native import Frameless, callee
+from ..codec.classes import Adapter, adapt
 from ..instrument.patches import after_import
 from ..rules.table import Kind, define
 from ..runtime import backstop
@@ -35,6 +36,7 @@ define(
     since=2,
 )
 define(Kind.ITERATES_FIRST, "tqdm.std.tqdm.__init__ rich.progress.track", since=2)
+adapt("click.core.Command typer.main.Typer", Adapter(is_plain=True))
 backstop.exempt("tqdm._monitor tqdm.std:create_mp_lock rich.live:start rich.progress:__enter__")
 
 

@@ -58,15 +58,18 @@ class Column(NamedTuple):
 class Statement(NamedTuple):
     verb: str
     execute: Callable[[Any], dict[str, Any]]
-    answer: bytes | None
-    """Its digest, or None if it raised."""
+    digest: bytes | None
+    """Of its answer. None means that it raised."""
+    row_id: int | None = None
+
+    def has_same(self, answer: dict[str, Any]) -> bool:
+        # A statement that inserts nothing leaves the last id as it was: 0, in a new connection.
+        return _digest(answer) == self.digest and answer.get("lastrowid") in (self.row_id, 0, None)
 
 
-def _digest(verb: str, answer: dict[str, Any]) -> bytes:
+def _digest(answer: dict[str, Any]) -> bytes:
     rows = [tuple(row) if isinstance(row, Sequence) else row for row in answer.get("rows", ())]
-    # Another statement's `lastrowid` is left over from an earlier one.
-    inserted = answer.get("lastrowid") if verb in ("insert", "replace") else None
-    return whole_digest_of((rows, answer.get("rowcount"), inserted))
+    return whole_digest_of((rows, answer.get("rowcount")))
 
 
 class Connection(Handle):
@@ -111,17 +114,17 @@ class Connection(Handle):
     def _catch_up(self, real: Any) -> None:
         super()._catch_up(real)
         self._has_forgotten = not any(it.verb in ("insert", "replace") for it in self._tail)
-        for verb, execute, expected in self._tail:
-            if verb in _READS and not self._state.has_written:
+        for statement in self._tail:
+            if statement.verb in _READS and not self._state.has_written:
                 continue
             try:
-                answer = _digest(verb, execute(real))
+                is_same = statement.has_same(statement.execute(real))
             except Exception:
-                if expected is not None:
+                if not (is_same := statement.digest is None):
                     raise
-                answer = None
-            if answer != expected:
-                raise Changed(f"a {verb.upper()} that was not committed now has another answer")
+            if not is_same:
+                verb = statement.verb.upper()
+                raise Changed(f"its uncommitted {verb} now has another answer")
 
     def _for_activity(self) -> Any:
         if self._state.has_written and self._execution.attempt is not None:
@@ -161,7 +164,7 @@ class Connection(Handle):
             self._tail += [Statement(verb, execute, None)] * is_deferred
             self._ask_state(verb if is_inside else "")
             raise
-        self._tail.append(Statement(verb, execute, _digest(verb, answer)))
+        self._tail.append(Statement(verb, execute, _digest(answer), answer.get("lastrowid")))
         self._forget_the_committed()
         return answer  # type: ignore[no-any-return]
 
@@ -173,7 +176,7 @@ class Connection(Handle):
     def _forget_the_committed(self) -> None:
         if not self._state.is_in_transaction:
             # What these do to the session outlasts their transaction.
-            self._set_up += [it.execute for it in self._tail if it.verb in _SETS_UP and it.answer]
+            self._set_up += [it.execute for it in self._tail if it.verb in _SETS_UP and it.digest]
             self._tail = []
 
     def _execute(

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import operator
+import os
 from typing import TYPE_CHECKING, Any
 
 from ..codec import live
 from ..codec.classes import Adapter, adapt, vouch_for
 from ..rules.table import Kind, define, handles
 from ..runtime import backstop
+from ..runtime.calls import as_block
+from ..runtime.files import open_durably
 
 if TYPE_CHECKING:
     from ..runtime.execution import Execution
@@ -57,6 +60,7 @@ define(
 )
 define(Kind.PURE, "pydantic.fields pydantic.config pydantic.functional_validators", since=2)
 vouch_for("numpy pandas matplotlib bs4 pydantic")
+adapt("jinja2.environment.Environment", Adapter(state=("filters", "globals", "tests")))
 live.allow("pydantic_core.SchemaValidator pydantic_core.SchemaSerializer")
 backstop.exempt("matplotlib.font_manager matplotlib:_get_config_or_cache_dir")
 
@@ -81,3 +85,20 @@ def _moment(execution: Execution, function: Any, /, *args: Any, **kwargs: Any) -
     ):
         return execution.read(execution.rules.name_of(function), function, *args, **kwargs)
     return function(*args, **kwargs)
+
+
+@handles(
+    "pandas.io.excel.ExcelWriter.__init__ pandas.ExcelWriter.__init__",
+    since=2,
+    like=Kind.HANDLE,
+)
+def _excel_writer(execution: Execution, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """a workbook in memory, over a durable file"""
+    path = args[0] if args else None
+    is_new_file = isinstance(path, (str, os.PathLike)) and kwargs.get("mode", "w") == "w"
+    if execution.guards or not is_new_file or not os.fsdecode(path).endswith(".xlsx"):  # type: ignore[arg-type]
+        return as_block(execution, function, args, kwargs)
+    writer = function(file := open_durably(execution, path, "wb"), *args[1:], **kwargs)
+    writer._handles.created_handles.append(file)
+    execution.made.add_all(live.parts_of(writer))
+    return writer

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import copyreg
 from typing import Any
 
@@ -38,6 +39,12 @@ def _reduce_response(response: Any) -> tuple[Any, ...]:
     """With `stream=True` the body is read now, and `raw` gives it if it came as it is."""
     is_unread = not response._content_consumed or type(response.raw) is Content
     state = credentials.of_response(response.__getstate__())
+    if any("@" in it.domain for it in response.cookies):
+        # The jar takes a URL's user and password for a part of its host.
+        state["cookies"] = type(response.cookies)()
+        for cookie in map(copy.copy, response.cookies):
+            cookie.domain = cookie.domain.rpartition("@")[2]
+            state["cookies"].set_cookie(cookie)
     if is_unread and not response.headers.get("Content-Encoding"):
         raw = response.raw if type(response.raw) is Content else Content(response.content)
         response.raw = state["raw"] = raw
@@ -52,12 +59,20 @@ def _restore_response(response: Any, state: dict[str, Any]) -> None:
 
 adapt("requests.models.Response", Adapter(reduce=_reduce_response, is_plain=True))
 
+
+def _read_to_the_end(response: Any) -> None:
+    """A copy of an open stream would be closed. Its own pickle does the rest."""
+    if not response.is_closed:
+        response.read()
+
+
 for _httpx in ("httpx", "httpx2"):
     _VALUES = "URL Headers QueryParams Cookies Request Response Timeout Limits Proxy BasicAuth"
     define(Kind.PURE, " ".join(f"{_httpx}.{name}" for name in _VALUES.split()), since=2)
     # A request with files draws a boundary.
     define(Kind.ACTIVITY, f"{_httpx}.Request.__init__", since=2)
     vouch_for(_httpx)
+    adapt(f"{_httpx}.Response", Adapter(reduce=_read_to_the_end, is_plain=True))
     adapt(
         f"{_httpx}.BaseClient",
         Adapter(state=("_cookies.jar._cookies", "_headers._list", "_params"), is_client=True),

@@ -208,8 +208,9 @@ class Snapshot(Known):
             return ["position"]
         adapter = adapter_of(node) if self._made is not None else NO_ADAPTER
         if adapter.state is not None:
-            is_own = self._scope.owns_module(cls.__module__)
-            return ["state", "attributes" if is_own and adapter.is_client else "clients"]
+            if not adapter.is_client:
+                return ["state", "clients"]
+            return ["state", *["attributes"] * self._scope.owns_module(cls.__module__)]
         containers = [aspect for base, aspect in _CONTAINERS.items() if issubclass(cls, base)]
         if containers or adapter.is_plain or self.is_plain(cls):
             return [*containers, "attributes", *["class"] * is_deep]

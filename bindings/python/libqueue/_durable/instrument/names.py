@@ -24,10 +24,12 @@ _MODULES = {"posix": "os", "posixpath": "os.path", "genericpath": "os.path"}
 # Where one Python or another defines what the others have elsewhere.
 _MOVED = {
     "py_warnings": "warnings",
+    "asyncio.tasks.all_tasks": "asyncio.all_tasks",
+    "asyncio.tasks.current_task": "asyncio.current_task",
     "pathlib.PathBase": "pathlib.Path",
     "pathlib.PurePathBase": "pathlib.PurePath",
 }
-_BEGINS_WITH_MOVED = re.compile("^(" + "|".join(map(re.escape, _MOVED)) + r")(?=\.)")
+_BEGINS_WITH_MOVED = re.compile("^(" + "|".join(map(re.escape, _MOVED)) + r")\b")
 
 
 def is_a(value: object, kinds: type | tuple[type, ...]) -> bool:

@@ -155,16 +155,20 @@ class Rules:
 
     def _is_inert(self, cls: type) -> bool:
         """Whether its instances' attributes, items and iteration can go without a probe."""
-        return self.version == 1 or issubclass(cls, type) or all(map(self._is_trusted, cls.__mro__))
+        return issubclass(cls, type) or all(map(self._is_trusted, cls.__mro__))
 
     def _is_trusted(self, cls: type) -> bool:
-        name = names.name_of_class(cls)
+        is_listed = id(cls) in PURE or self.is_listed_as_inline(names.name_of_class(cls))
+        return is_listed or self.is_trusted_module(cls.__module__)
+
+    def is_trusted_module(self, module: object) -> bool:
+        package = str(module).partition(".")[0]
         return (
-            (names.is_standard(cls.__module__) and not name.startswith(_STORES))
-            or name.startswith("libqueue.")
-            or id(cls) in PURE
-            or self.scope.owns_module(cls.__module__)
-            or self.is_listed_as_inline(name)
+            self.version == 1
+            or (names.is_standard(module) and package not in _STORES)
+            or package == "libqueue"
+            or self.scope.owns_module(module)
+            or self.is_listed_as_inline(package)
         )
 
     def effectful_defaults(self, function: Any) -> list[Any]:

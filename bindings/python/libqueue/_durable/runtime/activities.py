@@ -179,6 +179,7 @@ class Call(Step):
                 return remaking.record(self, result)
             packed, (copy, effects) = self._pack_with_spent_handles(result, error)
         self.record(packed)
+        self.watch.warn_of_lost_logging()
         if copy is not result and execution.is_guarded and not self.activity.is_marked:
             execution.copies.note(self.name, result, copy)
         return self.take_effect(copy, effects, is_replay=False)
@@ -262,6 +263,10 @@ class Call(Step):
         elif not remedy:
             is_manager = hasattr(type(result), "__exit__") or hasattr(type(result), "__aexit__")
             remedy = f"open it in a `with`, or {_REMEDY}" if is_manager else _REMEDY
+            if isinstance(self.given.function, type) and self.execution.is_guarded:
+                remedy += (
+                    ", or if it is a client that can connect again, say so with libqueue.adapt"
+                )
         self.refuse(
             f"returned a {type(result).__name__} that cannot be recorded, as {error}; {remedy}"
         )

@@ -13,7 +13,6 @@ import sys
 import sysconfig
 from collections.abc import Callable
 from functools import cache, partial
-from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 from ..._native import AuditHook
@@ -112,19 +111,13 @@ def _library(execution: Execution) -> str | None:
     return found
 
 
-def _is_our_own(execution: Execution, caller: FrameType) -> bool:
-    """Durable files are opened again between steps."""
-    return execution.phase is not Phase.STEP and caller.f_code.co_filename.startswith(PACKAGE)
-
-
 def _audited(what: str, *_: object) -> None:
-    if (execution := _watched_execution()) and not _is_our_own(execution, sys._getframe(1)):
-        report(what)
+    report(what)
 
 
 def _opened(path: Any, mode: object = None, flags: int = 0) -> None:
     execution = _watched_execution()
-    if not execution or isinstance(path, int) or _is_our_own(execution, sys._getframe(1)):
+    if not execution or isinstance(path, int):
         return
     path = os.fsdecode(os.curdir if path is None else path)
     if flags & _WRITES:

@@ -17,7 +17,7 @@ from ..codec import live
 from ..codec.aspects import Variables
 from ..codec.classes import adapter_of
 from ..instrument.names import receiver_of
-from ..rules.classify import Verdict, remember
+from ..rules.classify import Verdict, remember, rules_for
 from ..rules.marks import Activity
 from ..rules.table import Kind
 from ..state import CURRENT, Phase, Replay, Unrecordable, Unwind, present_site
@@ -30,15 +30,9 @@ if TYPE_CHECKING:
     from .execution import Execution
 
 _READS_THE_HANDLE = "shutil.copyfileobj"
-_OVERLAPS = {
-    "Thread",
-    "Process",
-    "gather",
-    "create_task",
-    "ensure_future",
-    "as_completed",
-    "wait_for",
-}
+_OVERLAPS = set(
+    "Thread Process submit gather create_task ensure_future as_completed wait_for".split()
+)
 
 
 class Guard:
@@ -148,19 +142,21 @@ class Hooks:
         return bool(self.guards) and self._is_block(manager)
 
     def _is_block(self, manager: object) -> bool:
-        return self._execution.rules.is_effectful(manager) and not self._is_client(manager)
-
-    def _is_client(self, manager: object) -> bool:
-        """Each call of a client is a step of its own, unless they are made to overlap."""
         execution = self._execution
-        is_built_on_one = hasattr(type(manager), "__exit__") and live.holds_client(manager, 1)
-        if not (execution.is_guarded and (adapter_of(manager).is_client or is_built_on_one)):
-            return False
-        if not self.guards:
+        if execution.rules.is_effectful(manager) and not self._is_client(manager):
             return True
+        # What was a block in version 1 stays one if its calls overlap, as only a step's can.
+        was_block = execution.is_guarded and rules_for(execution.scope, 1).is_effectful(manager)
+        if not (was_block and self.guards):
+            return False
         frame = self.guards[-1].variables.frame
         mentioned = execution.scope.mentions(frame.f_code, frame.f_globals)
-        return _OVERLAPS.isdisjoint(name for name, _ in mentioned)
+        return not _OVERLAPS.isdisjoint(name for name, _ in mentioned)
+
+    def _is_client(self, manager: object) -> bool:
+        """Each call of a client is a step of its own."""
+        is_built_on_one = hasattr(type(manager), "__exit__") and live.holds_client(manager, 1)
+        return self._execution.is_guarded and (adapter_of(manager).is_client or is_built_on_one)
 
     def async_manager(self, manager: Any) -> Any:
         execution = self._execution
@@ -172,7 +168,7 @@ class Hooks:
         return manager
 
     def manager(self, manager: Any) -> Any:
-        if self._execution.rules.is_effectful(manager) and self._is_client(manager):
+        if self._execution.rules.is_effectful(manager) and not self._is_block(manager):
             return Managed(self._execution, manager)
         return self.async_manager(manager)
 

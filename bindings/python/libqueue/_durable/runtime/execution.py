@@ -338,8 +338,7 @@ class Execution(blocks.Hooks):
             )
         if is_foreign(value):
             self.refuse("reads a file that was opened outside the run; open it in the workflow")
-        is_listing = not self.is_inert(type(value)) and probes.is_listing(value)
-        return probes.items_of(self, value) if is_listing else value
+        return probes.items_of(self, value) if probes.is_listing(self, value) else value
 
     def subject(self, value: object) -> object:
         if self.is_inert(type(value)):

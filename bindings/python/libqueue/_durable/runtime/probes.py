@@ -10,7 +10,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
-from types import FunctionType, MethodType
+from types import FunctionType, GeneratorType, MethodType
 from typing import TYPE_CHECKING, Any
 
 from ..._native import Frameless
@@ -137,11 +137,17 @@ class Subject:
     __contains__ = _operation(operator.contains, "__contains__")
 
 
-def is_listing(value: object) -> bool:
-    """Of a library's object: whether it is one to iterate, and not a function or a file as well."""
+def is_listing(execution: Execution, value: Any) -> bool:
+    """Whether it is a library's iterable, and not a function or a file as well."""
     cls = type(value)
-    is_in_python = isinstance(getattr(cls, "__iter__", None), FunctionType)
-    return is_in_python and not callable(value) and not hasattr(cls, "write")
+    if cls is GeneratorType:
+        frame = value.gi_frame
+        return bool(frame) and not execution.rules.is_trusted_module(
+            frame.f_globals.get("__name__")
+        )
+    if execution.is_inert(cls) or not isinstance(getattr(cls, "__iter__", None), FunctionType):
+        return False
+    return not callable(value) and not hasattr(cls, "write")
 
 
 def items_of(execution: Execution, listing: Any) -> Iterator[Any]:

@@ -44,7 +44,7 @@ class SetUp:
     def _read(self) -> list[object]:
         if not self._namespaces:
             return []
-        found: list[object] = [sys.stdout, sys.stderr, sys.excepthook, *logging.root.handlers]
+        found: list[object] = [sys.stdout, sys.stderr, sys.excepthook, logging.root.level]
         for namespace in self._namespaces:
             for name, value in list(namespace.items()):
                 if not (name.startswith("__") or type(value) is ModuleType):
@@ -76,8 +76,8 @@ def is_called_for(step: Call, result: object) -> bool:
         return True
     if step.observations.has_effect:
         return False
-    if result is None:
-        return step.set_up.has_changed() and is_possible(step, result)
+    if step.watch.has_set_up_logging() or (result is None and step.set_up.has_changed()):
+        return is_possible(step, result)
     # A copy of a client would put its credentials in the store.
     is_new_client = not all(map(step.watch.snapshot.path_to, live.clients_in(result)))
     return is_new_client and is_possible(step, result)

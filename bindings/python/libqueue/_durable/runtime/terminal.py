@@ -44,6 +44,11 @@ def all_handlers() -> list[logging.Handler]:
     return [handler for reference in references if (handler := reference())]
 
 
+def count_handlers() -> int:
+    """Leaves out the `NullHandler` that many a library makes when it is imported."""
+    return sum(type(it) is not logging.NullHandler for it in all_handlers())
+
+
 class Terminal:
     def __init__(self, is_quiet: bool) -> None:
         self.is_quiet = False

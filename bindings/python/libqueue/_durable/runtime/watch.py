@@ -12,6 +12,7 @@ from ..codec.objects import ATOMS
 from ..rules.marks import Activity
 from ..state import Unrecordable
 from .steps import Effects, warn
+from .terminal import count_handlers
 
 if TYPE_CHECKING:
     from .execution import Execution
@@ -54,6 +55,7 @@ class Watch:
             if captures := execution.terminal.captures():
                 snapshot.add("output", captures, is_deep=is_deep)
             self._before = execution.process.state(), execution.files.positions()
+        self._handlers = count_handlers()
         for identity, (_, name) in execution.advanced.items():
             if not is_deep and snapshot.root_of(identity):
                 execution.refuse(f"passes on an iterator that {name} has drawn on; pass lists")
@@ -73,6 +75,17 @@ class Watch:
             effects |= execution.process.changes(self._before[0])
             effects |= execution.files.changes(self._before[1])
         return effects
+
+    def warn_of_lost_logging(self) -> None:
+        if self._execution.is_guarded and self.has_set_up_logging():
+            warn(
+                self._execution,
+                f"{self._activity.name}() sets up logging, which a resumed run goes without; set "
+                "it up in the workflow's own code, or call that through libqueue.pure",
+            )
+
+    def has_set_up_logging(self) -> bool:
+        return count_handlers() > self._handlers
 
     def has_used_files(self) -> bool:
         """Whether one of the run's files is among what the call was given."""

@@ -1,5 +1,6 @@
 """The standard library's calls that need no more than a kind."""
 
+from ...codec.classes import Adapter, adapt
 from ...rules.table import Kind, define
 from ...runtime import backstop
 
@@ -154,12 +155,16 @@ define(
     since=1,
 )
 
-define(Kind.PURE, "libqueue.adapt annotationlib", since=2)
+define(Kind.PURE, "libqueue.adapt annotationlib glob.translate", since=2)
+define(Kind.READ, "os.process_cpu_count", since=2)
+define(Kind.HANDLE, "concurrent.futures..InterpreterPoolExecutor", since=2)
 
+# They are made inline and do not pickle, and libraries add their options to them.
+adapt("argparse._ActionsContainer optparse.OptionContainer", Adapter(is_plain=True))
 backstop.exempt(
     """
     logging logging.handlers warnings _py_warnings linecache weakref:__call__ platform ctypes.util
     tempfile:_get_default_tempdir asyncio.base_events:shutdown_default_executor
-    libqueue._durable.codec.pickling:_row
+    libqueue._durable.codec.pickling:_row libqueue._durable.runtime.raw:try_to_connect
     """
 )

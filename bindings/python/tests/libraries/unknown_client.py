@@ -1,0 +1,4 @@
+# refused: returned a Connection that cannot be recorded
+import acme
+
+acme.Connection()  # Here.
