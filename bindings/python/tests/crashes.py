@@ -71,6 +71,8 @@ def files_in(folder):
         return path.stat().st_mode, path.is_file() and contents(str(path), path.read_bytes())
 
     paths = (path for path in folder.rglob("*") if not {"__pycache__", ".git"} & {*path.parts})
+    # Since Python 3.14 a pool has a server, whose folder a kill leaves behind.
+    paths = (path for path in paths if "/tmp/pymp-" not in str(path))
     return {str(path.relative_to(folder)): describe(path) for path in sorted(paths)}
 
 

@@ -43,7 +43,7 @@ shutil.move("a.db", "folder")
 shutil.copytree("folder", "copy")
 with tarfile.open("a.tar", "w") as tar:
     tar.add("copy")
-found.append(tarfile.open("a.tar").getnames())  # noqa: SIM115
+found.append(tarfile.open("a.tar").getnames())
 with zipfile.ZipFile("a.zip", "w") as archive:
     archive.writestr("a", "b")
 found.append(zipfile.ZipFile("a.zip").open("a").read())

@@ -154,15 +154,22 @@ def items_of(execution: Execution, listing: Any) -> Iterator[Any]:
     """From its first effect on it is read to its end, since its place could not be recorded."""
     iterators: list[Iterator[Any]] = []
 
-    def advance(listing: Any) -> Any:
+    def advance(*_: object) -> Any:
         if not iterators:
             iterators.append(iter(listing))
         first = [*islice(iterators[0], 1)]
         return chain(first, iterators[0]) if execution.phase is Phase.STEP else first
 
-    name, method = f"{type(listing).__name__}.__iter__", MethodType(advance, listing)
+    # As its receiver the listing is watched, of which a generator that is used up has no need.
+    is_generator = type(listing) is GeneratorType
+    name, method = (
+        f"{type(listing).__name__}.__iter__",
+        advance if is_generator else MethodType(advance, listing),
+    )
     while execution.is_in_workflow():
         found = probed(execution, name, method)
+        if is_generator and isinstance(found, Items):
+            listing.close()
         yield from found
         if isinstance(found, Items) or not found:
             return

@@ -15,7 +15,9 @@ from typing import TYPE_CHECKING, Any
 
 from ...._native import Frameless, callee
 from ...codec import live
-from ...codec.objects import Plain
+from ...codec.classes import Adapter, adapt
+from ...codec.objects import Plain, attributes, set_attribute, slots
+from ...codec.old_names import pickled_in
 from ...codec.stand_ins import Content
 from ...instrument.names import signature_of
 from ...rules.table import Kind, handles
@@ -30,6 +32,21 @@ _PATHS = (str, bytes, os.PathLike)
 _MODES = {"w": "w+b", "x": "x+b", "a": "r+b"}
 _COMPRESSORS = {"gz": "gzip", "bz2": "bz2", "xz": "lzma"}
 _MEMBER_BYTES = 1 << 20
+
+
+@pickled_in("archives")
+def _restore_member(member: object, found: dict[str, Any]) -> None:
+    """Another Python may have recorded it, with slots that this one lacks."""
+    for name in found.keys() & slots(type(member)).keys():
+        set_attribute(member, name, found[name])
+
+
+def _reduce_member(member: object) -> Any:
+    is_standard = type(member).__module__ in ("zipfile", "tarfile")
+    return is_standard and (type(member), (), attributes(member), None, None, _restore_member)
+
+
+adapt("zipfile.ZipInfo tarfile.TarInfo", Adapter(reduce=_reduce_member, is_plain=True))
 
 
 class _Read(Handle):
@@ -186,4 +203,6 @@ def _tar(execution: Execution, function: Any, /, *args: Any, **kwargs: Any) -> A
         layer.seek(0)
     archive = function(name, "w" if is_new else "a", layer, **options)
     archive._extfileobj = file is not None
+    # Python 3.14 has these caches, and its records refer to them.
+    vars(archive).update(_unames={}, _gnames={})
     return _adopted(execution, archive, layer if compression else None)
