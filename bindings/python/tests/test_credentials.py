@@ -78,3 +78,13 @@ def test_what_only_looks_like_a_credential_stays(store):
     for _ in range(2):
         with pytest.raises(ValueError, match=r"ginger.*denied"):
             store.run(flow, id="x")
+
+
+def test_sending_on_a_header_that_was_left_out_is_refused(store, site):
+    def flow():
+        first = requests.get(site, headers=HEADERS)
+        requests.get(site, headers=first.request.headers)
+
+    with pytest.raises(libqueue.BlockedError, match="sends the Authorization header of a recorded"):
+        store.run(flow)
+    assert len(Path("requests").read_text().splitlines()) == 1

@@ -249,3 +249,17 @@ def test_an_uncommitted_tail_that_now_has_other_answers_is_refused(store, balanc
     cli("run", "change.py", input="-5")
     cli("run", "--id", "x", "s.py")
     assert balances() == [100, 100]
+
+
+def test_a_connection_from_before_the_run_cannot_be_used_outside_a_step(store, balances):
+    flow = """
+        bank.isolation_level = None if dsn.startswith("sqlite") else bank.isolation_level
+        add(1, 5)
+        bank.commit()
+
+        @libqueue.workflow(explicit=True)
+        def flow():
+            add(1, 5)
+    """
+    assert "would use a database" in work_on(store, BARE, flow).outcome
+    assert balances() == [105, 0]

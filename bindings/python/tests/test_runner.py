@@ -224,6 +224,33 @@ def test_a_module_that_the_script_puts_on_the_path_is_its_own():
     assert effects() == ["({'limit': 3}, 'plugins')"]
 
 
+def test_a_call_that_sets_a_library_up_is_made_once_in_each_process(store):
+    write("site-packages/batch.py", "items = []\ndef add(item): items.append(item)")
+    write(
+        "flow.py",
+        """
+        import batch, libqueue
+
+        @libqueue.workflow
+        def flow():
+            batch.add("a")
+            libqueue.start(child).result()
+            libqueue.receive("go")
+            return batch.items
+
+        @libqueue.task
+        def child(): pass
+        """,
+    )
+    for id in ("cold", "warm"):
+        store.start("flow", id=id)
+        if id == "cold":
+            cli("worker", "flow.py", "--until-idle")
+        store.signal(id, "go")
+        cli("worker", "flow.py", "--until-idle")
+        assert store.result(id, 0) == ["a"]
+
+
 def test_a_parked_run_takes_changes_past_its_last_step_and_no_others(store):
     source = """
         import libqueue, ml

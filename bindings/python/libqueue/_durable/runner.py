@@ -25,7 +25,7 @@ from .rules import table
 from .rules.attempts import ends_the_worker
 from .rules.classify import Rules, rules_for
 from .rules.marks import MARKED, by_name, mark_of, own_function
-from .runtime import backstop, finalizers
+from .runtime import backstop, finalizers, transactions
 from .runtime.execution import Execution
 from .state import CURRENT, OWNER, Packed, Phase, Replay, Unrecordable, Unwind
 
@@ -85,6 +85,8 @@ def _execute(execution: Execution, body: Callable[[], Any]) -> Any:
     OWNER.set(execution)
     CURRENT.set(execution.face)
     execution.top_frame_id = id(sys._getframe())
+    if execution.is_guarded or execution.is_rehearsal:
+        transactions.guard_shared(execution)
     result, error = None, None
     try:
         try:

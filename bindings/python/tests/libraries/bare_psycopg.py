@@ -7,6 +7,7 @@ import psycopg2.extras
 from psycopg.rows import dict_row
 
 shop = psycopg.connect(os.environ["DSN"], row_factory=dict_row)
+shop.execute("SELECT set_config('app.user', 'ana', false)")
 shop.execute("CREATE TABLE stock (product text PRIMARY KEY, count integer)")
 with shop.cursor() as cursor:
     cursor.executemany("INSERT INTO stock VALUES (%s, %s)", [("bolt", 1), ("nut", 2)])
@@ -14,6 +15,7 @@ with shop.cursor() as cursor:
 shop.commit()
 with shop.transaction():
     shop.execute("UPDATE stock SET count = 5 WHERE product = 'nut'")
+print(shop.execute("SELECT current_setting('app.user')").fetchone())
 shop.close()
 
 older = psycopg2.connect(os.environ["DSN"])

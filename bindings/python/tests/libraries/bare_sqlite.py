@@ -1,11 +1,11 @@
-# in doubt: Connection.commit
+# in doubt: Connection.commit Connection.executescript
 import sqlite3
 
 import pandas
 
 shop = sqlite3.connect("shop.db")
 shop.row_factory = sqlite3.Row
-shop.execute("PRAGMA foreign_keys = ON")
+shop.executescript("PRAGMA foreign_keys = ON; SELECT 1")
 cursor = shop.cursor()
 cursor.execute("CREATE TABLE IF NOT EXISTS sale (product TEXT REFERENCES stock, count INTEGER)")
 cursor.execute("INSERT OR IGNORE INTO stock VALUES ('cog', 5)")

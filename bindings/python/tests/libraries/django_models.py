@@ -17,7 +17,7 @@ if dsn := os.environ.get("DSN"):
         "HOST": host,
         "USER": "test",
     }
-settings.configure(DATABASES={"default": database})
+settings.configure(DATABASES={"default": database}, INSTALLED_APPS=["toolbox"])
 django.setup()
 
 
@@ -27,7 +27,7 @@ class Account(models.Model):
     payer = models.ForeignKey("self", models.CASCADE, null=True)
 
     class Meta:
-        app_label = "bank"
+        app_label = "toolbox"
 
 
 @transaction.atomic
@@ -37,10 +37,22 @@ def transfer(source, target, amount):
         Account.objects.filter(id=target).update(balance=models.F("balance") + amount)
 
 
+saved = []
+
+
+def note_saving(instance, **_):
+    saved.append(instance.id)
+
+
+models.signals.post_save.connect(note_saving)
 with connection.schema_editor() as editor:
     editor.create_model(Account)
 Account(id=1, balance=100).save()
-Account(id=2, balance=0, payer_id=1).save()
+payer = Account.objects.get(id=1)
+payee, _ = payer.account_set.get_or_create(id=2, balance=0)
+with connection.cursor() as cursor:
+    cursor.execute("SELECT count(*) FROM toolbox_account")
+    print(cursor.fetchone(), payee.payer is payer)
 transfer(1, 2, 30)
 
 still_open = Account.objects.filter(is_open=True)
@@ -49,4 +61,4 @@ print(last.balance, last.payer.balance, len(still_open.all()))
 for account in still_open.order_by("id"):
     account.is_open = False
     account.save()
-print(still_open.exists(), bool(still_open))
+print(still_open.exists(), bool(still_open), saved)

@@ -6,7 +6,7 @@ import httpx
 site = os.environ["SITE"]
 shared = httpx.Client(base_url=site, headers={"X-Api-Key": "k"})
 shared.post("/login", json={"user": "ana"})
-print(shared.get("/pages/a").text[:20], len(shared.cookies))
+print(shared.send(shared.build_request("GET", "/pages/a")).text[:20], len(shared.cookies))
 
 
 def report():

@@ -40,3 +40,8 @@ with Session(engine) as other:
 with engine.begin() as connection:
     connection.execute(Account.__table__.delete().where(Account.id == accounts[1].id))
 print([account.balance for account in accounts])
+
+for balance in (71, 72):
+    accounts[0].balance = balance
+    with Session(engine) as other, other.begin():
+        other.add(accounts[0])

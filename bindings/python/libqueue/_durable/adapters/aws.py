@@ -33,7 +33,7 @@ adapt(
     boto3.session.Session botocore.session.Session botocore.client.BaseClient
     boto3.s3.transfer.S3Transfer
     """,
-    Adapter(state=(), is_client=True, identity=lambda _: None),
+    Adapter(state=(), is_client=True),
 )
 adapt(
     """

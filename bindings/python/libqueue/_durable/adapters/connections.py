@@ -13,6 +13,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice
+from operator import methodcaller
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from ..._native import Frameless
@@ -29,6 +30,8 @@ _TEMPORARY = re.compile(
     r"\b(create|into)\s+((global|local)\s+)?temp(orary)?\s|\s(pg_)?temp\.", re.I
 )
 _ABOUT_THE_PAST = re.compile(r"\b(last_insert_rowid|changes|total_changes)\s*\(", re.I)
+_PRAGMAS = re.compile(r"(?:^|;)\s*(pragma\s[^;]*)", re.I)
+_CHANGES_THE_SESSION = re.compile(r"\b(set_config|pg_(try_)?advisory_(un)?lock\w*)\s*\(", re.I)
 _READS = {"select", "values", "show", "explain"}
 _SETS_UP = {"pragma", "set", "reset", "attach", "detach", "prepare", "listen"}
 _BEGINS = {"begin", "start", "savepoint"}
@@ -113,6 +116,9 @@ class Connection(Handle):
 
     def _catch_up(self, real: Any) -> None:
         super()._catch_up(real)
+        if self._set_up and self._is_in_transaction(real):
+            # Or a rollback would undo them.
+            real.commit()
         self._has_forgotten = not any(it.verb in ("insert", "replace") for it in self._tail)
         for statement in self._tail:
             if statement.verb in _READS and not self._state.has_written:
@@ -186,6 +192,8 @@ class Connection(Handle):
         verb = method if method == "executescript" else _VERB.match(text)[1].lower()  # type: ignore[index]
         if not self._is_in_activity:
             self._check_can_redo(verb, text)
+        if verb == "select" and _CHANGES_THE_SESSION.search(text):
+            verb = "set"
         # They are kept for the tail, and the program may change or use up its own.
         if method == "executemany" and args:
             args = [copy.copy(it) for it in args[0]], *args[1:]
@@ -203,7 +211,10 @@ class Connection(Handle):
             made.close()
             return answer
 
-        return self._run(verb, execute, text, args, kwargs)
+        answer = self._run(verb, execute, text, args, kwargs)
+        if verb == "executescript":
+            self._set_up += [methodcaller("execute", it) for it in _PRAGMAS.findall(text)]
+        return answer
 
     def _check_can_redo(self, verb: str, text: str) -> None:
         execution = self._execution

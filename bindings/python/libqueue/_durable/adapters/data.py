@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from ..codec import live
 from ..codec.classes import Adapter, adapt, vouch_for
+from ..codec.objects import ByType
 from ..rules.table import Kind, define, handles
 from ..runtime import backstop
-from ..runtime.calls import as_block
+from ..runtime.calls import as_activity, as_block
 from ..runtime.files import open_durably
 
 if TYPE_CHECKING:
@@ -85,6 +86,47 @@ def _moment(execution: Execution, function: Any, /, *args: Any, **kwargs: Any) -
     ):
         return execution.read(execution.rules.name_of(function), function, *args, **kwargs)
     return function(*args, **kwargs)
+
+
+@handles("pandas.io.parsers.readers.read_csv pandas.read_csv", since=2, like=Kind.ACTIVITY)
+def _read_csv(execution: Execution, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """an activity, or with a chunksize, a reader over a durable file"""
+    path = os.fsdecode(args[0]) if args and isinstance(args[0], (str, os.PathLike)) else ""
+    is_plain_file = path.endswith((".csv", ".tsv", ".txt")) and "://" not in path
+    if execution.guards or not (kwargs.get("chunksize") and is_plain_file):
+        return as_activity(execution, function, args, kwargs)
+    options: dict[str, Any] = {"encoding": kwargs.get("encoding") or "utf-8", "newline": ""}
+    file = open_durably(
+        execution, os.path.expanduser(path), errors=kwargs.get("encoding_errors"), **options
+    )
+    reader = function(file, *args[1:], **kwargs)
+    reader.handles.created_handles.append(file)
+    return execution.files.add_reader(_Chunks(reader), path, lambda it: it.count)
+
+
+class _Chunks(ByType):
+    """Its own methods would be activities."""
+
+    closed, count = False, 0
+
+    def __init__(self, reader: Any) -> None:
+        self._reader = reader
+
+    def get_chunk(self, size: int | None = None) -> Any:
+        self.count += 1
+        return self._reader.get_chunk(size)
+
+    __next__ = get_chunk
+
+    def __iter__(self) -> _Chunks:
+        return self
+
+    __enter__ = __iter__
+
+    def close(self, *exception: object) -> None:
+        self._reader.close()
+
+    __exit__ = close
 
 
 @handles(

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import copyreg
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from ..codec.classes import Adapter, adapt, vouch_for
+from ..codec.classes import NEW, Adapter, adapt, vouch_for
 from ..instrument.patches import after_import, around
 from ..rules.marks import Activity
 from ..rules.table import Kind, define
 from ..runtime import transactions
+from ..runtime.watch import hand_to_library
 from ..state import hooked_execution
 
 _BUILDERS = """
@@ -42,6 +42,15 @@ define(
     """,
     since=2,
 )
+# What they set up lasts, and has to be there after a replay.
+define(
+    Kind.PURE,
+    """
+    django.dispatch..connect django.dispatch..disconnect django.db.models.signals
+    django.utils.timezone.activate django.utils.timezone.deactivate django.utils.timezone.override
+    """,
+    since=2,
+)
 define(Kind.READ, "django.utils.timezone.now", since=2)
 vouch_for("django")
 
@@ -56,22 +65,24 @@ def _parameters(queryset: Any) -> object:
 def _reduce_row(row: Any) -> Any:
     """Its own pickle finds its class by its app, and a script's models may be in none."""
     is_alone = row._meta.app_config is None
-    return is_alone and (copyreg.__newobj__, (type(row),), row.__reduce__()[2])  # type: ignore[attr-defined]
+    return is_alone and (NEW, (type(row),), row.__reduce__()[2])
 
 
 adapt(
     "django.db.models.query.QuerySet",
     Adapter(
         state=("_result_cache",),
+        parts=("_known_related_objects",),
         # Its own pickle would evaluate it.
-        reduce=lambda it: (copyreg.__newobj__, (type(it),), vars(it) | _version()),  # type: ignore[attr-defined]
+        reduce=lambda it: (NEW, (type(it),), vars(it) | _version()),
         identity=_parameters,
     ),
 )
 adapt(
     "django.db.models.manager.BaseManager",
     Adapter(
-        state=("instance._prefetched_objects_cache",),
+        state=(),
+        parts=("instance",),
         identity=lambda it: (it.model._meta.label, getattr(vars(it).get("instance"), "pk", None)),
     ),
 )
@@ -123,3 +134,12 @@ def _guard_cursors(utils: Any) -> None:
         return original(cursor, *args, **kwargs)
 
     around(utils.CursorWrapper, "_execute_with_wrappers", execute)
+
+
+@after_import("django.dispatch.dispatcher")
+def _watch_receivers(dispatcher: Any) -> None:
+    def connect(original: Any, signal: Any, /, receiver: Any, *args: Any, **kwargs: Any) -> Any:
+        hand_to_library(receiver)
+        return original(signal, receiver, *args, **kwargs)
+
+    around(dispatcher.Signal, "connect", connect)

@@ -14,7 +14,7 @@ def _made_from(cls: str, *arguments: str, state: tuple[str, ...] = ()) -> None:
     def reduce(value: Any) -> tuple[Any, ...]:
         return type(value), tuple(attrgetter(name)(value) for name in arguments)
 
-    adapt(cls, Adapter(state=state, reduce=reduce, identity=lambda _: None))
+    adapt(cls, Adapter(state=state, reduce=reduce))
 
 
 vouch_for("git")

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import copy
-import copyreg
+import sys
 from typing import Any
 
 from ..codec import credentials
-from ..codec.classes import Adapter, adapt, vouch_for
+from ..codec.classes import NEW, Adapter, adapt, vouch_for
 from ..codec.old_names import pickled_in
 from ..codec.stand_ins import Content
 from ..rules.table import Kind, define
@@ -23,10 +23,16 @@ define(
     """,
     since=1,
 )
+# A copy of a request would put its credentials in the store.
+define(Kind.PROBED, "requests..prepare_request", since=2)
 vouch_for("requests urllib3")
 adapt(
     "requests.sessions.Session",
-    Adapter(state=("cookies._cookies", "headers._store", "params", "auth"), is_client=True),
+    Adapter(
+        state=("cookies._cookies", "headers._store", "params", "auth"),
+        parts=("hooks",),
+        is_client=True,
+    ),
 )
 adapt("urllib3.poolmanager.PoolManager", Adapter(state=("headers",), is_client=True))
 adapt(
@@ -48,7 +54,7 @@ def _reduce_response(response: Any) -> tuple[Any, ...]:
     if is_unread and not response.headers.get("Content-Encoding"):
         raw = response.raw if type(response.raw) is Content else Content(response.content)
         response.raw = state["raw"] = raw
-    return copyreg.__newobj__, (type(response),), state, None, None, _restore_response  # type: ignore[attr-defined]
+    return NEW, (type(response),), state, None, None, _restore_response
 
 
 @pickled_in("streams")
@@ -66,16 +72,30 @@ def _read_to_the_end(response: Any) -> None:
         response.read()
 
 
+def _reduce_request(request: Any) -> tuple[Any, ...]:
+    return NEW, (type(request),), request.__getstate__(), None, None, _restore_request
+
+
+@pickled_in("streams")
+def _restore_request(request: Any, state: dict[str, Any]) -> None:
+    """Its own pickle gives one that cannot be sent."""
+    request.__setstate__(state)
+    if "_content" in state:
+        request.stream = sys.modules[type(request).__module__].ByteStream(state["_content"])
+
+
 for _httpx in ("httpx", "httpx2"):
     _VALUES = "URL Headers QueryParams Cookies Request Response Timeout Limits Proxy BasicAuth"
     define(Kind.PURE, " ".join(f"{_httpx}.{name}" for name in _VALUES.split()), since=2)
-    # A request with files draws a boundary.
-    define(Kind.ACTIVITY, f"{_httpx}.Request.__init__", since=2)
+    define(Kind.PROBED, f"{_httpx}..build_request", since=2)
     vouch_for(_httpx)
+    adapt(f"{_httpx}.Request", Adapter(reduce=_reduce_request, is_plain=True))
     adapt(f"{_httpx}.Response", Adapter(reduce=_read_to_the_end, is_plain=True))
     adapt(
         f"{_httpx}.BaseClient",
-        Adapter(state=("_cookies.jar._cookies", "_headers._list", "_params"), is_client=True),
+        Adapter(
+            state=("_cookies.jar._cookies", "_headers._list", "_params", "_auth"), is_client=True
+        ),
     )
     adapt(f"{_httpx}.HTTPTransport {_httpx}.AsyncHTTPTransport", Adapter(state=(), is_client=True))
     backstop.exempt(f"{_httpx}._client:__aexit__")

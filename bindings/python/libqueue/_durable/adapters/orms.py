@@ -3,6 +3,7 @@ copied. What reaches the database, or a session, is a step."""
 
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING, Any
 
 from ..codec.classes import Adapter, adapt, vouch_for
@@ -12,6 +13,7 @@ from ..rules.marks import Activity
 from ..rules.table import Kind, advise, define, handles
 from ..runtime import backstop, transactions
 from ..runtime.calls import as_activity
+from ..runtime.watch import hand_to_library
 from ..state import hooked_execution
 
 if TYPE_CHECKING:
@@ -59,7 +61,15 @@ adapt(
 )
 adapt(
     "sqlalchemy.orm.state.InstanceState",
-    Adapter(bound_to=lambda state: state.session and "a session", remedy=_REMEDY),
+    Adapter(
+        state=("key", "committed_state", "expired_attributes", "expired", "modified", "_deleted"),
+        bound_to=lambda state: state.session and "a session",
+        remedy=_REMEDY,
+    ),
+)
+adapt(
+    "sqlalchemy.engine.reflection.Inspector",
+    Adapter(state=(), reduce=lambda it: (sys.modules["sqlalchemy"].inspect, (it.bind,))),
 )
 adapt(
     "sqlalchemy.engine.base.Connection sqlalchemy.engine.result.ResultInternal",
@@ -82,6 +92,14 @@ def _guard_engines(sqlalchemy: Any) -> None:
         if transactions.kind_of(connection.connection.dbapi_connection) is None:
             transactions.touch(connection)
 
+    def listen(
+        original: Any, /, target: Any, identifier: str, fn: Any, *args: Any, **kwargs: Any
+    ) -> Any:
+        hand_to_library(fn)
+        return original(target, identifier, fn, *args, **kwargs)
+
+    around(sqlalchemy.event.api, "listen", listen)
+    sqlalchemy.event.listen = sqlalchemy.event.api.listen
     sqlalchemy.event.listen(sqlalchemy.engine.Engine, "before_cursor_execute", touch_driver)
     sqlalchemy.event.listen(sqlalchemy.engine.Engine, "begin", touch_unless_known)
     backstop.guard(sqlalchemy.engine.Engine, "raw_connection", "use a database")

@@ -229,9 +229,11 @@ def _holder(value: object, dotted: str) -> tuple[Any, str]:
     return reduce(getattr, path, value), name
 
 
-def _read_state(value: object) -> dict[str, bytes | None]:
-    found = {}
-    for dotted in adapter_of(value).state or ():
+def _read_state(value: object) -> dict[str, bytes | None] | None:
+    found, adapter = {}, adapter_of(value)
+    if adapter.bound_to and adapter.bound_to(value):
+        return None
+    for dotted in adapter.state or ():
         with suppress(AttributeError):
             found[dotted] = _read_pickled(getattr(*_holder(value, dotted)))
     return found
@@ -244,6 +246,10 @@ def _write_state(value: object, changed: dict[str, bytes]) -> None:
 
 def _read_clients(value: object) -> dict[str, Any]:
     return {name: part for name, part in held_by(value).items() if holds_client(part)}
+
+
+def _read_parts(value: object) -> dict[str, Any]:
+    return {name: getattr(value, name, None) for name in adapter_of(value).parts}
 
 
 def _read_position(content: Any) -> int:
@@ -290,6 +296,7 @@ ASPECTS = {
     "remaining": Aspect(length_hint, _write_remaining, is_opaque=True),
     "pickled": Aspect(_read_pickled, _write_pickled, is_opaque=True),
     "state": Aspect(_read_state, _write_state, is_opaque=True),
+    "parts": Aspect(_read_parts),
     "clients": Aspect(_read_clients),
     "position": Aspect(_read_position, _write_position, is_opaque=True),
     "progress": Aspect(_read_progress, is_opaque=True),

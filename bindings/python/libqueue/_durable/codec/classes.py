@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copyreg
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -15,6 +16,8 @@ class Adapter:
     state: tuple[str, ...] | None = None
     """The attributes, which may be dotted, that are recorded after each call that is given one.
     Nothing else in it is watched. With None it is watched as any other object is."""
+    parts: tuple[str, ...] = ()
+    """Beside `state`: the attributes that hold the workflow's own objects, which are watched."""
     is_client: bool = False
     """It is made again on a replay rather than copied, and its `with` block is no step."""
     is_plain: bool = False
@@ -24,12 +27,15 @@ class Adapter:
     bound_to: Callable[[Any], str | None] | None = None
     """What its owner is tied to, if anything, that a copy would be parted from."""
     identity: Callable[[Any], object] | None = None
-    """The plain data that tells one receiver from another. By default, its public attributes."""
+    """The plain data that tells one receiver from another. By default that is its public
+    attributes, unless it has a `state`."""
     remedy: str | None = None
     """What to do if one cannot be recorded."""
 
 
 NO_ADAPTER = Adapter()
+NEW: Any = vars(copyreg)["__newobj__"]
+"""For a `reduce`: makes an instance of a class without calling its `__init__`."""
 
 _adapters: dict[str, Adapter] = {}
 _vouched: set[str] = set()

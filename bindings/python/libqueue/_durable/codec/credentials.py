@@ -13,7 +13,9 @@ from .objects import ATOMS, VALUES, ByType, attributes, set_attribute
 
 _T = TypeVar("_T")
 
-_HIDDEN = "[hidden]"
+_HIDDEN = "[hidden by libqueue]"
+_SENT = re.compile(rb"\r\n([\w-]+): (?:Bearer )?" + re.escape(_HIDDEN.encode()))
+_HEAD_BYTES = 1 << 14
 _IN_TEXT = re.compile(r"(://[^/\s:@]*:)[^/\s]+(?=@)|(\bBearer )[\w.~+/=-]{12,}")
 _HEADER = re.compile(r"authorization|^cookie|api.?key|subscription.key|[-_]token$", re.I)
 _ATTRIBUTE = re.compile(r"key|token|secret|passw|auth|credential|cookie", re.I)
@@ -24,6 +26,12 @@ _MAX_DEPTH = 8
 def is_credential(name: str, value: object) -> bool:
     """Errs towards yes, so it suits only what can be left out with no harm."""
     return bool(_ATTRIBUTE.search(name)) or scrubbed(value) is not value
+
+
+def hidden_header_in(sent: bytes) -> str | None:
+    """The name of a header in an HTTP request that has been taken from a recorded one."""
+    found = _SENT.search(sent, 0, _HEAD_BYTES)
+    return found[1].decode() if found else None
 
 
 def is_response(value: object) -> bool:

@@ -209,8 +209,8 @@ class Snapshot(Known):
         adapter = adapter_of(node) if self._made is not None else NO_ADAPTER
         if adapter.state is not None:
             if not adapter.is_client:
-                return ["state", "clients"]
-            return ["state", *["attributes"] * self._scope.owns_module(cls.__module__)]
+                return ["state", "parts", "clients"]
+            return ["state", "parts", *["attributes"] * self._scope.owns_module(cls.__module__)]
         containers = [aspect for base, aspect in _CONTAINERS.items() if issubclass(cls, base)]
         if containers or adapter.is_plain or self.is_plain(cls):
             return [*containers, "attributes", *["class"] * is_deep]
@@ -317,7 +317,8 @@ def _opaque_change(node: Any, aspect: str, before: Any, after: Any) -> object:
     if aspect == "progress":
         # A generator that went from its start to its end needs only closing.
         return after is None and before == NOT_STARTED
-    if aspect == "state":
+    if aspect == "state" and after is not None:
+        before = before or {}
         changed = {name: data for name, data in after.items() if before.get(name, b"") != data}
         if lost := [name for name, data in changed.items() if data is None]:
             raise Unrecordable(f"it left in the {lost[0]} of a {kind} what does not pickle")

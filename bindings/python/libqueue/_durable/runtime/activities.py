@@ -23,7 +23,7 @@ from ..rules.classify import Verdict
 from ..rules.marks import Activity
 from ..rules.table import Kind
 from ..state import CURRENT, Packed, Unrecordable
-from . import matching, records, remaking, transactions, watch
+from . import matching, records, remaking, set_up, transactions, watch
 from .observations import Observations
 from .steps import Effects, Step, reraise
 from .watch import Given, Watch
@@ -113,12 +113,14 @@ class Call(Step):
             execution.observations = self.observations = Observations(self.activity.may_remake)
             transactions.touch_shared(execution)
             if self.activity.may_remake:
-                self.set_up = remaking.SetUp(self.given)
+                self.set_up = set_up.SetUp(self.given)
 
     def end(self) -> None:
         execution = self.execution
         if execution.halted and execution.observations:
             transactions.roll_back(execution.observations)
+        if execution.observations and execution.observations.databases:
+            transactions.guard_shared(execution)
         execution.attempt = execution.observations = None
         super().end()
 
@@ -170,6 +172,8 @@ class Call(Step):
             return self._go_on_as_block(result)
         if self.activity.may_remake and remaking.is_called_for(self, result):
             return remaking.record(self, result)
+        if self.activity.may_remake and remaking.only_sets_up(self, result):
+            self.effects["sets_up"] = True
         try:
             packed, (copy, effects) = self.pack(result, is_strict=True)
         except Unrecordable as error:
@@ -276,6 +280,7 @@ class Call(Step):
     def roots(self) -> dict[str, object]:
         execution = self.execution
         roots = self.given._asdict() | {"output": execution.terminal.captures()}
+        roots["in libraries"] = execution.in_libraries
         if execution.guards:
             roots["variables"] = execution.guards[-1].variables
         return roots
@@ -295,6 +300,8 @@ class Call(Step):
     def take_effect(self, result: Any, effects: Effects, is_replay: bool) -> Any:
         if not effects:
             return result
+        if "sets_up" in effects and set_up.is_new_here(self.execution) and is_replay:
+            remaking.make_again(self, may_have_effect=False)
         watch.apply(self.execution, self.name, effects, is_replay)
         return Items(result, effects["ends_with"]) if "ends_with" in effects else result
 

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..._native import AuditHook
 from ..instrument import patches
+from ..instrument.names import is_standard
 from ..instrument.sources import is_hooked
 from ..state import COPYING, CURRENT, OWNER, PACKAGE, Phase, Unrecordable
 
@@ -101,13 +102,14 @@ def _stop(execution: Execution, what: str) -> None:
 
 
 def _library(execution: Execution) -> str | None:
-    """The module that the user's code has called into."""
+    """The module that the user's code has called into, by way of the standard library or not."""
     found, users = None, execution.users_frame()
     for frame in execution.frames():
         if frame is users:
             break
         if not frame.f_code.co_filename.startswith(PACKAGE):
-            found = frame.f_globals.get("__name__")
+            module = frame.f_globals.get("__name__")
+            found = found if is_standard(module) and not is_standard(found or "os") else module
     return found
 
 

@@ -101,6 +101,7 @@ class Execution(blocks.Hooks):
         self.shared: dict[int, object] = {}
         """Receivers that have turned out to be from outside the run."""
 
+        self.in_libraries: tuple[object, ...] = ()
         self.made = Made()
         self.copies = Copies(self)
         self.reads = Reads(self)

@@ -93,8 +93,12 @@ def _receiver(activity: Activity, given: Given) -> Any:
 def _identity(receiver: object) -> dict[str, bytes]:
     if type(receiver) in ATOMS or issubclass(type(receiver), (type, *VALUES)):
         return {}
-    identity = adapter_of(receiver).identity
-    data = {"identity": identity(receiver)} if identity else plain_data(receiver)
+    adapter = adapter_of(receiver)
+    if adapter.identity:
+        data = {"identity": adapter.identity(receiver)}
+    else:
+        # What is outside an adapter's `state` is not made the same again.
+        data = plain_data(receiver) if adapter.state is None else {}
     return {name: digest_of(it)[:_DIGEST_BYTES] for name, it in data.items()}
 
 

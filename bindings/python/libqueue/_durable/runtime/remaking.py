@@ -7,15 +7,12 @@ adapter answers for it, and lists its state.
 
 from __future__ import annotations
 
-import logging
-import sys
-from operator import is_
 from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from ..codec import exceptions, live, pickling
 from ..codec.classes import adapter_of_class
-from ..codec.objects import ATOMS, instance_dict, set_attribute
+from ..codec.objects import ATOMS, set_attribute
 from ..instrument.names import is_a, is_standard
 from .matching import plain_data
 from .observations import Observations, fingerprints
@@ -23,45 +20,6 @@ from .observations import Observations, fingerprints
 if TYPE_CHECKING:
     from .activities import Call
     from .steps import Effects
-    from .watch import Given
-
-_SMALL = 200
-
-
-class SetUp:
-    """The global state of the library that a plain function belongs to, and of the terminal."""
-
-    def __init__(self, given: Given) -> None:
-        function = getattr(given.function, "__func__", given.function)
-        is_global = given.self is None or is_a(given.self, type)
-        self._namespaces = []
-        if is_global and type(function) is FunctionType and not is_standard(function.__module__):
-            package = sys.modules.get(str(function.__module__).partition(".")[0])
-            owners = (it for it in (package, given.self) if it is not None)
-            self._namespaces = [function.__globals__, *map(vars, owners)]
-        self._before = self._read()
-
-    def _read(self) -> list[object]:
-        if not self._namespaces:
-            return []
-        found: list[object] = [sys.stdout, sys.stderr, sys.excepthook, logging.root.level]
-        for namespace in self._namespaces:
-            for name, value in list(namespace.items()):
-                if not (name.startswith("__") or type(value) is ModuleType):
-                    found.append(value)
-                    found += () if type(value) in ATOMS or callable(value) else _contents(value)
-        return found
-
-    def has_changed(self) -> bool:
-        after = self._read()
-        return len(after) != len(self._before) or not all(map(is_, self._before, after))
-
-
-def _contents(value: Any) -> list[object]:
-    if type(value) in (list, set):
-        return [*value] if len(value) < _SMALL else []
-    mapping = value if type(value) is dict else instance_dict(value)
-    return [*mapping.values()] if len(mapping) < _SMALL else []
 
 
 def _is_named(step: Call) -> bool:
@@ -76,11 +34,24 @@ def is_called_for(step: Call, result: object) -> bool:
         return True
     if step.observations.has_effect:
         return False
-    if step.watch.has_set_up_logging() or (result is None and step.set_up.has_changed()):
+    if step.watch.has_set_up_logging() or (
+        result is None and step.set_up.has_changed_the_context()
+    ):
         return is_possible(step, result)
     # A copy of a client would put its credentials in the store.
     is_new_client = not all(map(step.watch.snapshot.path_to, live.clients_in(result)))
     return is_new_client and is_possible(step, result)
+
+
+def only_sets_up(step: Call, result: object) -> bool:
+    """Whether its only change is to its library's globals."""
+    return (
+        type(result) in ATOMS
+        and not step.observations.has_effect
+        and step.set_up.has_changed()
+        and not step.watch.snapshot.changes()
+        and is_possible(step, result)
+    )
 
 
 def is_possible(step: Call, result: object) -> bool:
@@ -125,23 +96,27 @@ def record(step: Call, result: Any) -> Any:
     return result
 
 
-def replay(step: Call, recorded: Any, effects: Effects) -> Any:
+def make_again(step: Call, may_have_effect: bool) -> Any:
     execution = step.execution
     _, args, kwargs, function, _ = step.given
-    settings, files, had_effect = effects["remade"]
-    may_have_effect = (had_effect or _is_named(step)) and not execution.is_rehearsal
-    with execution.apart():
-        changed = [path for path, now in fingerprints(files).items() if now != files[path]]
-    if changed:
-        execution.reads.refuse_changed(changed[0])
     try:
         with execution.apart(Observations(not may_have_effect, forbids_effects=True)):
-            result = function(*args, **kwargs)
+            return function(*args, **kwargs)
     except Exception as error:
         execution.refuse(
             f"calls {step.name}() again to resume, which now raises {exceptions.summary(error)}; "
             "remove the cause, and resume the run"
         )
+
+
+def replay(step: Call, recorded: Any, effects: Effects) -> Any:
+    execution = step.execution
+    settings, files, had_effect = effects["remade"]
+    with execution.apart():
+        changed = [path for path, now in fingerprints(files).items() if now != files[path]]
+    if changed:
+        execution.reads.refuse_changed(changed[0])
+    result = make_again(step, (had_effect or _is_named(step)) and not execution.is_rehearsal)
     if type(result) in ATOMS and result != recorded:
         execution.refuse(
             f"calls {step.name}() again to resume, which now gives {result!r} and not "

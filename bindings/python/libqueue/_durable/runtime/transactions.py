@@ -25,6 +25,8 @@ class Database(NamedTuple):
     has_uncommitted: Callable[[Any], bool]
     roll_back: Callable[[Any], object]
     remedy: str = "a `with` block over it"
+    guard: Callable[[Any], object] | None = None
+    """Makes a connection that has no guard report its next use."""
 
 
 _kinds: dict[type, Database] = {}
@@ -71,6 +73,13 @@ def touch_shared(execution: Execution) -> None:
     """The user's modules may have connected before any driver was guarded."""
     for connection in _shared(execution.scope):
         _watch(execution.observations, connection)
+
+
+def guard_shared(execution: Execution) -> None:
+    """Whenever the workflow's own code is about to go on."""
+    for connection in _shared(execution.scope):
+        if (database := kind_of(connection)) and database.guard:
+            database.guard(connection)
 
 
 def uncommitted(observations: Observations | None) -> list[tuple[Any, Database]]:

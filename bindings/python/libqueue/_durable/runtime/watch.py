@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..codec import graph
 from ..codec.objects import ATOMS
 from ..rules.marks import Activity
-from ..state import Unrecordable
+from ..state import Unrecordable, hooked_execution
 from .steps import Effects, warn
 from .terminal import count_handlers
 
@@ -52,6 +52,8 @@ class Watch:
         if is_deep:
             snapshot.add("function", given.function, is_deep=True)
         if not activity.only_reads:
+            if execution.in_libraries:
+                snapshot.add("in libraries", execution.in_libraries, is_deep=execution.is_script)
             if captures := execution.terminal.captures():
                 snapshot.add("output", captures, is_deep=is_deep)
             self._before = execution.process.state(), execution.files.positions()
@@ -64,7 +66,7 @@ class Watch:
     def check_is_whole(self) -> None:
         """Refuses a call that is given an object whose state an earlier step could not record."""
         for identity in self._execution.spent:
-            if self.snapshot.root_of(identity) not in (None, "function"):
+            if self.snapshot.root_of(identity) not in (None, "function", "in libraries"):
                 self._execution.refuse_spent(identity)
 
     def changes(self) -> Effects:
@@ -117,6 +119,17 @@ class Watch:
                     "at each call; pass it only the part that it needs, or move the loop into one "
                     "activity",
                 )
+
+
+def hand_to_library(value: object) -> None:
+    """Says that a library keeps `value`, such as a handler, and so that any step may reach it."""
+    execution = hooked_execution()
+    if execution is None or any(it is value for it in execution.in_libraries):
+        return
+    # A library's own handlers come with its imports, which a warm worker does not make again.
+    module = getattr(value, "__module__", None)
+    if not callable(value) or (execution.is_script and execution.scope.owns_module(module)):
+        execution.in_libraries += (value,)
 
 
 def _has_pickles(changes: list[graph.Change]) -> bool:

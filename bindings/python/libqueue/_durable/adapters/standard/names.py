@@ -155,7 +155,14 @@ define(
     since=1,
 )
 
-define(Kind.PURE, "libqueue.adapt annotationlib glob.translate", since=2)
+define(
+    Kind.PURE,
+    """
+    libqueue.adapt annotationlib glob.translate
+    unittest.mock.patch unittest.mock._patch unittest.mock._patch_object
+    """,
+    since=2,
+)
 define(Kind.READ, "os.process_cpu_count", since=2)
 define(Kind.HANDLE, "concurrent.futures..InterpreterPoolExecutor", since=2)
 

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-import copyreg
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ...._native import Frameless
+from ...codec import credentials
+from ...codec.classes import NEW, Adapter, adapt
 from ...codec.old_names import pickled_in
 from ...codec.stand_ins import Content
+from ...instrument.names import receiver_of
 from ...instrument.patches import after_import, around
 from ...rules.marks import Activity
 from ...rules.table import Kind, handles
 from ...runtime import backstop
 from ...runtime.calls import as_block
 from ...runtime.handles import Handle
-from ...state import OWNER
+from ...runtime.watch import hand_to_library
+from ...state import OWNER, guarded_execution
 
 if TYPE_CHECKING:
     from ...runtime.execution import Execution
@@ -26,23 +29,50 @@ if TYPE_CHECKING:
 def _guard_sockets(socket: Any) -> None:
     """A connection that is already open raises no audit event."""
 
-    def report_and_call(original: Callable[..., Any], sock: Any, /, *args: Any) -> Any:
+    def send(original: Callable[..., Any], sock: Any, data: Any, /, *args: Any) -> Any:
         if OWNER.get() and not is_paired(sock):
-            backstop.report("use the network")
-        return original(sock, *args)
+            _report_sending(data)
+        return original(sock, data, *args)
 
     def is_paired(sock: Any) -> bool:
         """Both its ends are in this process, as with the one that wakes an event loop."""
         return sock.family == socket.AF_UNIX and not (sock.getsockname() or sock.getpeername())
 
     for name in ("send", "sendall"):
-        around(socket.socket, name, report_and_call)
+        around(socket.socket, name, send)
     backstop.guard(socket.SocketIO, "readinto", "use the network")
 
 
 @after_import("ssl")
 def _guard_tls(ssl: Any) -> None:
-    backstop.guard(ssl.SSLSocket, "send read", "use the network")
+    def send(
+        original: Callable[..., Any], sock: Any, /, data: Any, *args: Any, **kwargs: Any
+    ) -> Any:
+        _report_sending(data)
+        return original(sock, data, *args, **kwargs)
+
+    around(ssl.SSLSocket, "send", send)
+    backstop.guard(ssl.SSLSocket, "read", "use the network")
+
+
+def _report_sending(data: Any) -> None:
+    backstop.report("use the network")
+    if (execution := guarded_execution()) and (header := credentials.hidden_header_in(data)):
+        execution.refuse(
+            f"sends the {header} header of a recorded request, which has been kept out of the "
+            "store; give the header anew, or make both requests in one function marked "
+            "@libqueue.activity"
+        )
+
+
+adapt("urllib.request.OpenerDirector urllib.request.BaseHandler", Adapter(is_plain=True))
+
+
+@handles("urllib.request.install_opener", since=2, like=Kind.SETS_UP)
+def _install_opener(execution: Execution, function: Any, /, opener: Any) -> None:
+    """sets the process up, on a replay too, and each step records the opener's cookies"""
+    function(opener)
+    hand_to_library(opener)
 
 
 @pickled_in("streams")
@@ -54,7 +84,7 @@ class Response(Content):
         vars(self).update(facts)
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
-        return copyreg.__newobj__, (Response,), self.__getstate__()  # type: ignore[attr-defined]
+        return NEW, (Response,), self.__getstate__()
 
     def getcode(self) -> Any:
         return vars(self).get("status")
@@ -90,7 +120,13 @@ def _urlopen(execution: Execution, function: Any, /, *args: Any, **kwargs: Any) 
         return _whole(function(*args, **kwargs))
 
     url = [*args, *kwargs.values()][0]
-    given = getattr(url, "full_url", url), getattr(url, "data", None), args, kwargs
+    given = (
+        getattr(url, "full_url", url),
+        getattr(url, "data", None),
+        args,
+        kwargs,
+        receiver_of(function),
+    )
     return Response(*execution.call(Activity("urllib.request.urlopen"), fetch, given, {}))
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...instrument.patches import after_import, around
 from ...rules.table import Kind, handles
-from ...runtime import transactions
+from ...runtime import backstop, transactions
 from ...runtime.calls import as_block
 from ...state import guarded_execution
 from .. import connections
@@ -66,7 +66,19 @@ def _guard(sqlite3: Any) -> None:
 
     around(sqlite3.dbapi2, "connect", connect)
     sqlite3.connect = sqlite3.dbapi2.connect
-    database = transactions.Database(_is_in_transaction, lambda it: it.rollback())
+
+    def authorize(*_: object) -> int:
+        """If this raises, the statement is denied."""
+        backstop.report("use a database")
+        return int(sqlite3.SQLITE_OK)
+
+    def guard(connection: Any) -> None:
+        """A statement is authorized as it is prepared, and this has each prepared again."""
+        with suppress(sqlite3.Error):
+            if type(connection) is not guarded:
+                connection.set_authorizer(authorize)
+
+    database = transactions.Database(_is_in_transaction, lambda it: it.rollback(), guard=guard)
     transactions.register(sqlite3.Connection, database)
 
 
