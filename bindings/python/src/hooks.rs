@@ -293,13 +293,23 @@ impl Hook {
 
 /// A function of libqueue's that leaves no frame in the tracebacks that pass through it.
 #[pyclass(frozen, dict, weakref, module = "libqueue._native")]
-pub struct Frameless(Py<PyAny>);
+pub struct Frameless(
+    /// Python 3.11 can collect while it makes the instance's `dict`, when this is still zeroed
+    /// memory. That reads as `None`.
+    Option<Py<PyAny>>,
+);
+
+impl Frameless {
+    fn function<'a, 'py>(&'a self, py: Python<'py>) -> &'a Object<'py> {
+        self.0.as_ref().expect("only the collector sees one that is not yet made").bind(py)
+    }
+}
 
 #[pymethods]
 impl Frameless {
     #[new]
     fn new(function: Py<PyAny>) -> Self {
-        Self(function)
+        Self(Some(function))
     }
 
     #[pyo3(signature = (*args, **kwargs))]
@@ -308,7 +318,7 @@ impl Frameless {
         args: &Bound<'py, PyTuple>,
         kwargs: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Object<'py>> {
-        self.0.bind(args.py()).call(args, kwargs).map_err(|error| hidden(args.py(), error))
+        self.function(args.py()).call(args, kwargs).map_err(|error| hidden(args.py(), error))
     }
 
     fn __get__<'py>(
@@ -332,7 +342,7 @@ impl Frameless {
 
     fn __repr__(this: Bound<Self>) -> PyResult<String> {
         let shown = this.getattr_opt("__wrapped__")?;
-        Ok(shown.unwrap_or_else(|| this.get().0.bind(this.py()).clone()).repr()?.to_string())
+        Ok(shown.unwrap_or_else(|| this.get().function(this.py()).clone()).repr()?.to_string())
     }
 
     fn __traverse__(&self, visit: PyVisit) -> Result<(), PyTraverseError> {

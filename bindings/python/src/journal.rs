@@ -1,6 +1,5 @@
 //! The core's journal, call for call. `libqueue._durable` makes Python of it.
 
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::sync::PyOnceLock;
@@ -47,12 +46,16 @@ impl<'py> IntoPyObject<'py> for Packed {
 
     fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
         static CLASS: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+        static NEW: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         let is_failure = matches!(self.0, Outcome::Failed(_));
         let Value { encoding, bytes, preview, .. } = self.into_value(None);
         let fields = (encoding.name(), crate::convert::to_bytes(py, &bytes)?, preview, is_failure);
         // A named tuple's own constructor is written in Python, and a replay makes one for each step.
         let class = CLASS.import(py, STATE, "Packed")?;
-        py.get_type::<PyTuple>().call_method1(intern!(py, "__new__"), (class, fields))
+        let new = NEW.get_or_try_init(py, || {
+            py.get_type::<PyTuple>().getattr("__new__").map(Bound::unbind)
+        })?;
+        new.bind(py).call1((class, fields))
     }
 }
 

@@ -115,3 +115,12 @@ def test_the_module_and_the_c_library_share_a_store_in_one_process(store):
         library.lq_close(handle)
     assert store.stats("q") == libqueue.Stats(0, 0, 0, 0)
     assert not hasattr(ctypes.CDLL(libqueue._native.__file__), "lq_open")
+
+
+def test_the_collector_may_run_while_a_hook_is_being_made(start):
+    program = start("""
+        import gc, libqueue._native
+        gc.set_threshold(1)
+        kept = [libqueue._native.Frameless(print) for _ in range(1000)]
+    """)
+    assert program.wait() == 0
