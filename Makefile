@@ -65,7 +65,7 @@ SHELL_SCRIPTS = $(shell grep -rlIE '^\#!.*[/ ](ba)?sh$$' . --exclude-dir=target 
 
 .PHONY: all library lq lua tcl python install uninstall demo bench figures soak soak-store fuzz header clean
 .PHONY: names test-releases test-machines test-jobs soak-jobs test-matrix
-.PHONY: old-release test-old-release $(PYTHONS:%=python-%) $(PYTHONS:%=test-python-%)
+.PHONY: old-release test-old-release test-django $(PYTHONS:%=python-%) $(PYTHONS:%=test-python-%)
 .PHONY: lint lint-rust lint-python lint-lua
 .PHONY: test test-packages test-rust test-python test-lua test-tcl test-languages test-install
 .PHONY: test-programs test-servers test-serve rabbitmq postgresql test-bridge soak-bridge python-testsuite
@@ -265,7 +265,7 @@ test-releases: python debug-all
 test-matrix: python debug-all postgresql
 	$(call side-by-side, old-release, $(PYTHONS:%=python-%))
 	$(call side-by-side, test-old-release test-python-$(firstword $(PYTHONS)), \
-	    test-python-$(lastword $(PYTHONS)))
+	    test-python-$(lastword $(PYTHONS)) test-django)
 
 old-release:
 	CARGO="$(CARGO)" scripts/build-release 380d8ad $(TARGET)/releases/0.1.0
@@ -280,6 +280,10 @@ $(PYTHONS:%=python-%): python-%:
 $(PYTHONS:%=test-python-%): test-python-%:
 	LQ_STAGE="$(DEBUG_STAGE)" $(TARGET)/pythons/$*/bin/python -m pytest bindings/python/tests \
 	    -k 'not passes_its_own_tests'
+
+# django.tasks needs a newer Python than Debian's.
+test-django:
+	LQ_STAGE="$(DEBUG_STAGE)" $(TARGET)/pythons/$(lastword $(PYTHONS))/bin/python -m pytest tests/django
 
 names: python debug-all
 	LQ_STAGE="$(DEBUG_STAGE)" PYTHONPATH=tests/support $(VENV)/bin/python tests/releases/names.py

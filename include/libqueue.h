@@ -1340,6 +1340,16 @@ lq_status lq_run_receive(lq_run *run,
                          lq_value **value,
                          lq_error **error);
 
+// Is lq_run_receive(), for the oldest signal of any of `count` names, of which there can be 256.
+// Sets `*index` to the place of its name.
+lq_status lq_run_receive_any(lq_run *run,
+                             const char *const *names,
+                             size_t count,
+                             int64_t timeout_ms,
+                             size_t *index,
+                             lq_value **value,
+                             lq_error **error);
+
 // Starts a child run once, however often this one is replayed. The arguments are as for
 // lq_start(), but a NULL `id` means this step's idempotency key.
 //
@@ -1364,6 +1374,23 @@ lq_status lq_run_start_with(lq_run *run,
 // Ownership: release `*result` with lq_value_free().
 // Errors: LQ_FAILED if that run failed, was cancelled or does not exist.
 lq_status lq_run_result(lq_run *run, const char *id, lq_value **result, lq_error **error);
+
+// Waits until `wanted` of `count` runs have finished, in whatever way. There can be 10,000.
+// Writes their places in `ids` to `indexes`, which has room for `wanted`, the earliest first, and
+// sets `*finished` to how many those are. After `timeout_ms` they are fewer, and this is LQ_EMPTY.
+lq_status lq_run_wait(lq_run *run,
+                      const char *const *ids,
+                      size_t count,
+                      size_t wanted,
+                      int64_t timeout_ms,
+                      size_t *indexes,
+                      size_t *finished,
+                      lq_error **error);
+
+// Starts the run again from its top, with `input` and an empty journal. It keeps its id, its
+// events and the signals that it has not received. If all goes well this halts it with LQ_PARKED,
+// and a caller of lq_take_run() then takes it again.
+lq_status lq_run_continue_as_new(lq_run *run, const lq_value *input, lq_error **error);
 
 // Says whether the run takes the new branch of the change `name`: true unless it has already gone
 // past this point without asking. So old and new runs can share code.
@@ -1659,6 +1686,9 @@ const char *lq_step_info_state(const lq_step_info *info);
 
 // How often it has run to an end. Only those of lq_run_step() have attempts.
 uint32_t lq_step_info_attempts(const lq_step_info *info);
+
+// The branch of a Python workflow that took it. The workflow's own is 0.
+uint64_t lq_step_info_branch(const lq_step_info *info);
 
 // The preview of its result, or of its latest failure.
 const char *lq_step_info_outcome(const lq_step_info *info);

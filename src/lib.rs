@@ -79,6 +79,7 @@ pub use worker::{Job, JobOutcome, WorkOptions, Worker, WorkerOptions};
 pub mod internal {
     pub use crate::record::{Field, Record};
     pub use crate::runtime::{Alarm, Control};
+    pub use crate::storage::ManualClock;
     pub use crate::types::parse_duration;
     pub use crate::worker::{Consumer, SUPERVISOR_VARIABLE, supervise};
 }

@@ -78,6 +78,7 @@ records_from! {
     }
     StepInfo as step {
         number, name, state = step.state.name(), attempts, outcome, due_at, started_at, finished_at,
+        branch,
     }
     HistoryEntry as entry {
         number, step, name, ending = entry.ending.name(), outcome, host, pid, started_at, finished_at,

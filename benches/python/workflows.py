@@ -1,13 +1,14 @@
 """Usage: workflows.py FOLDER MEASURE [ARG]. Prints the figures that the measure returns."""
 
+import asyncio
 import os
 import re
 import subprocess
 import sys
 import time
 import warnings
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from typing import Any
 import libqueue
 
 DBOS_STEPS = 150
+THIS_FILE = os.path.abspath(__file__)
 clock = libqueue.pure(time.perf_counter)
 laps: list[float] = []
 
@@ -101,6 +103,56 @@ def sleepers() -> list[float]:
     threads = store.start(count_threads)
     store.run_worker([sleeper, count_threads], until_idle=True)
     return [threads.result(), (status("RssAnon") - before) / 1024]
+
+
+@libqueue.workflow
+def add_signals(count: int) -> int:
+    return sum(libqueue.receive("number") for _ in range(count))
+
+
+@libqueue.task
+async def await_a_second() -> float:
+    await asyncio.sleep(1)
+    return status("VmHWM") / 1024
+
+
+@libqueue.task
+def cpu_time() -> float:
+    return time.process_time()
+
+
+@contextmanager
+def worker(*flags: str) -> Iterator[libqueue.Store]:
+    """A command-line worker of this file's functions, once it is ready."""
+    command = [sys.executable, "-m", "libqueue", "worker", "--store", "store", THIS_FILE, *flags]
+    with subprocess.Popen(command) as process, libqueue.open("store") as store:
+        try:
+            store.start(cpu_time).result()
+            yield store
+        finally:
+            process.terminate()
+
+
+def signals(count: str) -> list[float]:
+    """The worker's CPU time. Each signal is sent once the run has parked after the last."""
+    with worker() as store:
+        before, run = store.start(cpu_time).result(), store.start(add_signals, int(count))
+        for _ in range(int(count)):
+            while run.info().state != "waiting":
+                time.sleep(0.0002)
+            store.signal(run.id, "number", 1)
+        assert run.result() == int(count)
+        return [store.start(cpu_time).result() - before]
+
+
+def awaiting() -> list[float]:
+    """Seconds from the one commit that starts them to the last result, and the peak in MiB."""
+    with worker("--concurrency", "1000") as store:
+        began = clock()
+        with store.transaction() as txn:
+            ids = [txn.start(await_a_second) for _ in range(1000)]
+        peak = max(map(store.result, ids))
+        return [clock() - began, peak]
 
 
 def own(value: object) -> object:

@@ -35,6 +35,17 @@ pub fn run() {
     figure("100,000 sleeping runs: growth of the worker's heap", sleeping[1], " MiB", AtMost(32.0));
 }
 
+pub fn concurrency() {
+    let times = take_long_turns::<2>(|who| measure(&["signals", ["10000", "1000"][who]])[0]);
+    let growth = median(times.iter().map(|[many, few]| many / few));
+    figure("CPU for 10,000 signals one at a time, against 1,000", growth, "x", AtMost(15.0));
+
+    let rounds = [(); 3].map(|()| measure(&["awaiting"]));
+    let of_rounds = |at: usize| median(rounds.iter().map(|round| round[at]));
+    figure("1,000 tasks that each await 1 s, in one process", of_rounds(0), " s", AtMost(3.0));
+    figure("the peak memory of that process", of_rounds(1), " MiB", AtMost(150.0));
+}
+
 pub fn scripts() {
     let kinds = ["len(x)", "a str's method", "a function of one's own", "sorted(x)"];
     for (kind, nanoseconds) in kinds.into_iter().zip(measure(&["pure-calls"])) {

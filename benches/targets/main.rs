@@ -18,11 +18,12 @@ mod shell;
 mod support;
 mod workload;
 
-const GROUPS: [(&str, fn()); 15] = [
+const GROUPS: [(&str, fn()); 16] = [
     ("peers", peers::run),
     ("python", python::run),
     ("journal", journal::run),
     ("jobs", jobs::run),
+    ("concurrency", journal::concurrency),
     ("listing", jobs::listing),
     ("scripts", journal::scripts),
     ("backlog", scale::backlogs),

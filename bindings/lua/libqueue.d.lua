@@ -234,6 +234,7 @@
 ---@field due_at? number
 ---@field started_at number
 ---@field finished_at? number
+---@field branch integer The branch of a Python workflow that took it, or 0
 
 ---@class libqueue.StepOptions
 ---@field retries? integer How many more attempts a failure gets
@@ -615,6 +616,22 @@ function Run:sleep(seconds) end
 ---@param options? { timeout?: number }
 ---@return libqueue.Value
 function Run:receive(name, options) end
+
+---The name and the value of the oldest signal that has one of `names`, or nil after the timeout.
+---@param names string[]
+---@param options? { timeout?: number }
+---@return string?, libqueue.Value
+function Run:receive_any(names, options) end
+
+---The ids of the first `count` runs to finish, which is 1 by default, or fewer after the timeout.
+---@param ids string[]
+---@param options? { count?: integer, timeout?: number }
+---@return string[]
+function Run:wait(ids, options) end
+
+---Starts the run again from its top, with `input` and an empty journal. It does not return.
+---@param input? libqueue.Value
+function Run:continue_as_new(input) end
 
 ---Starts a child run, which a worker executes.
 ---@param workflow string

@@ -152,6 +152,7 @@ static Tcl_Obj *new_step_info(const lq_step_info *step)
     put(dict, "due_at", new_time(lq_step_info_due_at_ms(step)));
     put(dict, "started_at", new_time(lq_step_info_started_at_ms(step)));
     put(dict, "finished_at", new_time(lq_step_info_finished_at_ms(step)));
+    put(dict, "branch", Tcl_NewWideIntObj(lq_step_info_branch(step)));
     return dict;
 }
 

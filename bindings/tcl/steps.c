@@ -214,6 +214,45 @@ static void receive(Call *call)
                                              Tcl_GetString(call->arguments[0])));
 }
 
+static void receive_any(Call *call)
+{
+    lq_run *run = next_step(call);
+    Texts names = texts_of(call, call->arguments[0]);
+    int64_t timeout_ms = time_option(call, "-timeout", LQ_FOREVER);
+    size_t at;
+    lq_value *value;
+    if (ATTEMPT(call, lq_run_receive_any, run, names.items, names.count, timeout_ms, &at, &value)) {
+        Tcl_Obj *pair[] = {new_text(names.items[at]), new_value(call, value)};
+        set_result(call, Tcl_NewListObj(2, pair));
+        lq_value_free(value);
+    }
+}
+
+static void wait_for_runs(Call *call)
+{
+    lq_run *run = next_step(call);
+    Texts ids = texts_of(call, call->arguments[0]);
+    Tcl_Obj *count = option(call, "-count");
+    size_t wanted = count ? whole_of(call, count, 0, UINT32_MAX) : 1, finished = 0;
+    int64_t timeout_ms = time_option(call, "-timeout", LQ_FOREVER);
+    /* The library refuses to wait for more than there are. */
+    size_t *indexes = (size_t *)ckalloc((ids.count + 1) * sizeof *indexes);
+    ATTEMPT(call, lq_run_wait, run, ids.items, ids.count, wanted, timeout_ms, indexes, &finished);
+    Tcl_Obj *list = Tcl_NewObj();
+    for (size_t at = 0; at < finished; at++)
+        Tcl_ListObjAppendElement(NULL, list, new_text(ids.items[indexes[at]]));
+    set_result(call, list);
+    ckfree(indexes);
+}
+
+static void continue_as_new(Call *call)
+{
+    lq_run *run = next_step(call);
+    lq_value *value = value_of(call, option(call, "-input"));
+    ATTEMPT(call, lq_run_continue_as_new, run, value);
+    lq_value_free(value);
+}
+
 static void patched(Call *call)
 {
     lq_run *run = next_step(call);
@@ -286,12 +325,14 @@ static void destroy_run(void *object)
 }
 
 static const Method METHODS[] = {
+    {"continue_as_new", continue_as_new, 0, "?-json? ?-input value?"},
     {"emit", emit, 1, "name ?-json? ?-value value?"},
     {"id", id, 0, ""},
     {"idempotency_key", idempotency_key, 0, ""},
     {"input", input, 0, "?-json?"},
     {"patched", patched, 1, "name"},
     {"receive", receive, 1, "name ?-json? ?-timeout seconds? ?-default value?"},
+    {"receive_any", receive_any, 1, "names ?-json? ?-timeout seconds?"},
     {"result", result_of_child, 1, "id ?-json?"},
     {"should_stop", should_stop, 0, ""},
     {"sleep", sleep_for, 1, "seconds"},
@@ -300,6 +341,7 @@ static const Method METHODS[] = {
      "name script ?-json? ?-arguments value? ?-retries count? ?-backoff seconds? "
      "?-max_backoff seconds? ?-retry_on patterns? ?-timeout seconds? ?-repeatable boolean? "
      "?-transaction varName?"},
+    {"wait", wait_for_runs, 1, "ids ?-count count? ?-timeout seconds?"},
     {"workflow", workflow, 0, ""},
     {0},
 };

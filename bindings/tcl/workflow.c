@@ -135,9 +135,27 @@ static bool conclude(Call *call, Handle *handle, int code)
     return ending.how != ABORTED;
 }
 
+static bool has_failed_with(Call *call, lq_status status)
+{
+    Tcl_Obj *options = keep(call, Tcl_GetReturnOptions(call->interp, call->code)), *kind = NULL;
+    if (call->code == TCL_ERROR)
+        Tcl_ListObjIndex(NULL, entry_of(call, options, "-errorcode"), 1, &kind);
+    return kind && strcmp(Tcl_GetString(kind), lq_status_name(status)) == 0;
+}
+
+static void forget_ending(Call *call)
+{
+    Tcl_ResetResult(call->interp);
+    call->code = TCL_OK;
+}
+
 static void after_run(Call *call, int code, void *handle)
 {
-    conclude(call, handle, code);
+    /* Here a run parks only to continue as new. */
+    if (conclude(call, handle, code) && has_failed_with(call, LQ_PARKED)) {
+        forget_ending(call);
+        store_run(call);
+    }
 }
 
 void store_run(Call *call)
@@ -174,20 +192,6 @@ typedef struct {
     Handle *handle;
     char id[LQ_RUN_ID_SIZE];
 } Worker;
-
-static bool has_failed_with(Call *call, lq_status status)
-{
-    Tcl_Obj *options = keep(call, Tcl_GetReturnOptions(call->interp, call->code)), *kind = NULL;
-    if (call->code == TCL_ERROR)
-        Tcl_ListObjIndex(NULL, entry_of(call, options, "-errorcode"), 1, &kind);
-    return kind && strcmp(Tcl_GetString(kind), lq_status_name(status)) == 0;
-}
-
-static void forget_ending(Call *call)
-{
-    Tcl_ResetResult(call->interp);
-    call->code = TCL_OK;
-}
 
 /* What has become of one run is no reason for the worker to stop. */
 static void report(Call *call, const Worker *worker)

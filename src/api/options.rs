@@ -1,11 +1,13 @@
 //! The options of each call. Setting one never fails; the call that uses it checks it.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::Store;
 use crate::backend::{self, Create};
 use crate::error::{Error, Result};
+use crate::storage::{Host, ManualClock, RealHost};
 use crate::types::limits::RESERVED_PREFIX;
 use crate::types::{Due, Enqueue, Filter, MessageId, Tags, micros, wall_time};
 
@@ -18,11 +20,12 @@ pub struct OpenOptions {
     sync: bool,
     pub(crate) create: Create,
     interrupt_check: Option<fn() -> bool>,
+    clock: Option<Arc<ManualClock>>,
 }
 
 impl Default for OpenOptions {
     fn default() -> Self {
-        Self { sync: true, create: Create::AtOnce, interrupt_check: None }
+        Self { sync: true, create: Create::AtOnce, interrupt_check: None, clock: None }
     }
 }
 
@@ -47,6 +50,13 @@ impl OpenOptions {
         self
     }
 
+    /// Gives a local store a clock that a test owns.
+    #[doc(hidden)]
+    pub fn clock(&mut self, clock: Arc<ManualClock>) -> &mut Self {
+        self.clock = Some(clock);
+        self
+    }
+
     /// Opens the store at `location`, as [`Store::open`] does.
     pub fn open(&self, location: impl AsRef<Path>) -> Result<Store> {
         self.connect(Some(location.as_ref()))
@@ -58,7 +68,9 @@ impl OpenOptions {
     }
 
     fn connect(&self, location: Option<&Path>) -> Result<Store> {
-        Ok(Store::on(backend::connect(location, self.sync, self.create)?, self.interrupt_check))
+        let host = self.clock.clone().map_or(Arc::new(RealHost) as Arc<dyn Host>, |clock| clock);
+        let backend = backend::connect(location, self.sync, self.create, host)?;
+        Ok(Store::with_clock(backend, self.interrupt_check, self.clock.is_some()))
     }
 }
 

@@ -29,6 +29,7 @@ struct Handle {
     watches: Watches,
     /// A store never goes back to format 1.
     is_known_extensible: AtomicBool,
+    has_manual_clock: bool,
 }
 
 impl Store {
@@ -39,7 +40,16 @@ impl Store {
         OpenOptions::new().open(location)
     }
 
+    #[cfg(test)]
     pub(crate) fn on(backend: Box<dyn Backend>, interrupt_check: Option<fn() -> bool>) -> Self {
+        Self::with_clock(backend, interrupt_check, false)
+    }
+
+    pub(super) fn with_clock(
+        backend: Box<dyn Backend>,
+        interrupt_check: Option<fn() -> bool>,
+        has_manual_clock: bool,
+    ) -> Self {
         let (interrupts, watches, is_known_extensible) = Default::default();
         Self(Arc::new(Handle {
             backend,
@@ -47,6 +57,7 @@ impl Store {
             interrupt_check,
             watches,
             is_known_extensible,
+            has_manual_clock,
         }))
     }
 
@@ -57,6 +68,11 @@ impl Store {
 
     pub(super) fn interrupt_check(&self) -> Option<fn() -> bool> {
         self.0.interrupt_check
+    }
+
+    /// Then no wait ends by itself.
+    pub(crate) fn has_manual_clock(&self) -> bool {
+        self.0.has_manual_clock
     }
 
     pub(crate) fn backend(&self) -> &dyn Backend {

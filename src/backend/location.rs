@@ -7,22 +7,25 @@ use std::sync::Arc;
 use super::remote::{Endpoint, Remote};
 use super::{Backend, Create, Local};
 use crate::error::{Error, Result};
-use crate::storage::RealHost;
+use crate::storage::Host;
 
-pub fn connect(location: Option<&Path>, sync: bool, create: Create) -> Result<Box<dyn Backend>> {
+pub fn connect(
+    location: Option<&Path>,
+    sync: bool,
+    create: Create,
+    host: Arc<dyn Host>,
+) -> Result<Box<dyn Backend>> {
     let location = or_default(location)?;
     // What does not parse may be another program's address, with a password, so it is not repeated.
     let endpoint = Endpoint::parse(location.as_os_str())
         .map_err(|error| error.during("cannot open the store"))?;
     let open = || -> Result<Box<dyn Backend>> {
         Ok(match endpoint {
-            Some(endpoint) => {
-                Box::new(Remote::open(&location, endpoint, sync, Arc::new(RealHost))?)
-            }
+            Some(endpoint) => Box::new(Remote::open(&location, endpoint, sync, host)?),
             None if location.as_os_str().is_empty() => {
                 return Err(Error::invalid("the location is empty"));
             }
-            None => Box::new(Local::open(&location, sync, create, Arc::new(RealHost))?),
+            None => Box::new(Local::open(&location, sync, create, host)?),
         })
     };
     open().map_err(|error| error.during(format_args!("cannot open {location:?}")))

@@ -10,7 +10,7 @@ use super::records::{Chunks, TableRecord};
 use super::{Engine, SLICE};
 use crate::error::{Error, ErrorKind, Result};
 use crate::storage::{Key, successor};
-use crate::types::{KeyRange, Observation, Payload, Row};
+use crate::types::{KeyRange, Observation, Payload, Row, features};
 
 /// A slice of a scan ends after this many bytes, to keep the lock's holder brief.
 const SLICE_BYTES: usize = 1 << 20;
@@ -78,6 +78,9 @@ impl Engine<'_, '_, '_> {
         key: &[u8],
         value: Option<Payload>,
     ) -> Result<()> {
+        if table == features::TABLE {
+            self.kv.use_feature(&String::from_utf8_lossy(key))?;
+        }
         let mut record = match self.read(&key_of(table))? {
             Some(record) => record,
             None => TableRecord { id: self.take_numbers(1)?, rows: 0 },

@@ -320,6 +320,12 @@ pub extern "C" fn lq_step_info_attempts(info: Option<&lq_step_info>) -> u32 {
     lq_record::number(info.map(|it| &it.0), b"attempts") as u32
 }
 
+/// The branch of a Python workflow that took it. The workflow's own is 0.
+#[unsafe(no_mangle)]
+pub extern "C" fn lq_step_info_branch(info: Option<&lq_step_info>) -> u64 {
+    lq_record::number(info.map(|it| &it.0), b"branch") as u64
+}
+
 /// The preview of its result, or of its latest failure.
 #[unsafe(no_mangle)]
 pub extern "C" fn lq_step_info_outcome(info: Option<&lq_step_info>) -> *const c_char {

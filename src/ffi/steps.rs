@@ -14,10 +14,11 @@
 //! workflow may take steps to clean up. No step can begin while another is in progress.
 
 use std::ffi::{c_char, c_void};
+use std::ptr::NonNull;
 
 use super::abi::{
     CText, Draft, New, Out, Text, body_at, boundary, detailed_boundary, duration, lend_text,
-    write_text,
+    names_at, required, write_text,
 };
 use super::owning::{lq_run, owned};
 use super::run_options::lq_run_options;
@@ -205,6 +206,29 @@ pub extern "C" fn lq_run_receive(
     boundary(error, || value.find("value", || Ok(receive()?.map(lq_value::from))))
 }
 
+/// Is lq_run_receive(), for the oldest signal of any of `count` names, of which there can be 256.
+/// Sets `*index` to the place of its name.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lq_run_receive_any(
+    run: Option<&mut lq_run>,
+    names: *const Text,
+    count: usize,
+    timeout_ms: i64,
+    index: Out<usize>,
+    value: New<lq_value>,
+    error: New<lq_error>,
+) -> lq_status {
+    let receive = || {
+        // SAFETY: the header's contract.
+        let names = unsafe { names_at(names, count, "names", u32::MAX as usize) }?;
+        let (index, timeout) = (index.cleared("index")?, duration(timeout_ms, "timeout_ms")?);
+        let Some((at, signal)) = owned(run)?.receive_any(&names, timeout)? else { return Ok(None) };
+        *index = at;
+        Ok(Some(signal.into()))
+    };
+    boundary(error, || value.find("value", receive))
+}
+
 /// Starts a child run once, however often this one is replayed. The arguments are as for
 /// lq_start(), but a NULL `id` means this step's idempotency key.
 ///
@@ -261,6 +285,45 @@ pub extern "C" fn lq_run_result(
         *place = Some(delivered(owned(run)?.result(id.get("id")?)?)?.into());
         Ok(LQ_OK)
     })
+}
+
+/// Waits until `wanted` of `count` runs have finished, in whatever way. There can be 10,000.
+/// Writes their places in `ids` to `indexes`, which has room for `wanted`, the earliest first, and
+/// sets `*finished` to how many those are. After `timeout_ms` they are fewer, and this is LQ_EMPTY.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lq_run_wait(
+    run: Option<&mut lq_run>,
+    ids: *const Text,
+    count: usize,
+    wanted: usize,
+    timeout_ms: i64,
+    indexes: *mut usize,
+    finished: Out<usize>,
+    error: New<lq_error>,
+) -> lq_status {
+    boundary(error, || {
+        let finished = finished.cleared("finished")?;
+        let indexes = required(NonNull::new(indexes), "indexes")?;
+        // SAFETY: the header's contract.
+        let ids = unsafe { names_at(ids, count, "ids", u32::MAX as usize) }?;
+        let found = owned(run)?.wait(&ids, wanted, duration(timeout_ms, "timeout_ms")?)?;
+        *finished = found.len().min(wanted);
+        // SAFETY: the caller has room for `wanted`, and our own vector cannot overlap that.
+        unsafe { indexes.as_ptr().copy_from_nonoverlapping(found.as_ptr(), *finished) };
+        Ok(if *finished == wanted { LQ_OK } else { LQ_EMPTY })
+    })
+}
+
+/// Starts the run again from its top, with `input` and an empty journal. It keeps its id, its
+/// events and the signals that it has not received. If all goes well this halts it with LQ_PARKED,
+/// and a caller of lq_take_run() then takes it again.
+#[unsafe(no_mangle)]
+pub extern "C" fn lq_run_continue_as_new(
+    run: Option<&mut lq_run>,
+    input: Option<&lq_value>,
+    error: New<lq_error>,
+) -> lq_status {
+    boundary(error, || Err(owned(run)?.continue_as_new(given(input)?)))
 }
 
 /// Says whether the run takes the new branch of the change `name`: true unless it has already gone

@@ -7,10 +7,10 @@ use super::cancel::{cancel_if_unfinished, is_forced};
 use super::fence::unless_conflict;
 use super::history::{self, Ending, Past};
 use super::layout::{
-    self, Counters, JOURNAL, Journal, Mark, MarkState, Phase, RunRecord, StepRecord, StepState,
+    self, Counters, JOURNAL, Mark, MarkState, Phase, RunRecord, StepRecord, StepState,
 };
 use super::options::{FailureKind, StepOptions};
-use super::run::Run;
+use super::run::{Run, not_yet};
 use super::value::Outcome;
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::{Alarm, Interruption, Subject, stopping};
@@ -57,7 +57,12 @@ impl Run {
 
     /// The mark, if it is of the present step.
     pub(super) fn own_steps_mark(&self) -> Option<&Mark> {
-        self.mark.as_ref().filter(|mark| self.is_extensible && mark.number == self.number)
+        self.mark.as_ref().filter(|mark| self.is_extensible && mark.number == self.known_number())
+    }
+
+    /// The present step's number. One that overlaps has none until it finishes, and gets 0.
+    pub(super) fn known_number(&self) -> u64 {
+        if self.branches.ticket().is_some() { 0 } else { self.number }
     }
 
     pub(super) fn begin_attempt(
@@ -72,8 +77,13 @@ impl Run {
         let mut alarm = None;
         if !options.is_deferred {
             self.save_deferred()?;
-            if self.runtime.as_ref().is_some_and(|runtime| runtime.stops_at_the_next_step()) {
-                return Err(stopping());
+            if self.stops_at_the_next_step() {
+                // The other branches finish their steps first.
+                match (self.branches.has_attempts(), self.branches.ticket()) {
+                    (false, _) => return Err(stopping()),
+                    (true, Some(_)) => return Err(not_yet()),
+                    (true, None) => {}
+                }
             }
             self.write_mark(&step, options, deaths)?;
             alarm = self.set_alarm(options)?;
@@ -91,9 +101,9 @@ impl Run {
             return self.deliver_cancellation();
         }
         let (key, mark) = (
-            self.journal.mark(),
+            self.mark_key(),
             Mark {
-                number: self.number,
+                number: self.known_number(),
                 call: step.call.clone(),
                 attempt: step.attempts,
                 deaths,
@@ -127,7 +137,7 @@ impl Run {
         }
         let subject = InFlight {
             id: self.id.clone(),
-            journal: self.journal,
+            mark_key: self.mark_key(),
             mark: self.own_steps_mark().cloned(),
             yields_to_a_cancel,
             is_cleanup: self.knows_of_cancellation,
@@ -140,6 +150,9 @@ impl Run {
     /// For a call that is to be made again within the same attempt.
     pub(super) fn renew_alarm(&mut self) -> Result<()> {
         let Some(mut attempt) = self.attempt.take() else { return Ok(()) };
+        if let (Some(alarm), Some(assignment)) = (&attempt.alarm, &self.assignment) {
+            assignment.unwatch(alarm);
+        }
         attempt.alarm = self.set_alarm(&attempt.options)?;
         self.attempt = Some(attempt);
         Ok(())
@@ -149,7 +162,7 @@ impl Run {
         let attempt = self.attempt.take()?;
         if let (Some(alarm), Some(assignment)) = (&attempt.alarm, &self.assignment) {
             alarm.end_with_reason();
-            assignment.unwatch();
+            assignment.unwatch(alarm);
         }
         Some(attempt)
     }
@@ -186,11 +199,11 @@ impl Run {
         let retry_at = (deaths > 1).then(|| mark.started_at.saturating_add(pause));
         let (mut txn, cause) =
             (self.ownership.sibling(), format!("{process} died, or lost the run"));
-        let counters = self.add_to_history(&mut txn, Ending::Died, &cause)?;
+        let counters = self.add_to_history(&mut txn, mark.number, Ending::Died, &cause)?;
         // The mark of one that is not repeatable stays in force until the run is safely blocked.
         let state = if mark.is_repeatable { MarkState::Over { retry_at } } else { mark.state };
         let mark = Mark { deaths, state, ..mark };
-        layout::put(&mut txn, &self.journal.mark(), &mark)?;
+        layout::put(&mut txn, &self.mark_key(), &mark)?;
         self.commit(txn, FenceAction::Keep)?;
         let (id, call) = (self.id.clone(), mark.call.clone());
         let is_repeatable = mark.is_repeatable;
@@ -215,7 +228,7 @@ impl Run {
             return Err(self.block_with(Error::new(ErrorKind::Blocked, reason), Phase::Blocked));
         }
         if step.attempts > 0 {
-            self.replay.put_back(step);
+            self.put_back(step);
         }
         Ok(None)
     }
@@ -242,13 +255,15 @@ impl Run {
         let preview = failure.value().stored_preview(true);
         let summary = preview.lines().next().unwrap_or_default();
         let mut txn = self.unsaved.take().unwrap_or_else(|| self.ownership.sibling());
-        let counters = self.add_to_history(&mut txn, ending, &preview)?;
         let Attempt { step, options, .. } = &attempt;
+        let is_last = kind != FailureKind::Transient || step.attempts > options.retries;
+        let number = if is_last { self.number } else { self.known_number() };
+        let counters = self.add_to_history(&mut txn, number, ending, &preview)?;
         if ending == Ending::TimedOut && !options.is_repeatable {
             self.commit(txn, FenceAction::Keep)?;
             return Err(self.block_in_doubt(attempt, summary));
         }
-        if kind != FailureKind::Transient || step.attempts > options.retries {
+        if is_last {
             self.record_last(txn, attempt, failure)?;
             self.counters = counters;
             return Ok(true);
@@ -257,14 +272,14 @@ impl Run {
         let until = Some(self.store().backend().now().saturating_add(pause));
         let step =
             self.write_step(&mut txn, step.clone(), StepState::Pending { until }, Some(failure))?;
-        self.commit_step(txn, FenceAction::Keep, step.attempts)?;
+        self.commit_step(txn, &self.pending_key(), step.attempts == 1)?;
         let (id, pause) = (&self.id, exactly(Duration::from_millis(pause / 1000)));
         self.log(format_args!(
             "run {id:?}: attempt {} at {} failed, and the next is in {pause}: {summary}",
             attempt.ordinal, step.call
         ));
         self.counters = counters;
-        self.replay.put_back(step);
+        self.put_back(step);
         Ok(false)
     }
 
@@ -272,13 +287,14 @@ impl Run {
     fn add_to_history(
         &self,
         txn: &mut Transaction,
+        step: u64,
         ending: Ending,
         cause: &str,
     ) -> Result<Counters> {
         let mut counters = self.counters;
         if let Some(mark) = self.own_steps_mark() {
             let past = Past {
-                step: mark.number,
+                step,
                 call: mark.call.clone(),
                 ending,
                 outcome: Some(cause.into()),
@@ -317,7 +333,7 @@ impl Run {
 /// An attempt, as the watchdog knows it.
 struct InFlight {
     id: String,
-    journal: Journal,
+    mark_key: Vec<u8>,
     mark: Option<Mark>,
     yields_to_a_cancel: bool,
     is_cleanup: bool,
@@ -340,7 +356,7 @@ impl Subject for InFlight {
     fn is_taken_over(&self, store: &Store) -> Result<bool> {
         let may_be_cut_short = |mark: &&Mark| mark.is_repeatable && self.yields_to_a_cancel;
         let Some(ours) = self.mark.as_ref().filter(may_be_cut_short) else { return Ok(false) };
-        let row = layout::peek_unconfirmed(store, JOURNAL, &self.journal.mark())?.0;
+        let row = layout::peek_unconfirmed(store, JOURNAL, &self.mark_key)?.0;
         let latest: Option<Mark> = row.as_deref().map(layout::decode).transpose()?;
         Ok(latest.is_some_and(|mark| mark.started_at > ours.started_at))
     }
@@ -354,7 +370,7 @@ impl Subject for InFlight {
             _ => return Ok(true),
         };
         let mut txn = store.begin();
-        layout::put(&mut txn, &self.journal.mark(), &Mark { state, ..mark })?;
+        layout::put(&mut txn, &self.mark_key, &Mark { state, ..mark })?;
         txn.fence(claim, FenceAction::Keep);
         txn.commit().map(|()| true)
     }

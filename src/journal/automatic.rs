@@ -1,9 +1,14 @@
 //! What a language needs that makes steps of a program's calls by itself, as Python does.
 
-use super::layout::{self, JOURNAL, StepKind};
+use std::mem;
+use std::time::Duration;
+
+use super::layout::{self, JOURNAL, StepCall, StepKind, StepRecord, StepState};
 use super::message::{self, Turn};
 use super::options::StepOptions;
+use super::replay::Replay;
 use super::run::Run;
+use super::value::Outcome;
 use crate::Store;
 use crate::error::{Error, ErrorKind, Result};
 use crate::types::limits::check_journal_name;
@@ -37,9 +42,78 @@ impl Run {
     /// taken asks first.
     pub fn is_next(&mut self, name: &str, options: &StepOptions) -> Result<bool> {
         let call = self.call(StepKind::Activity, name, options.digest)?;
+        let origin = self.branches.origin();
         self.guarded(|run| {
-            Ok(run.replay.peek(run.ownership.store())?.is_some_and(|step| step.call == call))
+            let next = run.replay.peek(run.ownership.store())?;
+            Ok(next.is_some_and(|step| step.call == call && step.origin == origin))
         })
+    }
+
+    /// Whether the next step has been read already, so that `is_replaying` is known to be true.
+    pub fn has_read_ahead(&self) -> bool {
+        self.replay.has_read_ahead() && self.halted.is_none()
+    }
+
+    /// Is [`step`](Self::step), if that needs neither the store nor the clock, as in most of a replay.
+    pub fn replay_from_memory(&mut self, name: &str, options: &StepOptions) -> Option<Outcome> {
+        if !self.has_read_ahead() || self.attempt.is_some() {
+            return None;
+        }
+        let origin = self.branches.origin();
+        let step = self.replay.peek(self.ownership.store()).ok()??;
+        let StepCall { kind, name: recorded, digest } = &step.call;
+        let is_same = (*kind, &**recorded, *digest) == (StepKind::Activity, name, options.digest);
+        let is_finished = matches!(step.state, StepState::Finished { .. });
+        if !(is_same && is_finished && step.origin == origin && step.stored.as_ref()?.is_inline()) {
+            return None;
+        }
+        self.clock.note(step);
+        self.number += 1;
+        let stored = self.replay.take(self.ownership.store()).ok()??.stored?;
+        stored.load(self.store(), &[]).ok()
+    }
+
+    /// The time that its finished steps span, which is the same on a replay and in a fork.
+    pub fn clock(&self) -> Duration {
+        self.clock.span()
+    }
+
+    /// Whether the journal has at least `count` steps.
+    pub fn has_steps(&self, count: u64) -> Result<bool> {
+        let key = self.journal.step(count);
+        let is_new = self.replay.is_at_its_end();
+        Ok(!is_new && layout::peek_unconfirmed(self.store(), JOURNAL, &key)?.0.is_some())
+    }
+
+    /// Whether its last owner died, or an attempt at a step that is still to be made did.
+    pub fn has_crashed(&self) -> Result<bool> {
+        let Some(mark) = self.mark.as_ref().filter(|mark| mark.deaths > 0) else {
+            return Ok(self.has_lost_an_owner);
+        };
+        let step = layout::peek_row::<StepRecord>(self.store(), &self.journal.step(mark.number))?;
+        Ok(self.has_lost_an_owner || step.is_none_or(|step| step.attempts < mark.attempt))
+    }
+
+    /// Makes a wait in place fail with `Parked` and not halt the run, for the caller to ask again.
+    pub fn never_block(&mut self) {
+        self.never_blocks = true;
+    }
+
+    /// Whether this owner, which has parked the run, can go on as `taken` without a replay.
+    pub fn is_continued_by(&self, taken: &Self) -> bool {
+        // Whatever takes steps out of a journal renews the keys.
+        self.journal.0 == taken.journal.0 && self.keys == taken.keys
+    }
+
+    /// Goes on from the step at which it parked, through any that other owners have added since.
+    pub fn continue_with(&mut self, mut taken: Self) {
+        mem::swap(self, &mut taken);
+        let parked = taken;
+        (self.number, self.replay) = (parked.number, Replay::from(self.journal, parked.number));
+        (self.branches, self.clock, self.patches) = (parked.branches, parked.clock, parked.patches);
+        self.knows_of_cancellation = parked.knows_of_cancellation;
+        self.has_newer_rules = parked.has_newer_rules;
+        self.branches.forget_what_was_read();
     }
 
     /// Whether the activity in progress was cut short before, and so may have had its effect.

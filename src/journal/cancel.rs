@@ -130,7 +130,9 @@ fn cancel_one(txn: &mut Transaction, id: &str, is_forced: bool) -> Result<RunRec
         return Ok(record);
     }
     // A run that is blocked cannot unwind, and one that has no steps has no need to.
-    let has_steps = layout::table(txn, JOURNAL)?.get(record.journal.step(1))?.is_some();
+    let mut table = layout::table(txn, JOURNAL)?;
+    let has_steps = table.get(record.journal.step(1))?.is_some()
+        || !table.scan(record.journal.overlapping_steps().start, None, 1)?.is_empty();
     let addresses = [Some(record.dead_address(id)), (!has_steps).then(|| record.address(id))];
     for address in addresses.iter().flatten() {
         record.has_message &= message::seize(txn, address)?.is_none();

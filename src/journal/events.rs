@@ -36,7 +36,8 @@ pub struct Event {
     pub name: String,
     /// Its value.
     pub value: Value,
-    /// The step that it came from, unless the workflow itself emitted it.
+    /// The step that it came from, unless the workflow itself emitted it. One that overlaps others
+    /// has no number until it finishes, and gives 0.
     pub step: Option<u64>,
     /// Which attempt at that step, from 1. Those that died count too.
     pub attempt: Option<u32>,
@@ -57,7 +58,8 @@ impl Run {
             return self.store().require_extensible("events");
         }
         if let Some(attempt) = &self.attempt {
-            let (mut txn, within) = (self.ownership.sibling(), (self.number, attempt.ordinal));
+            let (mut txn, within) =
+                (self.ownership.sibling(), (self.known_number(), attempt.ordinal));
             txn.make_provisional();
             let counters = self.add_event(&mut txn, name, value, Some(within))?;
             let evidence = self.journal.event(counters.events);

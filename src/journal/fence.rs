@@ -135,7 +135,8 @@ impl Run {
     /// Claims the run again after its claim was lost, if nobody else has had it meanwhile. Whoever
     /// does have it changes the mark.
     fn reclaim(&mut self) -> Result<bool> {
-        if !self.owns_mark {
+        // The other branches' calls would be left unwatched.
+        if !self.owns_mark || self.branches.has_attempts() {
             return Ok(false);
         }
         let found = self.persist(|| {
@@ -143,7 +144,7 @@ impl Run {
             let Some(record) = RunRecord::peek_if_any(store, &self.id)? else { return Ok(None) };
             if message::seize(&mut again, &record.address(&self.id))?.is_none() {
                 return Ok(None);
-            } else if layout::peek_row::<Mark>(store, &self.journal.mark())? != self.mark {
+            } else if layout::peek_row::<Mark>(store, &self.mark_key())? != self.mark {
                 again.abandon();
                 return Ok(None);
             }
@@ -158,20 +159,21 @@ impl Run {
     /// Ends the ownership. Unless that `is_blameless`, it counts as a death.
     pub(super) fn give_up(&mut self, is_blameless: bool) -> Result<()> {
         let has_begun = self.end_attempt().is_some();
-        let claims = self.claims();
+        let (claims, mut marks) = (self.claims(), self.ownership.sibling());
+        self.interrupt_branches(&mut marks)?;
         if claims.is_empty() {
             return Ok(());
         }
         let is_in_doubt = |mark: &Mark| has_begun && !mark.is_repeatable;
-        if let Some(mark) =
-            self.mark.take().filter(|mark| is_blameless && self.owns_mark && !is_in_doubt(mark))
-        {
-            let (mut txn, state) = (self.ownership.sibling(), MarkState::Over { retry_at: None });
-            txn.make_provisional();
+        if let Some(mark) = self.mark.take().filter(|mark| self.owns_mark && !is_in_doubt(mark)) {
+            let state = MarkState::Over { retry_at: None };
+            layout::put(&mut marks, &self.mark_key(), &Mark { state, ..mark })?;
+        }
+        if is_blameless && marks.has_writes() {
+            marks.make_provisional();
             (self.unsaved, self.owns_mark) = (None, false);
-            layout::put(&mut txn, &self.journal.mark(), &Mark { state, ..mark })?;
-            // If this fails, the next owner takes the attempt for a death.
-            let _ = self.commit(txn, FenceAction::Keep);
+            // If this fails, the next owner takes the attempts for deaths.
+            let _ = self.commit(marks, FenceAction::Keep);
         }
         let release = if is_blameless { Release::UNCOUNTED } else { Release::ROLLED_BACK };
         let released = if self.has_worker() && self.store().backend().is_remote() {

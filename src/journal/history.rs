@@ -55,7 +55,7 @@ pub struct Past {
 pub struct HistoryEntry {
     /// From 1, in the order that they were recorded.
     pub number: u64,
-    /// The number of the step.
+    /// The number of the step, or 0 for one that overlapped others and had none yet.
     pub step: u64,
     /// The step's name, such as `charge()`.
     pub name: String,

@@ -3,9 +3,11 @@
 use std::str::FromStr;
 use std::time::{Duration, Instant, SystemTime};
 
+use super::branches::NO_BRANCH;
 use super::cancel::cancel_if_unfinished;
-use super::layout::{self, Cause, Mark, Phase, RunRecord, StepKind, StepRecord, StepState};
+use super::layout::{self, Mark, Phase, RunRecord, StepKind, StepRecord, StepState};
 use super::message::{self, RUN_TAG};
+use super::overlapping;
 use super::replay::Replay;
 use super::roster::WorkerInfo;
 use super::value::Outcome;
@@ -91,7 +93,7 @@ pub struct RunInfo {
     pub input: String,
     /// The preview of its result or failure, or why it is blocked.
     pub outcome: Option<String>,
-    /// The signal that it waits for.
+    /// The signal that it waits for, or the first of several.
     pub signal: Option<String>,
     /// When its wait ends at the latest.
     pub due_at: Option<SystemTime>,
@@ -135,6 +137,8 @@ pub struct StepInfo {
     pub started_at: SystemTime,
     /// When it ended.
     pub finished_at: Option<SystemTime>,
+    /// The branch that took it, numbered in the order that they began. The workflow's own is 0.
+    pub branch: u64,
 }
 
 /// A signal that its run has not received.
@@ -155,22 +159,28 @@ impl Store {
         self.describe(id, RunRecord::peek(self, id)?.0, &mut None)
     }
 
-    /// The attempt that the owner of the run `id` has begun and not recorded. It has no owner unless
-    /// its state is `Running`.
-    pub(crate) fn step_in_flight(&self, id: &str) -> Result<Option<StepInfo>> {
+    /// What the run `id` has begun and its journal lacks: the attempts in flight, if it `has_owner`,
+    /// and the waits of its branches. Those that overlap have the number 0.
+    pub(crate) fn steps_under_way(&self, id: &str, has_owner: bool) -> Result<Vec<StepInfo>> {
         let journal = RunRecord::peek(self, id)?.0.journal;
-        let Some(mark) = layout::peek_row::<Mark>(self, &journal.mark())? else { return Ok(None) };
-        let step: Option<StepRecord> = layout::peek_row(self, &journal.step(mark.number))?;
-        Ok(mark.is_unaccounted(step.as_ref()).then(|| StepInfo {
-            number: mark.number,
-            name: mark.call.to_string(),
-            state: RunState::Running,
-            attempts: mark.attempt,
-            outcome: None,
-            due_at: None,
-            started_at: system_time(step.map_or(mark.started_at, |step| step.started_at)),
-            finished_at: None,
-        }))
+        let mut all = Vec::from_iter(
+            overlapping::read(self, journal)?.into_iter().map(|(place, rows)| (place.branch, rows)),
+        );
+        if let Some(mark) = layout::peek_row::<Mark>(self, &journal.mark())? {
+            let step = layout::peek_row(self, &journal.step(mark.number))?;
+            let is_in_flight = has_owner && mark.is_unaccounted(step.as_ref());
+            all.extend(is_in_flight.then_some((0, overlapping::Rows { mark: Some(mark), step })));
+        }
+        let describe = |(branch, overlapping::Rows { mark, step })| {
+            let Some(mark) = mark.filter(|it| has_owner && it.is_unaccounted(step.as_ref())) else {
+                return step.map(|step| describe_step(0, step, None));
+            };
+            let step = step.unwrap_or_else(|| StepRecord::of_mark(&mark));
+            let (state, attempts) = (RunState::Running, mark.attempt);
+            let waiting = describe_step(mark.number, step, None);
+            Some(StepInfo { state, attempts, branch, outcome: None, due_at: None, ..waiting })
+        };
+        Ok(all.into_iter().filter_map(describe).collect())
     }
 
     /// The first `limit` signals that the run `id` has not received, by name and then in order.
@@ -280,7 +290,9 @@ impl Store {
         }
         let is_unable = |worker: &WorkerInfo| !worker.can_execute(record.queue(), &record.workflow);
         let listed = workers.as_ref().and_then(Option::as_ref).filter(|_| state == RunState::Ready);
-        let step = if state == RunState::Running { self.step_in_flight(id)? } else { None };
+        let steps =
+            if state == RunState::Running { self.steps_under_way(id, true)? } else { vec![] };
+        let step = steps.into_iter().find(|step| step.state == RunState::Running);
         let wait = record.wait.clone().filter(|_| state == RunState::Waiting);
         Ok(RunInfo {
             needs_worker: listed.is_some_and(|workers| workers.iter().all(is_unable)),
@@ -297,9 +309,7 @@ impl Store {
             input: preview(record.journal.input())?,
             outcome,
             due_at: wait.as_ref().and_then(|wait| wait.until).map(message::calendar_time),
-            signal: wait.and_then(|wait| {
-                if let Cause::Signal(name) = wait.cause { Some(name) } else { None }
-            }),
+            signal: wait.and_then(|wait| wait.cause.signals().first().cloned()),
             started_at: system_time(record.created_at),
             finished_at: record.finished_at.map(system_time),
         })
@@ -337,7 +347,9 @@ pub fn describe_step(number: u64, step: StepRecord, cancelled_at: Option<Micros>
         }
         StepState::Pending { until } => (RunState::Waiting, until, None),
         StepState::Unrecorded { at } => (RunState::Blocked, None, Some(at)),
-        StepState::Finished { at } if step.call.kind == StepKind::Cancellation => {
+        StepState::Finished { at }
+            if step.call.kind == StepKind::Cancellation || step.was_cancelled =>
+        {
             (RunState::Cancelled, None, Some(at))
         }
         StepState::Finished { at } if step.has_failed() => (RunState::Failed, None, Some(at)),
@@ -352,5 +364,6 @@ pub fn describe_step(number: u64, step: StepRecord, cancelled_at: Option<Micros>
         due_at: due_at.map(message::calendar_time),
         started_at: system_time(step.started_at),
         finished_at: finished_at.map(system_time),
+        branch: if step.origin.branch == NO_BRANCH { 0 } else { step.origin.branch },
     }
 }

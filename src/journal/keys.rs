@@ -8,9 +8,9 @@
 //! of those, and stands for all that are older.
 
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_128;
+use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128};
 
-use super::layout::{self, RunRecord, StepCall};
+use super::layout::{self, Place, RunRecord, StepCall};
 use crate::error::Result;
 use crate::sys::random;
 use crate::types::Micros;
@@ -19,10 +19,10 @@ use crate::{Store, Transaction};
 pub const PRUNED_IDS: &str = "lq.pruned_ids";
 
 /// Each time that a run's steps were numbered again, the earliest first.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Keys(Vec<Era>);
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Era {
     /// The salt is for the steps after this one.
     after: u64,
@@ -43,6 +43,14 @@ impl Keys {
             None => format!("{id}:{number}"),
             Some(salt) => format!("{id}:{number}-{salt:016x}"),
         }
+    }
+
+    /// For a step that overlaps, and so has no number yet. The steps before it decide
+    /// which call has a ticket, unless the code has changed, and so the call is part of the key.
+    pub fn key_of_overlapping(&self, id: &str, place: Place, call: &StepCall) -> String {
+        let Place { position, ticket, .. } = place;
+        let salt = xxh3_64_with_seed(&layout::encode(call), self.salt(position, None).unwrap_or(0));
+        format!("{id}:{position}.{ticket}-{salt:016x}")
     }
 
     fn salt(&self, number: u64, call: Option<&StepCall>) -> Option<u64> {

@@ -4,6 +4,8 @@
 //! that is its own for ever: one write takes a run away, and its rows can then go a few at a time.
 //! `index`, `keys`, `queues` and `roster` each have a table too, which only format 2 has.
 
+use std::slice;
+
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -85,6 +87,8 @@ pub enum Cause {
     Time,
     Signal(String),
     Run(String),
+    /// Any of these signals, or any run that has this one among its waiters.
+    Several(Vec<String>),
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -95,6 +99,29 @@ pub struct StepRecord {
     pub state: StepState,
     /// Its outcome, or while it is pending, its latest failure.
     pub stored: Option<StoredValue>,
+    /// This and the next follow the rest, unless they are the default.
+    #[serde(skip)]
+    pub origin: Origin,
+    /// Whether the workflow itself ended it, as `asyncio` can.
+    #[serde(skip)]
+    pub was_cancelled: bool,
+}
+
+/// Where in a run with branches a step belongs. See `branches`.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    pub branch: u64,
+    /// Zero, unless others had a turn while the step was under way.
+    pub ticket: u64,
+}
+
+/// What stands for a step that overlaps, until it finishes and gets a number.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Place {
+    pub ticket: u64,
+    pub branch: u64,
+    /// The number that the next step had when this one was asked for.
+    pub position: u64,
 }
 
 /// What must be the same when a step is replayed.
@@ -115,6 +142,8 @@ pub enum StepKind {
     Patch,
     /// Stands in for whatever call was to come next.
     Cancellation,
+    ReceiveAny,
+    Wait,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -181,6 +210,7 @@ pub struct StoredValue {
     pub is_failure: bool,
     pub encoding: Encoding,
     pub preview: String,
+    #[serde(with = "serde_bytes")]
     inline: Option<Vec<u8>>,
 }
 
@@ -221,6 +251,24 @@ impl Journal {
 
     pub fn steps_from(self, number: u64) -> KeyRange {
         KeyRange { start: self.step(number), end: Some(self.key(b's' + 1, &[])) }
+    }
+
+    /// The `Mark` of a step that overlaps.
+    pub fn overlapping_mark(self, place: Place) -> Vec<u8> {
+        self.key(b'q', &[&encode(&place)])
+    }
+
+    /// Its `StepRecord`, while that is pending.
+    pub fn overlapping_step(self, place: Place) -> Vec<u8> {
+        self.key(b'r', &[&encode(&place)])
+    }
+
+    pub fn overlapping_marks(self) -> KeyRange {
+        KeyRange::under(&self.key(b'q', &[]), None)
+    }
+
+    pub fn overlapping_steps(self) -> KeyRange {
+        KeyRange::under(&self.key(b'r', &[]), None)
     }
 
     /// Followed by its number in the order of sending: a `Signal`.
@@ -325,6 +373,10 @@ impl StoredValue {
         Self { is_failure, encoding, preview, inline: Some(Vec::new()) }
     }
 
+    pub fn is_inline(&self) -> bool {
+        self.inline.is_some()
+    }
+
     /// Only the owner, or a transaction that has read the run's record, may rely on this.
     pub fn load(self, store: &Store, key: &[u8]) -> Result<Outcome> {
         let bytes = match self.inline {
@@ -346,10 +398,47 @@ impl StoredValue {
     }
 }
 
+impl Cause {
+    /// Whether a run that waits for this should look again after `event`.
+    pub fn covers(&self, event: &Self) -> bool {
+        match (self, event) {
+            (Self::Several(names), Self::Signal(name)) => names.contains(name),
+            (Self::Several(_), _) => true,
+            _ => self == event,
+        }
+    }
+
+    pub fn signals(&self) -> &[String] {
+        match self {
+            Self::Signal(name) => slice::from_ref(name),
+            Self::Several(names) => names,
+            Self::Time | Self::Run(_) => &[],
+        }
+    }
+}
+
 impl StepRecord {
     /// A wait that times out has not failed.
     pub fn has_failed(&self) -> bool {
-        self.call.kind != StepKind::Receive && self.stored.as_ref().is_some_and(|it| it.is_failure)
+        !matches!(self.call.kind, StepKind::Receive | StepKind::ReceiveAny)
+            && !self.was_cancelled
+            && self.stored.as_ref().is_some_and(|it| it.is_failure)
+    }
+
+    pub fn decode(row: &[u8]) -> Result<Self> {
+        let (mut step, rest): (Self, _) = postcard::take_from_bytes(row).map_err(undecodable)?;
+        if !rest.is_empty() {
+            (step.origin, step.was_cancelled) = decode(rest)?;
+        }
+        Ok(step)
+    }
+
+    pub fn write(&self, txn: &mut Transaction, key: &[u8]) -> Result<()> {
+        let (mut row, more) = (encode(self), (self.origin, self.was_cancelled));
+        if more != Default::default() {
+            row.extend(encode(&more));
+        }
+        table(txn, JOURNAL)?.put(key, row)
     }
 }
 
@@ -467,6 +556,15 @@ pub fn next_rows(
     let (rows, seen) = store.backend().read_rows(table, range, limit)?;
     range.skip(&seen.range);
     Ok(rows)
+}
+
+/// All the rows of `range` in `lq.journal`.
+pub fn all_rows(store: &Store, mut range: KeyRange) -> Result<Vec<Row>> {
+    let mut found = Vec::new();
+    while !range.is_empty() {
+        found.extend(next_page(store, JOURNAL, &mut range)?);
+    }
+    Ok(found)
 }
 
 /// The first `limit` rows of `range` in `lq.journal`, whose keys end in their numbers.

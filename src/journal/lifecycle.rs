@@ -207,13 +207,20 @@ impl Control {
     /// [`Store::start_with`], for the code that a worker executes. It waits out an outage.
     pub fn start(&self, workflow: &str, input: &Value, options: &RunOptions) -> Result<String> {
         // With its id settled first, a start whose answer is lost can be made again.
-        let id = Some(options.id.clone().map_or_else(|| new_uuid(self.store()), Ok)?);
-        let options = RunOptions { id, ..options.clone() };
+        let mut options = options.clone();
+        self.store().settle_id(&mut options)?;
         self.persist(|| self.store().start_with(workflow, input, &options))
     }
 }
 
 impl Store {
+    /// Gives `options` an id unless they have one, so that a start with them can be made again.
+    #[doc(hidden)]
+    pub fn settle_id(&self, options: &mut RunOptions) -> Result<()> {
+        options.id = Some(options.id.take().map_or_else(|| new_uuid(self), Ok)?);
+        Ok(())
+    }
+
     /// [`Transaction::start`] in a transaction of its own.
     pub fn start(&self, workflow: &str, id: Option<&str>, input: &Value) -> Result<String> {
         atomically(self, |txn| txn.start(workflow, id, input))

@@ -230,11 +230,13 @@ impl RunFilter {
             && self.tags.iter().all(|(key, value)| record.placement.tags.get(key) == Some(value))
             && self.since.is_none_or(|since| record.created_at >= wall_time(since))
             && self.class().is_none_or(|class| class == Class::of(record))
-            && (self.signal.is_none() || record.wait.is_some())
+            && self.signal.as_ref().is_none_or(|name| {
+                record.wait.as_ref().is_some_and(|wait| wait.cause.signals().contains(name))
+            })
     }
 
     fn accepts(&self, info: &RunInfo) -> bool {
         self.state.is_none_or(|state| state == info.state)
-            && (self.signal.is_none() || self.signal == info.signal)
+            && (self.signal.is_none() || info.signal.is_some())
     }
 }

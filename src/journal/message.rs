@@ -106,7 +106,7 @@ pub fn send_as(
 /// Saves the record, which tells an owner that waits in place, and wakes the run if it is parked
 /// on `cause`.
 pub fn notify(txn: &mut Transaction, id: &str, record: &RunRecord, cause: &Cause) -> Result<()> {
-    if record.wait.as_ref().is_some_and(|wait| wait.cause == *cause) {
+    if record.wait.as_ref().is_some_and(|wait| wait.cause.covers(cause)) {
         txn.expedite(record.address(id));
     }
     record.write(txn, id)

@@ -5,7 +5,7 @@
 //! 1. A run that can go on has exactly one message, and owning the run is a claim on it. Parked, the
 //!    message is delayed; blocked, it is a dead letter. So takeover, fencing and timers are the queue's.
 //! 2. Only the owner writes steps, in commits that its claim fences. They are numbered from 1 with no
-//!    gap, and only the last can lack an outcome.
+//!    gap, and only the last can lack an outcome. Steps that overlap get their numbers as they finish.
 //! 3. Whoever ends a wait rewrites the run's record, which the owner reads before it parks. One of
 //!    the two commits therefore sees the other, and no wake-up is lost.
 //! 4. In format 2, a run's entries in the index are those that its record implies, because
@@ -13,8 +13,12 @@
 
 mod attempts;
 mod automatic;
+mod awaited;
+mod branches;
 mod cancel;
 mod canonical;
+mod children;
+mod continuing;
 mod events;
 mod fence;
 mod history;
@@ -28,6 +32,7 @@ mod message;
 #[cfg(feature = "cli")]
 pub mod old_clients;
 mod options;
+mod overlapping;
 mod prune;
 mod queues;
 mod replay;

@@ -70,7 +70,15 @@ impl RunRecord {
 fn prune_one(txn: &mut Transaction, id: &str, is_old: impl Fn(&RunRecord) -> bool) -> Result<bool> {
     let Some(mut record) = RunRecord::find(txn, id)?.filter(is_old) else { return Ok(false) };
     let mut dependents = layout::ids_under(txn, &record.journal.waiters())?;
-    dependents.extend(record.parent.clone());
+    // A parent that has continued as new has let go of the children that had finished.
+    if let Some(parent) = &record.parent
+        && let Some(RunRecord { journal, .. }) = RunRecord::find(txn, parent)?
+        && layout::table(txn, JOURNAL)?
+            .get([&journal.children(), id.as_bytes()].concat())?
+            .is_some()
+    {
+        dependents.push(parent.clone());
+    }
     for dependent in dependents {
         if RunRecord::find(txn, &dependent)?.is_some_and(|dependent| !dependent.is_finished()) {
             return Ok(false);

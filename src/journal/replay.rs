@@ -1,11 +1,14 @@
 //! Reading a journal's steps in order, a page at a time.
 
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 use std::vec;
 
-use super::layout::{self, JOURNAL, Journal, StepRecord};
+use super::layout::{self, JOURNAL, Journal, StepRecord, StepState};
 use crate::Store;
 use crate::error::Result;
-use crate::types::{KeyRange, Row};
+use crate::types::{KeyRange, Micros, Row};
 
 pub struct Replay {
     unread: KeyRange,
@@ -29,9 +32,19 @@ impl Replay {
             if self.page.len() == 0 {
                 self.page = layout::next_page(store, JOURNAL, &mut self.unread)?.into_iter();
             }
-            self.next = self.page.next().map(|(_, row)| layout::decode(&row)).transpose()?;
+            self.next = self.page.next().map(|(_, row)| StepRecord::decode(&row)).transpose()?;
         }
         Ok(self.next.as_ref())
+    }
+
+    /// Whether `peek` would find a step without asking the store.
+    pub fn has_read_ahead(&self) -> bool {
+        self.next.is_some() || self.page.len() > 0
+    }
+
+    /// Whether it is known to have no more steps.
+    pub fn is_at_its_end(&self) -> bool {
+        !self.has_read_ahead() && self.unread.is_empty()
     }
 
     pub fn take(&mut self, store: &Store) -> Result<Option<StepRecord>> {
@@ -42,5 +55,26 @@ impl Replay {
     /// Makes `step` the next one again.
     pub fn put_back(&mut self, step: StepRecord) {
         self.next = Some(step);
+    }
+}
+
+/// From the start of a run's first step to the end of its latest.
+#[derive(Default)]
+pub struct StepClock {
+    first_start: OnceLock<Micros>,
+    latest_end: AtomicU64,
+}
+
+impl StepClock {
+    pub fn note(&self, step: &StepRecord) {
+        if let StepState::Finished { at } = step.state {
+            self.first_start.get_or_init(|| step.started_at);
+            self.latest_end.store(at, Relaxed);
+        }
+    }
+
+    pub fn span(&self) -> Duration {
+        let start = self.first_start.get().copied().unwrap_or(0);
+        Duration::from_micros(self.latest_end.load(Relaxed).saturating_sub(start))
     }
 }

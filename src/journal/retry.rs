@@ -11,7 +11,7 @@ use super::lifecycle::{Start, new_uuid};
 use super::message::{self, Turn};
 use super::options::{RunOptions, TASK_DIGEST};
 use super::replay::Replay;
-use super::{RunState, atomically};
+use super::{RunState, atomically, overlapping};
 use crate::error::{Error, ErrorKind, Result};
 use crate::types::Micros;
 use crate::types::limits::check_journal_name;
@@ -193,6 +193,7 @@ fn retry_one(txn: &mut Transaction, id: &str, from: Option<u64>) -> Result<()> {
     for key in [journal.mark(), journal.blame(), journal.cancel_request()] {
         layout::table(txn, JOURNAL)?.delete(key)?;
     }
+    overlapping::rewind(txn, journal, steps.first().map_or(u64::MAX, |(first, _)| *first))?;
     supersede(txn, journal, steps)?;
     (record.placement.deadline, record.placement.not_before) = (None, None);
     revive(txn, id, &mut record, None)
@@ -285,7 +286,7 @@ fn copy_steps(txn: &mut Transaction, from: Journal, to: Journal, limit: u64) -> 
             );
             step.stored = Some(stored?);
         }
-        layout::put(txn, &to.step(copied), &step)?;
+        step.write(txn, &to.step(copied))?;
     }
     Ok(copied)
 }

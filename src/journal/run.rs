@@ -9,6 +9,7 @@ use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use super::attempts::Attempt;
+use super::branches::Branches;
 use super::cancel::cancel_if_unfinished;
 use super::keys::Keys;
 use super::layout::{
@@ -16,11 +17,11 @@ use super::layout::{
     StepRecord, StepState, StoredValue,
 };
 use super::lifecycle::conclude;
-use super::replay::Replay;
+use super::replay::{Replay, StepClock};
 use super::value::{Outcome, Value};
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::{Assignment, Control, Runtime};
-use crate::types::{FenceAction, Observation};
+use crate::types::{FenceAction, Observation, features};
 use crate::{Store, Transaction};
 
 /// A run that this process owns, from [`Store::take_run`] or [`Worker::next`](crate::Worker::next).
@@ -43,7 +44,7 @@ pub struct Run {
     pub(super) assignment: Option<Assignment>,
     /// The queues that its worker serves, and when that took it.
     pub(super) turn: Option<(Arc<[String]>, Instant)>,
-    keys: Keys,
+    pub(super) keys: Keys,
     pub(super) counters: Counters,
     pub(super) mark: Option<Mark>,
     /// Whether this owner wrote the mark.
@@ -53,6 +54,8 @@ pub struct Run {
     /// The number of the step in progress, or else of the next one.
     pub(super) number: u64,
     pub(super) attempt: Option<Attempt>,
+    pub(super) branches: Branches,
+    pub(super) clock: StepClock,
     /// Deferred steps, which the workflow has been given and the store has not.
     pub(super) unsaved: Option<Transaction>,
     pub(super) unsaved_bytes: usize,
@@ -64,6 +67,10 @@ pub struct Run {
     pub(super) is_rehearsal: bool,
     /// Whether release 0.1.0's workers could not replay it.
     pub(super) has_newer_rules: bool,
+    /// Whether its last owner died, as a worker can tell.
+    pub(super) has_lost_an_owner: bool,
+    /// Whether a wait in place fails with `not_yet`, to be asked for again.
+    pub(super) never_blocks: bool,
     pub(super) halted: Option<Error>,
 }
 
@@ -72,6 +79,13 @@ pub(super) enum Entry {
     Finished(Outcome),
     Pending(StepRecord),
     New,
+}
+
+const NOT_YET: &str = "the step cannot finish yet";
+
+/// The `Parked` that leaves the run with its owner, who is to ask again.
+pub(super) fn not_yet() -> Error {
+    Error::new(ErrorKind::Parked, NOT_YET)
 }
 
 impl Run {
@@ -99,6 +113,7 @@ impl Run {
             ownership,
             id: id.into(),
             journal,
+            clock: StepClock::default(),
             record,
             runtime: None,
             assignment: None,
@@ -107,6 +122,7 @@ impl Run {
             replay: if has_steps { Replay::from(journal, 1) } else { Replay::of_nothing() },
             number: 1,
             attempt: None,
+            branches: Branches::default(),
             unsaved: None,
             unsaved_bytes: 0,
             patches: HashMap::new(),
@@ -115,6 +131,8 @@ impl Run {
             locate: String::new,
             is_rehearsal: false,
             has_newer_rules: false,
+            has_lost_an_owner: false,
+            never_blocks: false,
             halted: None,
         })
     }
@@ -142,7 +160,11 @@ impl Run {
     /// A key that is the same in every attempt at the present step, for services that deduplicate.
     /// It never stands for another call.
     pub fn idempotency_key(&self) -> String {
-        self.keys.key(&self.id, self.number, self.attempt.as_ref().map(|it| &it.step.call))
+        let call = self.attempt.as_ref().map(|it| &it.step.call);
+        match self.branches.place().zip(call) {
+            Some((place, call)) => self.keys.key_of_overlapping(&self.id, place, call),
+            None => self.keys.key(&self.id, self.number, call),
+        }
     }
 
     /// Says that the failure which the run is about to [`finish`](Self::finish) with came from the
@@ -270,7 +292,8 @@ impl Run {
             return Err(error.clone());
         }
         call(self).inspect_err(|error| {
-            if error.kind() != ErrorKind::Cancelled {
+            let is_not_yet = error.kind() == ErrorKind::Parked && error.to_string() == NOT_YET;
+            if error.kind() != ErrorKind::Cancelled && !is_not_yet {
                 self.halted = Some(error.clone());
                 let will_pass = self.runtime.as_ref().is_some_and(|it| it.waits_out(error));
                 let _ = self.give_up(will_pass || error.kind() == ErrorKind::Interrupted);
@@ -280,9 +303,19 @@ impl Run {
 
     /// Looks up the next step, which must be `call`.
     pub(super) fn look_up(&mut self, call: &StepCall) -> Result<Entry> {
+        let (origin, ticket) = (self.branches.origin(), self.branches.ticket());
         let Some(step) = self.replay.take(self.ownership.store())? else {
-            return self.check_is_not_a_rehearsal().map(|()| Entry::New);
+            self.check_is_not_a_rehearsal()?;
+            return ticket.map_or(Ok(Entry::New), |ticket| self.look_up_overlapping(ticket, call));
         };
+        if step.origin != origin {
+            if ticket.is_none() || (origin.ticket != 0 && origin.ticket == step.origin.ticket) {
+                return Err(self.diverge(&step.call, format!("calls {call} in another branch")));
+            }
+            self.replay.put_back(step);
+            return Err(not_yet());
+        }
+        self.clock.note(&step);
         if step.call.kind == StepKind::Cancellation {
             return Err(self.acknowledge_cancellation());
         }
@@ -317,6 +350,25 @@ impl Run {
         self.runtime.as_ref().map_or(Ok(()), |runtime| runtime.check_is_not_stopping())
     }
 
+    pub(super) fn stops_at_the_next_step(&self) -> bool {
+        self.runtime.as_ref().is_some_and(|runtime| runtime.stops_at_the_next_step())
+    }
+
+    /// Has the store list the feature that `what` needs, so that no older libqueue misreads it.
+    pub(super) fn use_concurrency(&mut self, what: &str) -> Result<()> {
+        self.store().require_extensible(what)?;
+        self.guarded(|run| {
+            let name = features::CONCURRENCY.as_bytes();
+            let is_listed = || layout::peek_unconfirmed(run.store(), features::TABLE, name);
+            if run.persist(is_listed)?.0.is_some() {
+                return Ok(());
+            }
+            let mut txn = run.ownership.sibling();
+            layout::table(&mut txn, features::TABLE)?.put(name, [])?;
+            run.commit(txn, FenceAction::Keep)
+        })
+    }
+
     pub(super) fn read_record(&mut self) -> Result<()> {
         self.record = self.persist(|| RunRecord::peek_unconfirmed(self.store(), &self.id))?;
         Ok(())
@@ -332,6 +384,11 @@ impl Run {
         if self.record.0.phase != Phase::Cancelled || self.knows_of_cancellation {
             return Ok(());
         }
+        self.record_cancellation()
+    }
+
+    /// Makes the cancellation the present step, and fails with it.
+    pub(super) fn record_cancellation(&mut self) -> Result<()> {
         let call = StepCall { kind: StepKind::Cancellation, name: String::new(), digest: 0 };
         let (step, mut txn) = (self.new_step(call), self.ownership.sibling());
         self.write_finished(&mut txn, step, None)?;
@@ -398,7 +455,8 @@ impl fmt::Display for StepCall {
         match self.kind {
             StepKind::Activity => write!(formatter, "{name}()"),
             StepKind::Sleep => write!(formatter, "sleep"),
-            StepKind::Receive => write!(formatter, "receive {name}"),
+            StepKind::Receive | StepKind::ReceiveAny => write!(formatter, "receive {name}"),
+            StepKind::Wait => write!(formatter, "wait for {name}"),
             StepKind::StartChild => write!(formatter, "start {name}"),
             StepKind::ChildResult => write!(formatter, "result of {name}"),
             StepKind::Patch => write!(formatter, "patched {name}"),

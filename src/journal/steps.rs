@@ -1,10 +1,11 @@
 //! Activities as steps: ask, run it if told to, record it.
 
 use super::attempts::Attempt;
+use super::awaited::Awaited;
 use super::fence::unless_conflict;
 use super::history::Ending;
 use super::layout::{
-    self, Cause, JOURNAL, Phase, RunRecord, StepCall, StepKind, StepRecord, StepState, StoredValue,
+    self, JOURNAL, Phase, RunRecord, StepCall, StepKind, StepRecord, StepState, StoredValue,
 };
 use super::options::{FailureKind, StepOptions};
 use super::run::{Entry, Run};
@@ -51,7 +52,7 @@ impl Run {
                 if let until @ Some(_) = run.next_attempt_at(&step) {
                     run.wait_out(
                         &StepRecord { state: StepState::Pending { until }, ..step.clone() },
-                        &Cause::Time,
+                        &Awaited::Time,
                     )?;
                 }
                 return run.begin_attempt(step, options).map(|()| None);
@@ -83,6 +84,10 @@ impl Run {
                 Some(Interruption::Cancelled) => {
                     run.end_attempt();
                     run.read_record()?;
+                    // Another branch may have heard of it first.
+                    if run.branches.ticket().is_some() {
+                        run.record_cancellation()?;
+                    }
                     return run.deliver_cancellation().and(Err(stopping()));
                 }
                 _ if outcome.is_failure() && kind != FailureKind::Rejected && !is_deferred => {
@@ -116,7 +121,7 @@ impl Run {
         if options.is_task() {
             return self.finish_task(&txn, &step, outcome);
         }
-        let attempts = step.attempts;
+        let is_new = self.has_no_row(&step);
         self.write_finished(&mut txn, step, Some(outcome))?;
         if options.is_deferred {
             self.unsaved = Some(txn);
@@ -125,7 +130,7 @@ impl Run {
                 self.save_deferred()?;
             }
         } else {
-            self.commit_step(txn, FenceAction::Keep, attempts)?;
+            self.commit_step(txn, &self.journal.step(self.number), is_new)?;
         }
         self.number += 1;
         Ok(())
@@ -170,21 +175,36 @@ impl Run {
         }
     }
 
-    /// Commits the row of the present step, which has had `attempts`, in a way that can succeed once.
+    /// Commits the present step's row `key`, in a way that can succeed only once.
     pub(super) fn commit_step(
         &mut self,
         mut txn: Transaction,
-        action: FenceAction,
-        attempts: u32,
+        key: &[u8],
+        is_new: bool,
     ) -> Result<()> {
-        let key = self.journal.step(self.number);
         if self.has_worker() {
-            txn.require_unchanged(match attempts {
-                1 => Observation::of_nothing(JOURNAL, KeyRange::only(&key)),
-                _ => self.persist(|| layout::peek_unconfirmed(self.store(), JOURNAL, &key))?.1,
+            txn.require_unchanged(match is_new {
+                true => Observation::of_nothing(JOURNAL, KeyRange::only(key)),
+                false => self.persist(|| layout::peek_unconfirmed(self.store(), JOURNAL, key))?.1,
             });
         }
-        self.commit_surely(txn, action, &key)
+        self.commit_surely(txn, FenceAction::Keep, key)
+    }
+
+    /// Whether the journal has nothing yet under the number that the attempted `step` will get.
+    fn has_no_row(&self, step: &StepRecord) -> bool {
+        step.attempts == 1 || self.branches.ticket().is_some()
+    }
+
+    /// Lets `write` add to the steps that share the next sync.
+    pub(super) fn defer(
+        &mut self,
+        write: impl FnOnce(&Self, &mut Transaction) -> Result<()>,
+    ) -> Result<()> {
+        let mut txn = self.unsaved.take().unwrap_or_else(|| self.ownership.sibling());
+        write(self, &mut txn)?;
+        (self.unsaved, self.unsaved_bytes) = (Some(txn), self.unsaved_bytes + STEP_BYTES);
+        if self.unsaved_bytes > UNSAVED_BYTES { self.save_deferred() } else { Ok(()) }
     }
 
     /// Records `outcome` in one commit with `txn`, whose work therefore happens exactly once.
@@ -200,11 +220,9 @@ impl Run {
             let Attempt { step, options, .. } = run.attempt.as_ref().expect("checked above");
             let (step, options) = (step.clone(), options.clone());
             run.save_deferred()?;
-            let attempts = step.attempts;
+            let (key, is_new) = (run.journal.step(run.number), run.has_no_row(&step));
             let written = run.write_finished(&mut txn, step, Some(outcome));
-            let Err(error) =
-                written.and_then(|()| run.commit_step(txn, FenceAction::Keep, attempts))
-            else {
+            let Err(error) = written.and_then(|()| run.commit_step(txn, &key, is_new)) else {
                 run.end_attempt();
                 run.number += 1;
                 return Ok(None);
@@ -234,14 +252,14 @@ impl Run {
             if let Some(&answer) = run.patches.get(name) {
                 return Ok(answer);
             }
+            let origin = run.branches.origin();
             let answer = match run.replay.peek(run.ownership.store())? {
-                Some(step) => {
-                    step.call == call && run.replay.take(run.ownership.store())?.is_some()
+                Some(step) if (&step.call, step.origin) == (&call, origin) => {
+                    run.look_up(&call).map(|_| true)?
                 }
+                Some(_) => false,
                 None => {
-                    let mut txn = run.unsaved.take().unwrap_or_else(|| run.ownership.sibling());
-                    run.write_finished(&mut txn, run.new_step(call), None)?;
-                    run.unsaved = Some(txn);
+                    run.defer(|run, txn| run.write_finished(txn, run.new_step(call), None))?;
                     true
                 }
             };
@@ -269,7 +287,16 @@ impl Run {
     pub(super) fn new_step(&self, call: StepCall) -> StepRecord {
         let (started_at, state) =
             (self.store().backend().now(), StepState::Pending { until: None });
-        StepRecord { call, attempts: 0, started_at, state, stored: None }
+        let origin = self.branches.origin();
+        StepRecord {
+            call,
+            attempts: 0,
+            started_at,
+            state,
+            stored: None,
+            origin,
+            was_cancelled: false,
+        }
     }
 
     pub(super) fn write_finished(
@@ -289,13 +316,18 @@ impl Run {
         state: StepState,
         outcome: Option<&Outcome>,
     ) -> Result<StepRecord> {
-        let key = self.journal.step(self.number);
+        let mut key = self.pending_key();
         step.stored.take().map_or(Ok(()), |earlier| earlier.delete(txn, &key))?;
+        if !matches!(state, StepState::Pending { .. }) {
+            self.delete_overlapping_rows(txn)?;
+            (key, step.origin) = (self.journal.step(self.number), self.branches.origin());
+        }
         let keep = |outcome: &Outcome| {
             StoredValue::write(txn, &key, outcome.value(), outcome.is_failure())
         };
         (step.state, step.stored) = (state, outcome.map(keep).transpose()?);
-        layout::put(txn, &key, &step).map(|()| step)
+        self.clock.note(&step);
+        step.write(txn, &key).map(|()| step)
     }
 
     /// The activity has run, so an outcome that cannot be kept blocks the run rather than repeat it.

@@ -19,7 +19,7 @@ use crate::types::{ClaimRequest, Micros, Selector, Stop};
 use crate::{Filter, Store, Transaction};
 
 /// How long workers leave alone a run that its caller is about to claim.
-const HEAD_START: Micros = 1_000_000;
+pub const HEAD_START: Micros = 1_000_000;
 
 /// What came of asking to execute a run.
 #[derive(Debug)]
@@ -229,6 +229,7 @@ impl Intake {
         match loaded {
             Ok((assignment, mut run)) => {
                 (run.ownership, run.assignment) = (ownership, Some(assignment));
+                run.has_lost_an_owner = message.attempt > 1;
                 (run.runtime, run.turn) =
                     (Some(runtime.clone()), Some((queues.clone(), Instant::now())));
                 Ok(Some(run))

@@ -1,6 +1,6 @@
 //! Telling one call of the user's code that it should end.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use crate::error::{Error, ErrorKind};
@@ -95,7 +95,7 @@ impl Alarm {
         lock(&self.0).reason()
     }
 
-    pub(super) fn ring(&self, why: Interruption) {
+    pub(crate) fn ring(&self, why: Interruption) {
         lock(&self.0).ring(why);
     }
 
@@ -105,17 +105,20 @@ impl Alarm {
         state.limit.filter(|_| state.rung.is_none() && !state.is_over).map(|(ends_at, _)| ends_at)
     }
 
-    /// Calls `then` if the call has gone on for `patience` since the ring. It cannot end meanwhile.
-    pub(super) fn if_unheeded(
-        &self,
-        patience: impl Fn(Interruption) -> Duration,
-        then: impl FnOnce(Interruption),
-    ) {
-        let state = lock(&self.0);
-        if let Some((why, at)) = state.rung.filter(|_| !state.is_over)
-            && at.elapsed() >= patience(why)
-        {
-            then(why);
-        }
+    pub(super) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
     }
+
+    /// Some, if the call has gone on for `patience` since the ring.
+    pub(super) fn unheeded(&self, patience: fn(Interruption) -> Duration) -> Option<Unheeded<'_>> {
+        let state = lock(&self.0);
+        let (why, at) = state.rung.filter(|_| !state.is_over)?;
+        (at.elapsed() >= patience(why)).then_some(Unheeded { why, _state: state })
+    }
+}
+
+/// While this lasts, the call cannot end.
+pub(super) struct Unheeded<'a> {
+    pub why: Interruption,
+    _state: MutexGuard<'a, State>,
 }

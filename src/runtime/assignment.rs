@@ -54,7 +54,8 @@ pub(super) struct Held {
     /// The receipt, if the claim is tethered.
     tether: Option<Receipt>,
     pub renew_at: Mutex<Option<Instant>>,
-    pub call: Mutex<Option<Call>>,
+    /// Several, if the run has branches.
+    pub calls: Mutex<Vec<Call>>,
 }
 
 #[derive(Clone)]
@@ -81,22 +82,22 @@ impl Assignment {
         let is_renewed = terms.lease.is_none() || terms.is_for_a_command;
         let first = FIRST_RENEWAL.min(terms.lease.unwrap_or(Duration::MAX) / 3);
         let renew_at = Mutex::new(is_renewed.then(|| Instant::now() + first));
-        let (queue, call) = (queue.into(), Mutex::default());
-        let held = Arc::new(Held { name, claim, queue, terms, tether, renew_at, call });
+        let (queue, calls) = (queue.into(), Mutex::default());
+        let held = Arc::new(Held { name, claim, queue, terms, tether, renew_at, calls });
         runtime.0.add(held.clone(), Instant::now() + first)?;
         Ok(Self { runtime: runtime.clone(), held })
     }
 
     /// Says that a call of the user's code begins.
     pub fn watch(&self, alarm: &Alarm, subject: Option<Arc<dyn Subject>>) {
-        *lock(&self.held.call) = Some(Call { alarm: alarm.clone(), subject });
+        lock(&self.held.calls).push(Call { alarm: alarm.clone(), subject });
         if let Some(at) = alarm.due_at() {
             self.runtime.look_by(&mut lock(&self.runtime.watchlist), at);
         }
     }
 
-    pub fn unwatch(&self) {
-        *lock(&self.held.call) = None;
+    pub fn unwatch(&self, alarm: &Alarm) {
+        lock(&self.held.calls).retain(|call| !call.alarm.is(alarm));
     }
 }
 

@@ -72,6 +72,8 @@ pub struct Control {
     pub(crate) is_worker: bool,
     options: RuntimeOptions,
     has_been_stopped: AtomicBool,
+    /// Its process is about to be replaced.
+    is_retiring: AtomicBool,
     watchlist: Mutex<Watchlist>,
     bell: Condvar,
 }
@@ -87,13 +89,14 @@ impl Runtime {
     }
 
     fn new(store: &Store, is_worker: bool, options: RuntimeOptions) -> Self {
-        let (has_been_stopped, watchlist, bell) = Default::default();
+        let (has_been_stopped, is_retiring, watchlist, bell) = Default::default();
         let idle = store.begin();
         Self(Arc::new(Watchdog::new(Control {
             idle,
             is_worker,
             options,
             has_been_stopped,
+            is_retiring,
             watchlist,
             bell,
         })))
@@ -139,7 +142,8 @@ impl Control {
     }
 
     pub(crate) fn stops_at_the_next_step(&self) -> bool {
-        self.is_stopping() && lock(&self.watchlist).give_back_at.is_some()
+        self.is_stopping()
+            && (self.is_retiring.load(SeqCst) || lock(&self.watchlist).give_back_at.is_some())
     }
 
     pub(crate) fn check_is_not_stopping(&self) -> Result<()> {

@@ -1,11 +1,13 @@
 //! The thread that renews claims, rings alarms, and ends a process whose call ignores one.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use super::alarm::Unheeded;
 use super::assignment::{Call, Held, LONGEST_RENEWAL_INTERVAL};
-use super::{Control, Interruption, Logger};
+use super::{Control, Interruption, Logger, Subject};
 use crate::error::{Error, ErrorKind, IoContext, Result};
 use crate::mutex::lock;
 use crate::sys::child::exit_at_once;
@@ -87,7 +89,7 @@ impl Control {
         }
     }
 
-    fn watch(&self) {
+    fn watch(self: &Arc<Self>) {
         let mut list = lock(&self.watchlist);
         while !list.is_closed {
             let left = list.due_at.map(|at| at.saturating_duration_since(Instant::now()));
@@ -102,7 +104,10 @@ impl Control {
             );
             list.due_at = None;
             drop(list);
-            let next = all.into_iter().map(|held| self.look_after(&held, giving_back_for)).min();
+            let next = all.iter().map(|held| self.look_after(held, giving_back_for)).min();
+            if self.options.is_supervised {
+                self.exit_if_stuck(&all, giving_back_for >= Some(TIME_TO_GIVE_BACK));
+            }
             list = lock(&self.watchlist);
             next.into_iter().for_each(|at| self.look_by(&mut list, at));
         }
@@ -110,20 +115,14 @@ impl Control {
 
     /// Says when it needs looking after again.
     fn look_after(&self, held: &Held, giving_back_for: Option<Duration>) -> Instant {
-        let call = lock(&held.call).clone();
+        let calls = lock(&held.calls).clone();
         if giving_back_for.is_some() {
             self.store().interrupt();
-            call.iter().for_each(|call| call.alarm.ring(Interruption::Stopping));
+            calls.iter().for_each(|call| call.alarm.ring(Interruption::Stopping));
         }
-        match &call {
-            Some(call) => self.look_after_call(held, call),
-            None if self.options.is_supervised && giving_back_for >= Some(TIME_TO_GIVE_BACK) => {
-                self.exit(held, None, Interruption::Stopping)
-            }
-            None => {}
-        }
-        let renew_at = self.renew_if_due(held, call.as_ref());
-        let sooner = call.and_then(|call| call.alarm.due_at()).into_iter().chain(renew_at);
+        calls.iter().for_each(|call| self.look_after_call(held, call));
+        let renew_at = self.renew_if_due(held, calls.first());
+        let sooner = calls.iter().filter_map(|call| call.alarm.due_at()).chain(renew_at);
         sooner.fold(Instant::now() + LOOK_EVERY, Instant::min)
     }
 
@@ -137,11 +136,6 @@ impl Control {
             } else if is_lost && subject.is_taken_over(self.store()).unwrap_or(false) {
                 call.alarm.ring(Interruption::Lost);
             }
-        }
-        if self.options.is_supervised {
-            let patience =
-                |why| if why == Interruption::Stopping { TIME_TO_GIVE_BACK } else { TIME_TO_HEED };
-            call.alarm.if_unheeded(patience, |why| self.exit(held, Some(call), why));
         }
     }
 
@@ -163,17 +157,65 @@ impl Control {
         *renew_at
     }
 
+    /// Ends the process if a call ignores its alarm, once all other work has finished its step and
+    /// gone back. `is_overdue` says that even work which is between calls has had its time.
+    fn exit_if_stuck(self: &Arc<Self>, all: &[Arc<Held>], is_overdue: bool) {
+        let patience =
+            |why| if why == Interruption::Stopping { TIME_TO_GIVE_BACK } else { TIME_TO_HEED };
+        let calls = Vec::from_iter(all.iter().map(|held| lock(&held.calls).clone()));
+        if calls.iter().flatten().any(|call| call.alarm.unheeded(patience).is_some()) {
+            self.retire(all.len() > 1 || calls.iter().any(|calls| calls.len() > 1));
+        } else if !is_overdue || all.is_empty() {
+            return;
+        }
+        let mut stuck = Vec::new();
+        for calls in &calls {
+            let unheeded: Option<Vec<_>> =
+                calls.iter().map(|call| Some((call, call.alarm.unheeded(patience)?))).collect();
+            match unheeded {
+                Some(unheeded) if is_overdue || !unheeded.is_empty() => stuck.push(unheeded),
+                _ => return,
+            }
+        }
+        all.iter().zip(&stuck).for_each(|(held, calls)| self.abandon(held, calls));
+        exit_at_once(1)
+    }
+
+    /// Stops, and has each run go back once it has finished its step.
+    fn retire(self: &Arc<Self>, has_other_work: bool) {
+        if self.is_retiring.swap(true, SeqCst) {
+            return;
+        }
+        self.stop();
+        if has_other_work {
+            // The stuck call may have Python's lock, and then no other can finish. The logger needs
+            // that lock too, and so tells.
+            let (control, (logged, has_logged)) = (self.clone(), mpsc::channel());
+            let _ = thread::Builder::new().spawn(move || {
+                control.log("a call does not stop; the process exits once the others have ended");
+                logged.send(())
+            });
+            if has_logged.recv_timeout(TIME_TO_GIVE_BACK).is_err() {
+                self.give_back();
+            }
+        }
+    }
+
     /// If the reason cannot be recorded, the exit counts as a death.
-    fn exit(&self, held: &Held, call: Option<&Call>, why: Interruption) -> ! {
-        let (store, subject) = (self.store(), call.and_then(|call| call.subject.as_ref()));
-        let recorded = subject.map_or(Ok(true), |it| it.record_exit(store, held.claim, why));
-        if let Ok(true) = recorded {
+    fn abandon(&self, held: &Held, calls: &[(&Call, Unheeded)]) {
+        let store = self.store();
+        let record = |(call, unheeded): &(&Call, Unheeded)| {
+            let record = |it: &Arc<dyn Subject>| it.record_exit(store, held.claim, unheeded.why);
+            matches!(call.subject.as_ref().map_or(Ok(true), record), Ok(true))
+        };
+        if calls.iter().all(record) {
             let _ = store.backend().release(&[held.claim], Release::UNCOUNTED);
         }
+        let why = Error::from(calls.first().map_or(Interruption::Stopping, |(_, it)| it.why));
         // The worker's own logger may need a lock that the stuck call has, as Python's does.
-        let line =
-            format!("{:?} does not stop ({}), so its process exits", held.name, Error::from(why));
-        Logger::default().0(&line);
-        exit_at_once(1)
+        Logger::default().0(&format!(
+            "{:?} does not stop ({why}), so its process exits",
+            held.name
+        ));
     }
 }

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 use xxhash_rust::xxh3::xxh3_64;
@@ -73,3 +74,39 @@ pub trait Host: Send + Sync {
 pub struct RealHost;
 
 impl Host for RealHost {}
+
+/// A machine whose time of day stands still until it is advanced, for users' tests.
+#[derive(Debug)]
+pub struct ManualClock {
+    start: Micros,
+    advanced: AtomicU64,
+}
+
+impl Default for ManualClock {
+    fn default() -> Self {
+        Self { start: RealHost.wall_clock(), advanced: AtomicU64::new(0) }
+    }
+}
+
+impl ManualClock {
+    /// The time since 1970.
+    pub fn now(&self) -> Duration {
+        Duration::from_micros(self.wall_clock())
+    }
+
+    /// Moves it on.
+    pub fn advance(&self, time: Duration) {
+        self.advanced.fetch_add(micros(time), SeqCst);
+    }
+}
+
+impl Host for ManualClock {
+    fn wall_clock(&self) -> Micros {
+        self.start + self.advanced.load(SeqCst)
+    }
+
+    /// This one runs on, since the store's own time limits depend on it.
+    fn boot_clock(&self) -> Micros {
+        RealHost.boot_clock() + self.advanced.load(SeqCst)
+    }
+}

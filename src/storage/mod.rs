@@ -46,7 +46,7 @@ use std::time::Duration;
 
 pub use directory::would_be_new;
 pub use format::Format;
-pub use host::{BootId, Host, RealHost};
+pub use host::{BootId, Host, ManualClock, RealHost};
 pub use key::{Key, successor};
 pub use liveness::{Liveness, TOKENS};
 pub use log::Position;

@@ -12,13 +12,13 @@ use crate::{
     RunState, Setting, StepOptions, Store, Taken, Value,
 };
 
-const NOW: Duration = Duration::ZERO;
+pub(super) const NOW: Duration = Duration::ZERO;
 
-fn json(text: &str) -> Value {
+pub(super) fn json(text: &str) -> Value {
     Value::json(text)
 }
 
-fn done(text: &str) -> Outcome {
+pub(super) fn done(text: &str) -> Outcome {
     Outcome::Done(json(text))
 }
 
@@ -30,33 +30,33 @@ fn text(value: Value) -> String {
     String::from_utf8(value.bytes).unwrap()
 }
 
-fn start(store: &Store, id: &str) {
+pub(super) fn start(store: &Store, id: &str) {
     store.start("flow", Some(id), &Value::default()).unwrap();
 }
 
 /// The next ready run, as a new worker gets it.
-fn next(store: &Store) -> Run {
+pub(super) fn next(store: &Store) -> Run {
     store.worker(&["flow"]).unwrap().next(NOW).unwrap().expect("a ready run")
 }
 
-fn started(store: &Store) -> Run {
+pub(super) fn started(store: &Store) -> Run {
     start(store, "r");
     next(store)
 }
 
-fn state(store: &Store, id: &str) -> RunState {
+pub(super) fn state(store: &Store, id: &str) -> RunState {
     store.run_info(id).unwrap().state
 }
 
 /// Takes a step that would return `fresh`, and says what it did return.
-fn step(run: &mut Run, name: &str, fresh: &str) -> Result<String> {
+pub(super) fn step(run: &mut Run, name: &str, fresh: &str) -> Result<String> {
     match run.step(name, &StepOptions::new())? {
         Some(outcome) => outcome.into_result().map(text),
         None => run.record(&done(fresh)).map(|_| fresh.into()),
     }
 }
 
-fn step_names(store: &Store, id: &str) -> Vec<String> {
+pub(super) fn step_names(store: &Store, id: &str) -> Vec<String> {
     store.steps(id, 0, usize::MAX).unwrap().into_iter().map(|step| step.name).collect()
 }
 

@@ -16,6 +16,7 @@ mod opening;
 mod schedules;
 #[cfg(feature = "cli")]
 mod served;
+mod several;
 mod sharing;
 mod slices;
 mod timers;

@@ -6,9 +6,14 @@
 use super::SettingSpec;
 use crate::error::{Error, ErrorKind};
 
+/// A commit that puts a row here takes the feature of the row's key into use.
+pub const TABLE: &str = "lq.features";
+/// Runs that have branches, or wait for several things at once.
+pub const CONCURRENCY: &str = "concurrency";
+
 /// Each setting that format 1 lacks is a feature of its own name.
 pub fn is_known(feature: &str) -> bool {
-    SettingSpec::find(feature).is_some()
+    feature == CONCURRENCY || SettingSpec::find(feature).is_some()
 }
 
 pub fn needs_upgrade(what: &str) -> Error {

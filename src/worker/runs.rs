@@ -101,6 +101,7 @@ impl Store {
             until_idle: *until_idle,
             max_runs: *max_runs,
             taken: AtomicU64::new(0),
+            farewell: Mutex::default(),
             runtime,
             intake,
         })
@@ -122,6 +123,16 @@ pub struct Worker {
     max_runs: Option<u64>,
     taken: AtomicU64,
     supervisor: Option<Line>,
+    /// What to tell the supervisor once the runs in hand have ended too.
+    farewell: Mutex<Option<Farewell>>,
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        if let Some((line, farewell)) = self.supervisor.as_ref().zip(*lock(&self.farewell)) {
+            line.say(farewell);
+        }
+    }
 }
 
 impl Worker {
@@ -135,9 +146,12 @@ impl Worker {
         } else {
             next(self, &self.runtime, wait, self.until_idle)
         };
-        let say = |farewell| self.supervisor.iter().for_each(|line| line.say(farewell));
+        let say = |farewell| *lock(&self.farewell) = Some(farewell);
         match &run {
-            Ok(Some(_)) => _ = self.taken.fetch_add(1, SeqCst),
+            Ok(Some(_)) => {
+                self.taken.fetch_add(1, SeqCst);
+                *lock(&self.farewell) = None;
+            }
             Ok(None) => say(if has_had_enough { Farewell::Retired } else { Farewell::Idle }),
             Err(_) if self.runtime.is_stopping() => say(Farewell::Stopped),
             Err(_) => {}

@@ -7,6 +7,8 @@ has it as its input, so that no driver needs to parse JSON. All have the same wo
     echo    returns its input through a step      flaky   has a step that fails twice, and fails
     listen  returns two signals named `note`      nap     sleeps for an hour, if patched `rest`
     parent  returns the result of a child `echo`
+    choose  with no input, continues as new with the name of a signal, `yes` or `no`; with one,
+            returns that and the id of whichever finishes first of a `nap` and an `echo`
 """
 
 import itertools
@@ -81,6 +83,22 @@ def test_a_value_is_intact_from_start_to_result(call, lq, held, language, other)
     call(language, "work")
     assert result(lq, "b") == VALUE
     assert call(language, "run_info", "a:1") == ["echo|done|a|"]
+
+
+@pytest.mark.parametrize("has_worker", [True, False])
+def test_a_run_waits_for_one_of_several_and_continues_as_new(call, lq, language, other, has_worker):
+    lq("runs", "start", "nap", "--id", "slow")
+    lq("runs", "start", "echo", "1", "--id", "quick")
+    if not has_worker:
+        call(other, "work")
+    lq("runs", "start", "choose", "--id", "a")
+    if has_worker:
+        call(other, "work")
+        assert call(language, "run_info", "a") == ["choose|waiting||yes"]
+    lq("runs", "signal", "a", "no", "1")
+    assert call(language, *(["work"] if has_worker else ["run", "a", "choose"])) == []
+    assert result(lq, "a") == ["no", "quick"]
+    assert call(other, "steps", "a") == ["1|wait for 1 of 2|done|0"]
 
 
 def test_a_long_integer_is_kept_or_refused_and_never_rounded(call, lq, language):

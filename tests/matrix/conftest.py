@@ -23,7 +23,7 @@ import drivers  # noqa: E402
 NEWER_FIELDS = {
     *("group", "failures", "host", "behind", "totals"),
     *("group_limit", "max_claimed", "rate", "overflow", "copy_to"),
-    *("worker_backoff", "worker_max_attempts"),
+    *("worker_backoff", "worker_max_attempts", "branch"),
 }
 parse_whole = drivers.parse
 drivers.parse = lambda record: parse_whole(

@@ -73,7 +73,23 @@ pub fn functions(lua: &Lua) -> mlua::Result<Table> {
     all.add("receive", |lua, (mut run, name, options): (This, String, Options)| {
         let timeout = options.last("timeout")?.map_or(Duration::MAX, |Span(timeout)| timeout);
         let Some(signal) = run.get()?.inner.receive(&name, timeout)? else { return Ok(Value::Nil) };
-        decode(lua, &signal).map(|value| if value.is_nil() { Value::NULL } else { value })
+        decode_signal(lua, &signal)
+    })?;
+    all.add("receive_any", |lua, (mut run, names, options): (This, Vec<String>, Options)| {
+        let timeout = options.last("timeout")?.map_or(Duration::MAX, |Span(timeout)| timeout);
+        Ok(match run.get()?.inner.receive_any(&borrowed(&names), timeout)? {
+            Some((at, signal)) => (Some(names[at].clone()), decode_signal(lua, &signal)?),
+            None => (None, Value::Nil),
+        })
+    })?;
+    all.add("wait", |_, (mut run, ids, mut options): (This, Vec<String>, Options)| {
+        let count = options.get("count")?.map_or(1, |Whole(count)| count);
+        let timeout = options.last("timeout")?.map_or(Duration::MAX, |Span(timeout)| timeout);
+        let finished = run.get()?.inner.wait(&borrowed(&ids), count, timeout)?;
+        Ok(Vec::from_iter(finished.into_iter().map(|at| ids[at].clone())))
+    })?;
+    all.add("continue_as_new", |lua, (mut run, input): (This, Value)| {
+        Outcome::<()>::Err(run.get()?.inner.continue_as_new(&encode(lua, &input)?).into())
     })?;
     all.add("patched", |_, (mut run, name): (This, String)| {
         Ok(run.get()?.inner.patched(&name)?)
@@ -101,6 +117,15 @@ pub fn functions(lua: &Lua) -> mlua::Result<Table> {
     all.add("as_json", |lua, value: Value| Ok(lua.create_string(encode(lua, &value)?.bytes)?))?;
     all.add("release", |_, mut run: This| Ok(run.take()?.inner.release()?))?;
     Ok(all.1)
+}
+
+fn borrowed(names: &[String]) -> Vec<&str> {
+    names.iter().map(String::as_str).collect()
+}
+
+/// Nil stands for a timeout, and so cannot be a signal's value.
+fn decode_signal(lua: &Lua, signal: &queue::Value) -> Outcome<Value> {
+    decode(lua, signal).map(|value| if value.is_nil() { Value::NULL } else { value })
 }
 
 fn failed(description: &LuaString, mut details: queue::Value) -> queue::Outcome {

@@ -28,7 +28,7 @@ local function note_position(run)
   check(native.set_site(check_self(run, Run)._handle, objects.position_of_caller():sub(1, -3)))
 end
 
-for name in ("sleep receive patched start emit"):gmatch("%S+") do
+for name in ("sleep receive receive_any wait continue_as_new patched start emit"):gmatch("%S+") do
   Run[name] = function(self, ...)
     note_position(self)
     return checked(self, native[name](self._handle, ...))
@@ -178,11 +178,17 @@ end
 function Store:run(id, workflow, options)
   check_self(self, Store)
   check_function(workflow, "a workflow")
-  local handle, result = check(native_store.take_run(self._handle, id, options))
-  if handle then
-    return check(execute(handle, workflow))
+  while true do
+    local handle, result = check(native_store.take_run(self._handle, id, options))
+    if not handle then
+      return result
+    end
+    local ok, answer, message = execute(handle, workflow)
+    -- Here a run parks only to continue as new.
+    if ok or answer ~= "parked" then
+      return (check(ok, answer, message))
+    end
   end
-  return result
 end
 
 function Store:run_worker(workflows, options)

@@ -54,7 +54,18 @@ from ._starting import Options, options, start
 from ._store import Store, open
 from ._table import Table
 from ._watch import Watch
-from ._workflows import Run, emit, idempotency_key, patched, receive, run_id, sleep
+from ._workflows import (
+    Run,
+    continue_as_new,
+    emit,
+    idempotency_key,
+    patched,
+    receive,
+    receive_any,
+    run_id,
+    sleep,
+    wait,
+)
 
 __version__ = _VERSION
 
@@ -105,6 +116,7 @@ __all__ = [
     "WorkerInfo",
     "activity",
     "adapt",
+    "continue_as_new",
     "emit",
     "idempotency_key",
     "open",
@@ -112,10 +124,12 @@ __all__ = [
     "patched",
     "pure",
     "receive",
+    "receive_any",
     "run_id",
     "sleep",
     "start",
     "task",
+    "wait",
     "workflow",
 ]
 

@@ -6,7 +6,6 @@ import argparse
 import ast
 import importlib
 import json
-import logging
 import os
 import shlex
 import sys
@@ -23,8 +22,8 @@ from . import _starting, _supervision
 from ._durable import check, explain, runner, script
 from ._durable.rules import marks
 from ._durable.state import Replay, hide_frames
-from ._durable.worker import Worker
-from ._native import Journal, Run, parse_duration
+from ._errors import ParkedError
+from ._native import Journal, Run
 
 _USAGE_ERROR, _RUN_STOPPED, _INTERRUPTED = 2, 70, 130
 
@@ -62,24 +61,7 @@ def _parser() -> argparse.ArgumentParser:
         "worker", "execute the runs of the tasks and workflows that these mark", _worker
     )
     worker.add_argument("targets", nargs="+", metavar="FILE|MODULE[:FUNCTION]")
-    worker.add_argument(
-        "--queues",
-        type=_names,
-        default=[],
-        metavar="A,B",
-        help="in order of preference (default: all, in turn)",
-    )
-    worker.add_argument("--jobs", "-j", type=int, default=1, help="how many processes (default: 1)")
-    worker.add_argument(
-        "--grace",
-        type=_seconds,
-        metavar="TIME",
-        help="after SIGTERM, stop at the next step, and give the work back after this long",
-    )
-    worker.add_argument(
-        "--max-runs", type=int, metavar="N", help="replace a process after it has taken so many"
-    )
-    worker.add_argument("--until-idle", action="store_true", help="exit once no run is ready")
+    _supervision.add_flags(worker)
     worker.add_argument(
         "--codec", choices=["pickle", "json"], default="pickle", help="json never unpickles"
     )
@@ -92,17 +74,6 @@ def _parser() -> argparse.ArgumentParser:
     checked.add_argument("targets", nargs="+", metavar="SCRIPT|FILE|MODULE[:FUNCTION]")
     checked.add_argument("--id", help="check only this run")
     return parser
-
-
-def _names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",")]
-
-
-def _seconds(text: str) -> float:
-    try:
-        return parse_duration(text)
-    except libqueue.InvalidError as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def _split(target: str) -> tuple[str, str | None]:
@@ -190,7 +161,7 @@ def _run(options: Any) -> None:
     directory, environment = os.getcwd(), dict(os.environ)
     try:
         _execute(options, path, name, hash_seed, command)
-    except Replay:
+    except (Replay, ParkedError):
         # Only a new process is rid of all that the code has done so far.
         sys.stdout.flush()
         os.chdir(directory)
@@ -252,23 +223,15 @@ def _functions(targets: list[str]) -> list[Any]:
 
 
 def _worker(options: Any) -> None:
-    if options.jobs < 1:
-        _fail("--jobs is at least 1")
-    if options.max_runs is not None and options.max_runs < 1:
-        _fail("--max-runs is at least 1")
-    if (socket := _supervision.take_socket()) is None:
-        sys.exit(_supervision.supervise(options.jobs, options.grace))
+    def load() -> tuple[libqueue.Store, list[Any]]:
+        functions = _functions(options.targets)
+        return libqueue.open(options.store), functions
 
-    functions = _functions(options.targets)
-    if not logging.root.handlers:
-        logging.getLogger("libqueue").addHandler(logging.StreamHandler())
-    store, can_pickle = libqueue.open(options.store), options.codec == "pickle"
-    supervision = socket, options.grace, options.max_runs
-    _supervision.work(
-        lambda: Worker(
-            store, functions, options.queues, can_pickle, options.until_idle, supervision
-        )
-    )
+    try:
+        _supervision.check_flags(options)
+    except ValueError as error:
+        _fail(str(error))
+    _supervision.serve(options, load, can_pickle=options.codec == "pickle")
 
 
 def _explain(options: Any) -> None:

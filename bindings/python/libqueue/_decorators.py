@@ -44,6 +44,15 @@ class Startable(Protocol[_P, _R]):
     def start(self, /, *args: Any, **kwargs: Any) -> Any:
         """Starts a run of it. See `Options.start`."""
 
+    @overload
+    async def start_async(
+        self: Startable[_P, Coroutine[Any, Any, _T]], /, *args: _P.args, **kwargs: _P.kwargs
+    ) -> Run[_T]: ...
+    @overload
+    async def start_async(self, /, *args: _P.args, **kwargs: _P.kwargs) -> Run[_R]: ...
+    async def start_async(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Is `start`, to await."""
+
     def options(self, **options: Unpack[RunOptions]) -> Options[_P, _R]:
         """It, with options for its runs. See `libqueue.options`."""
 
@@ -161,6 +170,7 @@ def _mark(
     marks.put_mark(function, mark)
     if not is_method:
         function.start, function.options = runs.start, runs.options
+        function.start_async = runs.start_async
     return function
 
 

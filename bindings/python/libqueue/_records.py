@@ -133,6 +133,7 @@ class StepInfo:
     due_at: datetime | None
     started_at: datetime
     finished_at: datetime | None
+    branch: int = 0
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,9 @@ Target: TypeAlias = "Callable[..., Any] | str | Options[..., Any]"
 Call: TypeAlias = tuple[str, Packed, bytes | None, dict[str, Any]]
 """The workflow's name, its input, what identifies that if its bytes do not, and the options."""
 
+WITNESSES: dict[str, dict[str, Callable[..., Any]]] = {}
+"""For each of `libqueue.testing`'s stores, the functions that have been started, by name."""
+
 _MAX_SHAPES = 64
 _shapes_that_fit: WeakKeyDictionary[Callable[..., Any], set[Hashable]] = WeakKeyDictionary()
 
@@ -76,6 +79,16 @@ class Options(Generic[_P, _R]):
         store = owner.store if owner else _default_store(os.environ.get("LQ_STORE"))
         return launch(store, self, args, kwargs, None)
 
+    @overload
+    async def start_async(
+        self: Options[_P, Coroutine[Any, Any, _T]], /, *args: _P.args, **kwargs: _P.kwargs
+    ) -> Run[_T]: ...
+    @overload
+    async def start_async(self, /, *args: _P.args, **kwargs: _P.kwargs) -> Run[_R]: ...
+    async def start_async(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Is `start`, to await."""
+        return await _workflows.without_blocking(self.start, *args, **kwargs)
+
     def __repr__(self) -> str:
         name = self._workflow if isinstance(self._workflow, str) else mark_of(self._workflow).name
         given = "".join(f", {key}={value!r}" for key, value in self._options.items())
@@ -102,6 +115,9 @@ def _default_store(location: str | None) -> Store:
     from ._store import open
 
     return open()
+
+
+forget_the_default_store = _default_store.cache_clear
 
 
 def start(workflow: Target, /, *args: Any, id: str | None = None, **kwargs: Any) -> Run[Any]:
@@ -170,6 +186,8 @@ def _start_child(
         execution.children[name] = workflow
         if execution.is_guarded and identity is not None:
             call = name, input, matching.identity_of_call(workflow, args, kwargs), options
+    if execution.scheduler is not None and execution.is_in_workflow():
+        execution.scheduler.check_cancellation()
     return Run(execution.store, execution.wait(execution.run.start, call))
 
 
@@ -191,6 +209,8 @@ def prepare(
     if isinstance(workflow, str):
         return workflow, *pack_call(workflow, args, kwargs), given
     mark = mark_of(workflow)
+    for started in WITNESSES.values():
+        started[mark.name] = workflow
     check_arguments(workflow, args, kwargs or {}, has_taken_id=id is not None)
     if given.get("queue") is None:
         given["queue"] = mark.queue

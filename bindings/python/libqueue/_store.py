@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from datetime import datetime
@@ -37,6 +37,9 @@ if TYPE_CHECKING:
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
+FOR_TESTS: dict[str | None, Callable[[], Store]] = {}
+"""How to open each of `libqueue.testing`'s stores, whose handles must share a clock."""
+
 
 class _RunChanges(TypedDict, total=False):
     max_attempts: int | None
@@ -63,7 +66,7 @@ class Store(_native.Store):
     def work(
         self,
         queue: str | Sequence[str],
-        function: Callable[[_native.Message], Data | None],
+        function: Callable[[_native.Message], Data | Awaitable[Data | None] | None],
         *,
         to: str | None = None,
         lease: Duration | None = None,
@@ -71,7 +74,7 @@ class Store(_native.Store):
         until_empty: bool = False,
     ) -> None:
         """Calls `function` with each message of `queue`, or of several in order of preference,
-        until `interrupt` or Ctrl-C.
+        until `interrupt` or Ctrl-C. It can be `async def`.
 
         When it returns, the job is consumed, together with an enqueue of what it returned on `to`,
         unless that is None. When it raises, that is logged and the job is retried with backoff,
@@ -140,18 +143,21 @@ class Store(_native.Store):
         queues: Sequence[str] = (),
         until_idle: bool = False,
         codec: Literal["pickle", "json"] = "pickle",
+        concurrency: int = 1,
     ) -> None:
         """Executes runs of `workflows`, or of all that are marked, until `interrupt` or Ctrl-C.
 
         It serves `queues` in order of preference, or else all in turn. `until_idle` returns once no
-        run is ready. With `codec="json"` nothing is ever unpickled.
+        run is ready. With `codec="json"` nothing is ever unpickled. It executes up to `concurrency`
+        runs at once.
         """
         from ._durable.worker import Worker
 
         if codec not in ("pickle", "json"):
             raise InvalidError(f'the codec is "pickle" or "json", and not {codec!r}')
         interrupts = self._interrupts
-        with closing(Worker(self, workflows, queues, codec == "pickle", until_idle)) as worker:
+        worker = Worker(self, workflows, queues, codec == "pickle", until_idle, None, concurrency)
+        with closing(worker):
             worker.work(lambda: self._interrupts != interrupts)
 
     def runs(
@@ -194,6 +200,34 @@ class Store(_native.Store):
 
         found = Journal(self).events(id, after, limit, wait or 0)
         return [replace(event, value=result_of(event.value)) for event in found]
+
+    async def enqueue_async(self, queue: str, body: Data | None = None, **options: Any) -> str:
+        """Is `enqueue`, to await. As with each of these, the event loop goes on meanwhile."""
+        return await _workflows.without_blocking(self.enqueue, queue, body, **options)
+
+    async def start_async(
+        self, workflow: Target, /, *args: Any, id: str | None = None, **kwargs: Any
+    ) -> Run[Any]:
+        """Is `start`, to await."""
+        return await _workflows.without_blocking(self.start, workflow, *args, id=id, **kwargs)
+
+    async def signal_async(
+        self, id: str, name: str, value: object = None, *, key: Data | None = None
+    ) -> None:
+        """Is `signal`, to await."""
+        await _workflows.without_blocking(self.signal, id, name, value, key=key)
+
+    async def result_async(self, id: str, timeout: Duration | None = None) -> Any:
+        """Is `result`, to await. Cancelling the wait leaves the run alone."""
+        return await _workflows.result_async(self, id, timeout)
+
+    async def events_async(
+        self, id: str, after: int = 0, wait: Duration | None = None, *, limit: int = sys.maxsize
+    ) -> list[Event]:
+        """Is `events`, to await."""
+        from . import _awaiting
+
+        return await _awaiting.events(self, id, after, wait, limit)
 
     def cancel(self, id: str, *, force: bool = False) -> None:
         """Cancels a run and its children. Its next activity or wait raises `Cancelled`.
@@ -294,13 +328,19 @@ class Store(_native.Store):
         self._interrupts += 1
         self._interrupt()
 
+    def _stand_in_for(self, name: str, function: _F) -> _F:
+        """What a workflow calls for the read `name`. A test's store has its own time of day."""
+        return function
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def __reduce__(self) -> tuple[type[Self], tuple[str, bool]]:
+    def __reduce__(self) -> tuple[Callable[..., Store], tuple[Any, ...]]:
+        if self.location in FOR_TESTS:
+            return open, (self.location,)
         return type(self), (self.location, self.sync)
 
     def __repr__(self) -> str:
@@ -315,4 +355,5 @@ def open(location: str | os.PathLike[str] | None = None, *, sync: bool = True) -
     The default is `$LQ_STORE`, else `$XDG_DATA_HOME/libqueue`. With `sync=False` a commit does not
     wait for the disk: it survives a killed process, and a power cut may lose the newest ones.
     """
-    return Store(location, sync)
+    named = os.environ.get("LQ_STORE") if location is None else os.fspath(location)
+    return FOR_TESTS[named]() if named in FOR_TESTS else Store(location, sync)

@@ -5,22 +5,24 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
-from inspect import iscoroutinefunction
+from inspect import iscoroutine
+from typing import Any
 
-from ._durable.rules.attempts import ends_the_worker
+from . import _greenlets
+from ._durable.rules.attempts import ends_the_worker, until_it_rings
 from ._durable.state import as_text, hide_frames
 from ._errors import InterruptedError, Reject
 from ._native import Consumer, Job, Message, Store
-from ._records import Data, Duration
+from ._records import Duration
 
 _log = logging.getLogger("libqueue")
 
 
 class Worker:
-    def __init__(self, function: Callable[[Message], Data | None], to: str | None) -> None:
+    def __init__(self, function: Callable[[Message], Any], to: str | None) -> None:
         # A mistake here would otherwise fail, or silently consume, every job in turn.
-        if not callable(function) or iscoroutinefunction(function):
-            raise TypeError("work needs an ordinary function; in asyncio, await a watch")
+        if not callable(function):
+            raise TypeError(f"work needs a function, and {function!r} is not")
         self._function = function
         self._to = to
         self._unreported: BaseException | None = None
@@ -36,13 +38,19 @@ class Worker:
     ) -> None:
         consumer = Consumer(store, queues, self._to, lease, timeout, until_empty, self._report)
         with closing(consumer), suppress(InterruptedError):
-            while not is_stopped() and (job := consumer.next()):
+            while not is_stopped() and (
+                job := _greenlets.wait_for(consumer.next, store._interrupt)
+            ):
                 with closing(job):
                     self._do(job)
 
     def _do(self, job: Job) -> None:
         try:
             result = job.alarm.call(self._function, (job.message,), None)
+            if iscoroutine(result):
+                from ._durable.runtime import event_loop
+
+                result = event_loop.run(until_it_rings(job.alarm, result))
             job.succeed(None if self._to is None else result)
         except Reject as rejection:
             job.reject(as_text(str(rejection)))

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import time as clock
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterable, Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, Generic
+from functools import partial
+from typing import TYPE_CHECKING, Any, Generic, NoReturn
 
-from . import _errors
+from . import _errors, _native
 from ._durable.state import OWNER, TASK, Packed, Phase, Task, Unrecordable
 from ._native import Journal
 from ._records import FOREVER, Duration, RunInfo
@@ -50,7 +51,8 @@ def run_id() -> str:
 
 def idempotency_key() -> str:
     """In an activity or a task: a key that is the same in each attempt, and for no other call."""
-    return (owner() or execution_for("idempotency_key")).run.idempotency_key()
+    run = owner() or execution_for("idempotency_key")
+    return (run.run if isinstance(run, Task) else run.journal).idempotency_key()
 
 
 def emit(name: str, value: object = None) -> None:
@@ -64,8 +66,10 @@ def emit(name: str, value: object = None) -> None:
     if (run := owner()) is None:
         return
     packed = values.pack_event(value, run.can_pickle)
-    if isinstance(run, Task) or run.phase is Phase.STEP:
+    if isinstance(run, Task):
         run.run.emit(name, packed)
+    elif run.phase is Phase.STEP:
+        run.journal.emit(name, packed)
     else:
         run.wait(run.run.emit, name, packed)
 
@@ -83,10 +87,55 @@ def receive(name: str, *, timeout: Duration | None = None) -> Any:
     from ._durable.codec import values
 
     execution = execution_for("receive")
-    packed = execution.wait(execution.run.receive, name, timeout)
+    packed = execution.wait_for(_native.Run.receive, name, timeout)
     if packed is None:
         raise _noted(execution, _errors.TimeoutError(f"no signal {name!r} came in time"))
     return _readable(execution, f"the signal {name!r}", values.unpack, packed)
+
+
+def receive_any(names: Sequence[str], timeout: Duration | None = None) -> tuple[str, Any]:
+    """The name and the value of the oldest signal that has one of `names`. After `timeout` it
+    raises `TimeoutError`."""
+    from ._durable.codec import values
+
+    execution = execution_for("receive_any")
+    if (found := execution.wait_for(_native.Run.receive_any, names, timeout)) is None:
+        raise _noted(execution, _errors.TimeoutError(f"none of the signals {names} came in time"))
+    name = names[found[0]]
+    return name, _readable(execution, f"the signal {name!r}", values.unpack, found[1])
+
+
+def wait(runs: Iterable[Run[_R]], count: int = 1, timeout: Duration | None = None) -> list[Run[_R]]:
+    """The first `count` of `runs` to finish, in whatever way, in that order. After `timeout` there
+    are fewer. The others go on."""
+    execution = execution_for("wait")
+    runs = sorted(runs, key=lambda run: run.id) if isinstance(runs, (set, frozenset)) else [*runs]
+    if not all(isinstance(run, Run) for run in runs):
+        raise TypeError("wait() takes the runs that start() returns")
+    for store in {run._store for run in runs}:
+        in_workflow_on(store)
+    ids = [run.id for run in runs]
+    _help_with(execution, ids)
+    return [runs[it] for it in execution.wait_for(_native.Run.wait, ids, count, timeout)]
+
+
+def continue_as_new(*args: Any, **kwargs: Any) -> NoReturn:
+    """Starts this run again from its top, with these arguments and an empty journal. It keeps its
+    id, its events and the signals that it has not received. No `finally` takes a step."""
+    from ._durable.codec import values
+    from ._starting import check_arguments
+
+    execution = execution_for("continue_as_new")
+    if execution.workflow is None:
+        raise _errors.InvalidError("continue_as_new() needs a function, and this run is a script")
+    if execution.crowd():
+        execution.refuse("continues as new while it has other branches; wait for them first")
+    check_arguments(execution.workflow, args, kwargs, has_taken_id=False)
+    input, _ = values.pack_call(execution.run.workflow, args, kwargs)
+    execution.files.flush()
+    execution.run_thread = None  # There is nothing to keep warm.
+    execution.wait(execution.run.continue_as_new, input)
+    raise AssertionError("that always halts the run")
 
 
 def _readable(
@@ -125,6 +174,13 @@ class Run(Generic[_R]):
         """Waits for it to finish, and returns what it returned or raises what it raised."""
         return self._store.result(self.id, timeout)  # type: ignore[no-any-return]
 
+    async def result_async(self, timeout: Duration | None = None) -> _R:
+        """Is `result`, to await. `await run` does the same."""
+        return await self._store.result_async(self.id, timeout)  # type: ignore[no-any-return]
+
+    def __await__(self) -> Generator[Any, None, _R]:
+        return self.result_async().__await__()
+
     def info(self) -> RunInfo:
         """Describes it, without decoding any of its values."""
         return self._store.run_info(self.id)
@@ -138,20 +194,64 @@ class Run(Generic[_R]):
 
 
 def result(store: Store, id: str, timeout: Duration | None) -> Any:
-    from ._durable import runner
-    from ._durable.codec import values
+    from ._durable.runner import result_of
 
-    execution = in_workflow_on(store)
-    if execution is None:
-        return runner.result_of(Journal(store).result(id, FOREVER if timeout is None else timeout))
+    if (execution := in_workflow_on(store)) is None:
+        return result_of(Journal(store).result(id, FOREVER if timeout is None else timeout))
+    _prepare_to_await(execution, id, timeout)
+    return _result_in(execution, id, execution.wait_for(_native.Run.result, id))
+
+
+async def result_async(store: Store, id: str, timeout: Duration | None) -> Any:
+    from . import _awaiting
+    from ._durable.runner import result_of
+
+    if (execution := in_workflow_on(store)) is None:
+        return result_of(
+            await _awaiting.outcome(store, id, FOREVER if timeout is None else timeout)
+        )
+    _prepare_to_await(execution, id, timeout)
+    return _result_in(execution, id, await execution.wait_for_async(_native.Run.result, id))
+
+
+def _prepare_to_await(execution: Execution, id: str, timeout: Duration | None) -> None:
+    from ._durable import children
+
     if timeout is not None:
         raise _errors.InvalidError(
-            "a workflow cannot limit its wait for a run; have that run signal it"
+            "a workflow's result() takes no timeout; use libqueue.wait([run], timeout=...)"
         )
-    if not execution.is_worker and execution.phase is Phase.WORKFLOW:
-        runner.help_child(execution, id)
-    packed = execution.wait(execution.run.result, id)
+    if execution.crowd():
+        _help_with(execution, [id])
+    elif _is_left_to_itself(execution):
+        children.execute_here(execution, id)
+
+
+def _is_left_to_itself(execution: Execution) -> bool:
+    return not (execution.is_worker or execution.is_rehearsal) and execution.phase is Phase.WORKFLOW
+
+
+def _help_with(execution: Execution, ids: list[str]) -> None:
+    from ._durable.children import Helpers
+
+    if _is_left_to_itself(execution):
+        execution.helpers = execution.helpers or Helpers(execution)
+        execution.helpers.add(ids)
+
+
+def _result_in(execution: Execution, id: str, packed: Packed) -> Any:
+    from ._durable.codec import values
+
     return _readable(execution, f"the result of run {id!r}", values.result_of, packed)
+
+
+async def without_blocking(call: Callable[..., _R], /, *args: Any, **kwargs: Any) -> _R:
+    """In a workflow's own code the call is a step, which lets go of the event loop by itself."""
+    from ._awaiting import in_a_thread
+
+    if (execution := running()) is not None and execution.phase is not Phase.STEP:
+        return _native.callee(call)(*args, **kwargs)
+    return await in_a_thread(partial(call, *args, **kwargs))
 
 
 def in_workflow_on(store: Store) -> Execution | None:

@@ -63,7 +63,7 @@ impl FromPyObject<'_, '_> for Names {
 
     fn extract(value: Borrowed<PyAny>) -> PyResult<Self> {
         if value.is_instance_of::<PyString>() {
-            return Err(wrong_type(&value, "a list of queue names"));
+            return Err(wrong_type(&value, "a list of names"));
         }
         value.extract().map(Self)
     }

@@ -108,7 +108,7 @@ impl<'py> Digester<'py> {
 #[pyfunction]
 #[pyo3(signature = (value, describe, /))]
 pub fn digest<'py>(value: Object<'py>, describe: Object<'py>) -> PyResult<Bound<'py, PyBytes>> {
-    let forms = Vec::with_capacity(256);
-    let mut digester = Digester { describe, seen: HashMap::default(), forms, depth: 0 };
+    let seen = HashMap::with_capacity_and_hasher(7, Default::default());
+    let mut digester = Digester { describe, seen, forms: Vec::with_capacity(256), depth: 0 };
     Ok(PyBytes::new(value.py(), &digester.digest_of(|this| this.add(&value))?.to_le_bytes()))
 }

@@ -1,13 +1,14 @@
 //! The core's journal, call for call. `libqueue._durable` makes Python of it.
 
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyDict, PyTuple, PyType};
+use pyo3::types::{PyDict, PyString, PyTuple, PyType};
 use queue::internal::{Field, Record};
-use queue::{Encoding, Outcome, RunFilter, Taken, Value};
+use queue::{Encoding, ErrorKind, Outcome, RunFilter, Taken, Value};
 
-use crate::blocking::blocking;
+use crate::blocking::{blocking, waiting};
 use crate::convert::{Data, Instant, Pairs, Raise, Span};
 use crate::hooks::STATE;
 use crate::options;
@@ -49,7 +50,11 @@ impl<'py> IntoPyObject<'py> for Packed {
         static NEW: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         let is_failure = matches!(self.0, Outcome::Failed(_));
         let Value { encoding, bytes, preview, .. } = self.into_value(None);
-        let fields = (encoding.name(), crate::convert::to_bytes(py, &bytes)?, preview, is_failure);
+        let encoding = match encoding {
+            Encoding::Json => intern!(py, "json").clone(),
+            other => PyString::new(py, other.name()),
+        };
+        let fields = (encoding, crate::convert::to_bytes(py, &bytes)?, preview, is_failure);
         // A named tuple's own constructor is written in Python, and a replay makes one for each step.
         let class = CLASS.import(py, STATE, "Packed")?;
         let new = NEW.get_or_try_init(py, || {
@@ -95,13 +100,15 @@ impl Journal {
     }
 
     fn run(&self, py: Python, call: Call, wait: Span) -> PyResult<RunOrOutcome> {
-        blocking(py, || {
-            self.0.take_run_with(&call.workflow, &call.input, &call.options, wait.0).map(Into::into)
-        })
+        let Call { workflow, input, mut options } = call;
+        // Or each try would start another run.
+        self.0.settle_id(&mut options).or_raise()?;
+        let take = |wait| self.0.take_run_with(&workflow, &input, &options, wait);
+        waiting(py, wait.0, take, is_in_time).map(Into::into)
     }
 
     fn take_existing_run(&self, py: Python, id: &str, wait: Span) -> PyResult<RunOrOutcome> {
-        blocking(py, || self.0.take_existing_run(id, wait.0).map(Into::into))
+        waiting(py, wait.0, |wait| self.0.take_existing_run(id, wait), is_in_time).map(Into::into)
     }
 
     fn rehearse(&self, py: Python, id: &str) -> PyResult<Run> {
@@ -122,7 +129,7 @@ impl Journal {
     }
 
     fn result(&self, py: Python, id: &str, wait: Span) -> PyResult<Packed> {
-        blocking(py, || self.0.result(id, wait.0).map(Packed))
+        waiting(py, wait.0, |wait| self.0.result(id, wait), is_in_time).map(Packed)
     }
 
     fn cancel(&self, py: Python, id: &str, force: bool) -> PyResult<()> {
@@ -184,7 +191,13 @@ impl Journal {
         limit: usize,
         wait: Span,
     ) -> PyResult<Records> {
-        list(py, "Event", || self.0.events(id, after, limit, wait.0))
+        let has_finished = || self.0.run_info(id).is_ok_and(|run| run.finished_at.is_some());
+        // A poll looks for the end first, so that no event can come after its last look.
+        let read =
+            |part| Ok((part != wait.0 && has_finished(), self.0.events(id, after, limit, part)?));
+        let is_over = |read: &_| !matches!(read, Ok((false, none)) if Vec::is_empty(none));
+        let (_, events) = waiting(py, wait.0, read, is_over)?;
+        events.into_iter().map(|event| describe(py, "Event", event)).collect()
     }
 
     fn workers(&self, py: Python) -> PyResult<Records> {
@@ -242,6 +255,10 @@ impl Journal {
     fn retract_schedule(&self, py: Python, name: &str, module: &str) -> PyResult<()> {
         blocking(py, || self.0.retract_schedule(name, module))
     }
+}
+
+fn is_in_time<T>(answer: &queue::Result<T>) -> bool {
+    !answer.as_ref().is_err_and(|error| error.kind() == ErrorKind::Timeout)
 }
 
 type Records = Vec<Py<PyAny>>;

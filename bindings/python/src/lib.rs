@@ -4,6 +4,7 @@
 mod alarm;
 mod audit;
 mod blocking;
+mod clock;
 mod convert;
 mod digest;
 mod hooks;
@@ -22,6 +23,8 @@ mod _native {
     use crate::{
         alarm::Alarm,
         audit::AuditHook,
+        blocking::set_held,
+        clock::Clock,
         convert::parse_duration,
         digest::digest,
         hooks::{Frameless, Hook, Verdicts, Watched, callee, iterable, subject},

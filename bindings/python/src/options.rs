@@ -40,14 +40,8 @@ impl From<Enqueue<'_>> for EnqueueOptions {
     }
 }
 
-pub fn dequeue(
-    wait: Option<Span>,
-    lease: Option<Span>,
-    exact: Option<Pairs>,
-    prefix: Option<Pairs>,
-) -> DequeueOptions {
+pub fn dequeue(lease: Option<Span>, exact: Option<Pairs>, prefix: Option<Pairs>) -> DequeueOptions {
     let mut options = DequeueOptions::new();
-    wait.map(|wait| options.wait(wait.0));
     lease.map(|lease| options.lease(lease.0));
     each(exact).for_each(|(key, value)| _ = options.matching(key, value));
     each(prefix).for_each(|(key, value)| _ = options.prefix(key, value));

@@ -9,6 +9,7 @@ use pyo3::types::{IntoPyDict, PyDict, PyTuple};
 use queue::{OpenOptions, SettingValue};
 
 use crate::blocking::{blocking, handler_has_raised};
+use crate::clock::Clock;
 use crate::convert::{Data, Given, Id, Instant, Names, Pairs, Raise, Span, call_python, invalid};
 use crate::message::Message;
 use crate::options;
@@ -69,9 +70,15 @@ impl Store {
 #[allow(clippy::too_many_arguments, reason = "they are keyword arguments")]
 impl Store {
     #[new]
-    #[pyo3(signature = (location=None, sync=true))]
-    fn new(py: Python, location: Option<PathBuf>, sync: bool) -> PyResult<Self> {
+    #[pyo3(signature = (location=None, sync=true, _clock=None))]
+    fn new(
+        py: Python,
+        location: Option<PathBuf>,
+        sync: bool,
+        _clock: Option<&Clock>,
+    ) -> PyResult<Self> {
         let mut options = OpenOptions::new();
+        _clock.map(|clock| options.clock(clock.0.clone()));
         options.sync(sync).interrupt_when(handler_has_raised);
         let store = blocking(py, || {
             location.map_or_else(|| options.open_default(), |at| options.open(at))

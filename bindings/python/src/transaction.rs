@@ -1,11 +1,13 @@
 //! A transaction, which is over once it has been committed, rolled back or detached.
 
 use std::sync::{Mutex, MutexGuard, OnceLock, TryLockError};
+use std::time::Duration;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyTuple};
+use queue::DequeueOptions;
 
-use crate::blocking::blocking;
+use crate::blocking::{blocking, waiting};
 use crate::convert::{
     Data, Given, Id, Instant, Names, Pairs, Raise, Span, body_of, call_python, invalid, to_bytes,
 };
@@ -14,8 +16,11 @@ use crate::message::Message;
 use crate::options;
 use crate::run_options::Call;
 
+const AWAITING: &str = "libqueue._awaiting";
 const STARTING: &str = "libqueue._starting";
 const VALUES: &str = "libqueue._durable.codec.values";
+
+type Object<'py> = Bound<'py, PyAny>;
 
 /// Enqueues, dequeues and table writes, over any queues, that happen together or not at all.
 ///
@@ -57,6 +62,19 @@ impl Transaction {
         let mut state = self.state()?;
         let txn = state.as_mut().ok_or_else(finished)?;
         blocking(py, || call(txn))
+    }
+
+    /// For calls that wait for messages.
+    fn claim<T: Send>(
+        &self,
+        py: Python,
+        (wait, mut options): (Option<Span>, DequeueOptions),
+        call: impl Fn(&mut queue::Transaction, &DequeueOptions) -> queue::Result<Option<T>> + Sync,
+    ) -> PyResult<Option<T>> {
+        let mut state = self.state()?;
+        let txn = state.as_mut().ok_or_else(finished)?;
+        let wait = wait.map_or(Duration::ZERO, |wait| wait.0);
+        waiting(py, wait, |wait| call(txn, options.wait(wait)), |found| !matches!(found, Ok(None)))
     }
 
     pub fn finish<T: Send>(
@@ -132,9 +150,24 @@ impl Transaction {
         prefix: Option<Pairs>,
         id: Option<Id>,
     ) -> PyResult<Option<Message>> {
-        let mut options = options::dequeue(wait, lease, r#match, prefix);
+        let mut options = options::dequeue(lease, r#match, prefix);
         id.map(|id| options.id(id.0));
-        self.run(py, |txn| txn.dequeue(queue, &options))?.map(|it| Message::new(py, it)).transpose()
+        self.claim(py, (wait, options), |txn, options| txn.dequeue(queue, options))?
+            .map(|it| Message::new(py, it))
+            .transpose()
+    }
+
+    /// Is `dequeue`, to await. If that is cancelled, the transaction has claimed nothing.
+    #[pyo3(signature = (queue, *, wait=None, lease=None, r#match=None, prefix=None))]
+    fn dequeue_async<'py>(
+        this: &Bound<'py, Self>,
+        queue: &str,
+        wait: Option<Object<'py>>,
+        lease: Option<Object<'py>>,
+        r#match: Option<Object<'py>>,
+        prefix: Option<Object<'py>>,
+    ) -> PyResult<Object<'py>> {
+        call_python(this.py(), AWAITING, "dequeue", (this, queue, wait, lease, r#match, prefix))
     }
 
     /// Like `dequeue`, from the first of `queues` that has a message. One wait covers them all.
@@ -149,8 +182,8 @@ impl Transaction {
         prefix: Option<Pairs>,
     ) -> PyResult<Option<Message>> {
         let queues: Vec<&str> = queues.0.iter().map(String::as_str).collect();
-        let options = options::dequeue(wait, lease, r#match, prefix);
-        self.run(py, |txn| txn.dequeue_any(&queues, &options))?
+        let options = options::dequeue(lease, r#match, prefix);
+        self.claim(py, (wait, options), |txn, options| txn.dequeue_any(&queues, options))?
             .map(|it| Message::new(py, it))
             .transpose()
     }
@@ -168,8 +201,12 @@ impl Transaction {
         r#match: Option<Pairs>,
         prefix: Option<Pairs>,
     ) -> PyResult<Vec<Message>> {
-        let options = options::dequeue(wait, lease, r#match, prefix);
-        Message::list(py, self.run(py, |txn| txn.dequeue_many(queue, at_least, limit, &options))?)
+        let options = options::dequeue(lease, r#match, prefix);
+        let found = self.claim(py, (wait, options), |txn, options| {
+            let all = txn.dequeue_many(queue, at_least, limit, options)?;
+            Ok((!all.is_empty()).then_some(all))
+        })?;
+        Message::list(py, found.unwrap_or_default())
     }
 
     /// Claims one message from each of `queues`, all with the same value for the tag `on`.
@@ -184,8 +221,8 @@ impl Transaction {
         lease: Option<Span>,
     ) -> PyResult<Option<Vec<Message>>> {
         let queues: Vec<&str> = queues.0.iter().map(String::as_str).collect();
-        let options = options::dequeue(wait, lease, None, None);
-        self.run(py, |txn| txn.join(&queues, on, &options))?
+        let options = options::dequeue(lease, None, None);
+        self.claim(py, (wait, options), |txn, options| txn.join(&queues, on, options))?
             .map(|all| Message::list(py, all))
             .transpose()
     }
@@ -267,6 +304,11 @@ impl Transaction {
         Ok(())
     }
 
+    /// Is `commit`, to await. Once it has begun, a cancellation waits for it to end.
+    fn commit_async<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
+        call_python(this.py(), AWAITING, "in_a_thread", (this.getattr("commit")?,))
+    }
+
     /// After the commit: the ids of the enqueues that were dropped because of their `key`.
     #[getter]
     fn duplicates(&self) -> PyResult<Vec<String>> {
@@ -341,6 +383,21 @@ impl Transaction {
         // Dropping rolls back, and cannot hide the exception behind another.
         py.detach(|| drop(txn));
         Ok(())
+    }
+
+    fn __aenter__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
+        call_python(this.py(), AWAITING, "enter", (this,))
+    }
+
+    #[pyo3(signature = (kind, error, traceback, /))]
+    fn __aexit__<'py>(
+        this: &Bound<'py, Self>,
+        kind: Object<'py>,
+        error: Object<'py>,
+        traceback: Object<'py>,
+    ) -> PyResult<Object<'py>> {
+        let call = (this.getattr("__exit__")?, kind, error, traceback);
+        call_python(this.py(), AWAITING, "in_a_thread", call)
     }
 
     fn __repr__(&self) -> &str {

@@ -71,6 +71,10 @@ impl Worker {
         self.1.stop();
     }
 
+    fn give_back(&self) {
+        self.1.give_back();
+    }
+
     fn close(&self, py: Python) {
         self.0.close(py);
     }

@@ -7,7 +7,7 @@ import sqlite3
 import subprocess
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import jinja2
@@ -35,7 +35,7 @@ def connected():
         (lambda: os.mkdir("made"), "change a file"),
         (lambda: subprocess.run(["touch", "made"]), "start a process"),
         (lambda: threading.Thread(target=os.mkdir, args=["made"]).start(), "start a thread"),
-        (lambda: ThreadPoolExecutor().submit(os.mkdir, "made"), "hand work to a thread"),
+        (lambda: ProcessPoolExecutor().submit(os.mkdir, "made"), "hand work to a process"),
         (lambda: sqlite3.connect("made"), "open a database"),
         (lambda: socket.socket(socket.AF_UNIX).bind("made"), "use the network"),
     ],

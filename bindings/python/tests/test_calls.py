@@ -100,13 +100,8 @@ def test_async_workflows_and_activities(store):
         interrupt_once()
         return first, second
 
-    async def overlapping():
-        await asyncio.gather(*[])
-
     assert resumed(store, flow) == ("A", "B")
     assert calls == {"a": 1, "b": 1, "interrupt": 2}
-    with pytest.raises(libqueue.BlockedError, match=r"gather.*child runs"):
-        store.run(overlapping)
 
 
 def test_a_file_that_was_replaced_during_the_stop_blocks_the_run(store):

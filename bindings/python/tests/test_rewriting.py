@@ -58,7 +58,7 @@ def test_version_1_of_the_digest_is_frozen():
     assert digest_of([plain, others]).hex() == "31f4e20e2d3c225b6988393769dca832"
 
 
-@pytest.mark.parametrize(("version", "digest"), [(1, "a5fcd20dbf92b36a"), (2, "?")])
+@pytest.mark.parametrize(("version", "digest"), [(1, "a5fcd20dbf92b36a"), (2, "b4562a5b79893e41")])
 def test_each_version_of_the_rules_is_frozen(version, digest):
     """A change needs a new version, and this one kept for the runs that began under it. Only
     calls that are new to libqueue itself can join. `test_upgrades.py` covers the steps."""

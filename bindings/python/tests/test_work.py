@@ -64,11 +64,7 @@ def test_a_job_that_outlives_its_lease_is_done_again_with_one_result(store):
     assert bodies(store, "results") == [b"2"]
 
 
-async def coroutine(job):
-    pass
-
-
-@pytest.mark.parametrize(("function", "to"), [(coroutine, None), (None, None), (repr, "a/b")])
+@pytest.mark.parametrize(("function", "to"), [(None, None), (repr, "a/b")])
 def test_a_wrong_argument_costs_no_job_an_attempt(store, function, to):
     store.enqueue("jobs", b"x")
     with pytest.raises((TypeError, libqueue.InvalidError)):

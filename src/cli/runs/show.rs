@@ -61,9 +61,10 @@ impl Show {
         }
 
         let mut steps = if self.all { steps.collect() } else { excerpt(steps) }?;
-        if let Some(step) = store.step_in_flight(id)?.filter(|_| run.state == RunState::Running) {
-            steps.retain(|earlier| earlier.number < step.number);
-            steps.push(step);
+        if run.finished_at.is_none() {
+            let under_way = store.steps_under_way(id, run.state == RunState::Running)?;
+            steps.retain(|step| under_way.iter().all(|it| it.number != step.number));
+            steps.extend(under_way.into_iter().take(most));
         }
         let history = last_of(history, most)?;
         print(|out| {
@@ -172,8 +173,8 @@ fn write_history(out: &mut dyn Write, history: &[HistoryEntry]) -> io::Result<()
                 format!("{}{}", ending.name().replace('_', " "), process.unwrap_or_default())
             }
         };
-        let title =
-            format!("Step {step}, {name}, begun at {}, {what}", text::time(entry.started_at));
+        let step = if *step == 0 { "A step of a branch".into() } else { format!("Step {step}") };
+        let title = format!("{step}, {name}, begun at {}, {what}", text::time(entry.started_at));
         write_passage(out, &title, entry.outcome.as_deref().unwrap_or_default())?;
     }
     Ok(())

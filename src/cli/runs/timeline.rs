@@ -1,6 +1,6 @@
 //! A run's steps, drawn as a timeline.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::io::{self, Write};
 use std::time::SystemTime;
 
@@ -12,6 +12,7 @@ use crate::{Result, RunInfo, RunState, StepInfo};
 /// Of a long run, this many steps are shown at each end, and as many troubled ones in between.
 pub const FEW: usize = 20;
 const BAR_COLUMNS: usize = 20;
+const MAX_LANES: usize = 10;
 
 pub fn excerpt(steps: impl Iterator<Item = Result<StepInfo>>) -> Result<Vec<StepInfo>> {
     let (mut shown, mut latest) = (Vec::new(), VecDeque::new());
@@ -34,16 +35,19 @@ pub fn write_steps(out: &mut dyn Write, run: &RunInfo, steps: &[StepInfo]) -> io
     let span = (run.started_at, last.finished_at.unwrap_or(now));
     let headings = ["#", "STEP", "STATE", "ATTEMPTS", "START", "TOOK", "TIMELINE", "OUTCOME"];
     let (mut lines, mut shown) = (vec![headings.map(String::from).to_vec()], 0);
-    for step in steps {
+    let mut lanes = vec!["BRANCHES".to_owned()];
+    for (step, drawn) in steps.iter().zip(draw_branches(steps)) {
         if step.number > shown + 1 {
             let mut gap = vec![String::new(); headings.len()];
             gap[1] = format!("({} more; use --all)", step.number - shown - 1);
             lines.push(gap);
+            lanes.push(String::new());
         }
         shown = step.number;
+        lanes.push(drawn);
         let end = step.finished_at.unwrap_or(now);
         lines.push(vec![
-            step.number.to_string(),
+            if step.number == 0 { "-".into() } else { step.number.to_string() },
             text::escape(text::preview(step.name.as_bytes())),
             step.state.name().into(),
             if step.attempts == 0 { "-".into() } else { step.attempts.to_string() },
@@ -53,8 +57,42 @@ pub fn write_steps(out: &mut dyn Write, run: &RunInfo, steps: &[StepInfo]) -> io
             text::escape(summary(step.outcome.as_deref())),
         ]);
     }
+    if steps.iter().any(|step| step.branch > 0) {
+        lines.iter_mut().zip(lanes).for_each(|(line, drawn)| line.insert(1, drawn));
+    }
     writeln!(out)?;
     write_columns(out, &lines)
+}
+
+/// For each step, the branches side by side: the number of its own, and a line for each other that
+/// has steps both above and below. A lane is used again once its branch has ended.
+fn draw_branches(steps: &[StepInfo]) -> Vec<String> {
+    let last_rows: HashMap<u64, usize> =
+        steps.iter().enumerate().map(|(row, step)| (step.branch, row)).collect();
+    let width = last_rows.keys().max().unwrap_or(&0).to_string().len();
+    let mut lanes = vec![Some(0)];
+    let draw = |(row, &StepInfo { branch, .. })| {
+        if !lanes.contains(&Some(branch)) {
+            match lanes.iter().position(Option::is_none) {
+                Some(free) => lanes[free] = Some(branch),
+                None if lanes.len() < MAX_LANES => lanes.push(Some(branch)),
+                None => {}
+            }
+        }
+        let mut cells = Vec::from_iter(lanes.iter().map(|lane| match lane {
+            Some(other) if *other != branch => "|".into(),
+            Some(own) => own.to_string(),
+            None => String::new(),
+        }));
+        if !lanes.contains(&Some(branch)) {
+            cells.push(branch.to_string());
+        }
+        if branch > 0 && last_rows[&branch] == row {
+            lanes.iter_mut().for_each(|lane| _ = lane.take_if(|it| *it == branch));
+        }
+        Vec::from_iter(cells.iter().map(|cell| format!("{cell:width$}"))).join(" ")
+    };
+    steps.iter().enumerate().map(draw).collect()
 }
 
 pub fn between(start: SystemTime, end: SystemTime) -> String {

@@ -85,10 +85,25 @@ static const lq_value *nap(lq_run *run)
     return lq_run_input(run);
 }
 
-#define COUNT 5
-static const char *const NAMES[COUNT] = {"echo", "listen", "parent", "flaky", "nap"};
+static const lq_value *choose(lq_run *run)
+{
+    const char *names[] = {"yes", "no"}, *ids[] = {"slow", "quick"};
+    char json[100];
+    size_t length, at, finished;
+    const char *input = lq_value_bytes(lq_run_input(run), &length);
+    if (length == 0) {
+        lq_value *value;
+        CALL(lq_run_receive_any, run, names, 2, LQ_FOREVER, &at, &value);
+        CALL(lq_run_continue_as_new, run, lq_value_new(LQ_JSON, json, sprintf(json, "\"%s\"", names[at])));
+    }
+    CALL(lq_run_wait, run, ids, 2, 1, LQ_FOREVER, &at, &finished);
+    return lq_value_new(LQ_JSON, json, sprintf(json, "[%.*s,\"%s\"]", (int)length, input, ids[at]));
+}
+
+#define COUNT 6
+static const char *const NAMES[COUNT] = {"echo", "listen", "parent", "flaky", "nap", "choose"};
 /* NULL is a failure. */
-static const lq_value *(*const WORKFLOWS[COUNT])(lq_run *) = {echo, listen, parent, flaky, nap};
+static const lq_value *(*const WORKFLOWS[COUNT])(lq_run *) = {echo, listen, parent, flaky, nap, choose};
 
 static lq_status execute(lq_run *run, const char *workflow)
 {
@@ -176,8 +191,10 @@ int main(int argc, char **argv)
         while (CALL(lq_worker_next, worker, 0, &run))
             execute(run, lq_run_workflow(run));
     } else if (is(verb, "run")) {
-        if (CALL(lq_take_run, store, NULL, id, NULL, 0, &run))
-            check(execute(run, words[1]));
+        lq_status status = LQ_PARKED;
+        while (status == LQ_PARKED)
+            status = CALL(lq_take_run, store, NULL, id, NULL, 0, &run) ? execute(run, words[1]) : LQ_OK;
+        check(status);
         CALL(lq_get_result, store, id, 0, &result);
     } else if (is(verb, "start")) {
         CALL(lq_start_now, store, words[1], id, value_of(words[2]), NULL);

@@ -38,6 +38,13 @@ function workflows.nap(run)
   end
 end
 
+function workflows.choose(run, input)
+  if not input then
+    run:continue_as_new((run:receive_any({ "yes", "no" })))
+  end
+  return { input, run:wait({ "slow", "quick" })[1] }
+end
+
 local function list(rows, ...)
   for _, row in ipairs(rows) do
     local words = {}

@@ -17,6 +17,11 @@ proc flaky {run input} { $run step pay { error declined } -retries 1 -backoff 0 
 
 proc nap {run input} { if {[$run patched rest]} { $run sleep 3600 } }
 
+proc choose {run input} {
+    if {$input in {{} null}} { $run continue_as_new -input [lindex [$run receive_any {yes no}] 0] }
+    return "\[$input,\"[$run wait {slow quick}]\"\]"
+}
+
 proc show {rows args} {
     foreach row $rows { puts [join [lmap name $args { dict get $row $name }] |] }
 }
@@ -26,7 +31,7 @@ try {
     if {[regexp {^(\w+):(\w+)$} $verb -> ending verb]} { set target [$store begin] }
     switch $verb {
         work {
-            foreach name {echo listen parent flaky nap} { dict set workflows $name $name }
+            foreach name {echo listen parent flaky nap choose} { dict set workflows $name $name }
             $store run_worker $workflows -json -until_idle true
         }
         run { $store run $id run { $second $run [$run input -json] } -json -timeout 0 }

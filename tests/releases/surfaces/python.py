@@ -3,9 +3,11 @@
 import inspect
 import re
 import sys
+from operator import attrgetter
 
 import libqueue
 import libqueue._durable.adapters
+import libqueue.testing
 
 PROTOCOLS = r"__(a?enter|a?exit|await|iter|len|contains|[gs]etitem|delitem)__"
 
@@ -25,8 +27,9 @@ def is_public(base):
 
 
 def python_names():
-    for name in [*libqueue.__all__, "__version__"]:
-        thing = getattr(libqueue, name)
+    testing = (f"testing.{name}" for name in libqueue.testing.__all__)
+    for name in [*libqueue.__all__, "__version__", *testing]:
+        thing = attrgetter(name)(libqueue)
         yield name
         if inspect.isfunction(thing):
             yield from parameters(name, thing)

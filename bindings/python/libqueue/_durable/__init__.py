@@ -14,8 +14,9 @@ Each layer imports only those before it:
     instrument  puts hooks on the user's code, and names callees
     codec       turns values, exceptions and changes to objects into records, and back
     rules       what each callee is, in each version
-    runtime     executes a run: its steps, blocks, files and backstop
+    runtime     executes a run: its steps, blocks, branches, files and backstop
     adapters    the rules for the standard library, and for each other library that has any
 
-The other modules here are the ways in: `runner`, `script`, `tasks`, `worker`, `explain`, `check`.
+The other modules here are the ways in: `runner`, `script`, `tasks`, `children`, `worker` with its
+`crew`, `explain` and `check`.
 """

@@ -24,13 +24,14 @@ from .instrument.sources import Scope, scope_of, unreadable
 from .rules import table
 from .rules.attempts import ends_the_worker
 from .rules.classify import Rules, rules_for
-from .rules.marks import MARKED, by_name, mark_of, own_function
+from .rules.marks import mark_of, own_function
 from .runtime import backstop, finalizers, transactions
 from .runtime.execution import Execution
-from .state import CURRENT, OWNER, Packed, Phase, Replay, Unrecordable, Unwind
+from .state import CURRENT, OWNER, STEP, Packed, Phase, Replay, Unrecordable, Unwind
 
 if TYPE_CHECKING:
     from .._store import Store
+    from .crew import RunThread
 
 
 def pinned(run: Run, **facts: object) -> dict[str, Any]:
@@ -70,12 +71,14 @@ def execute(execution: Execution, body: Callable[[], Any]) -> Any:
         return copy_context().run(_execute, execution, body)
     finally:
         execution.phase = Phase.ENDED if execution.halted is None else Phase.UNWINDING
+        execution.has_ended = True
         execution.terminal.speak()
         execution.chance.give_back()
         for handle in list(execution.handles.values()) if execution.halted else ():
             handle._abandon()
-        if execution.is_worker or isinstance(execution.halted, Replay):
-            execution.process.restore()
+        if execution.is_worker or isinstance(execution.halted, (Replay, _errors.ParkedError)):
+            if not execution.shares_process:
+                execution.process.restore()
             execution.chance.restore()
             logs.remove_handlers(execution)
         execution.run.release(is_interrupted=ends_the_worker(sys.exc_info()[1]))
@@ -83,6 +86,7 @@ def execute(execution: Execution, body: Callable[[], Any]) -> Any:
 
 def _execute(execution: Execution, body: Callable[[], Any]) -> Any:
     OWNER.set(execution)
+    STEP.set(None)
     CURRENT.set(execution.face)
     execution.top_frame_id = id(sys._getframe())
     if execution.is_guarded or execution.is_rehearsal:
@@ -95,6 +99,9 @@ def _execute(execution: Execution, body: Callable[[], Any]) -> Any:
             if execution.is_interruption(raised):
                 execution.halt(raised)
             error = raised
+        finally:
+            if execution.scheduler is not None:
+                execution.scheduler.finish()
         if execution.halted is None:
             if execution.attempt is not None:
                 execution.refuse(f"never awaits {execution.attempt.name}()")
@@ -164,6 +171,7 @@ def execute_function(
     is_worker: bool = False,
     is_rehearsal: bool = False,
     say: Callable[[str], None] | None = None,
+    run_thread: RunThread | None = None,
 ) -> Any:
     """Executes a run of a workflow or of a task."""
     if (mark := mark_of(workflow)).policy is not None:
@@ -181,9 +189,9 @@ def execute_function(
         result = workflow(*args, **kwargs)
         if not inspect.iscoroutine(result):
             return result
-        import asyncio
+        from .runtime import coroutines
 
-        return asyncio.run(result)
+        return coroutines.run(execution, result)
 
     if mark.is_explicit and not run.is_extensible():
         run.block(f"run {run.id!r} has explicit=True, which needs format 2; `lq upgrade` the store")
@@ -202,7 +210,9 @@ def execute_function(
         is_explicit=is_explicit,
         is_rehearsal=is_rehearsal,
         say=say,
+        run_thread=run_thread,
     )
+    execution.workflow = workflow
     return execute(execution, body)
 
 
@@ -224,12 +234,13 @@ def run_here(store: Store, workflow: Callable[..., Any], take: Callable[[], Run 
                 "store.run would block this event loop; use await asyncio.to_thread(store.run, ...)"
             )
     check_can_run(workflow)
-    return _see_through(store, take(), workflow)
+    return see_through(store, take(), workflow)
 
 
-def _see_through(store: Store, taken: Run | Packed, workflow: Callable[..., Any]) -> Any:
+def see_through(store: Store, taken: Run | Packed, workflow: Callable[..., Any]) -> Any:
     while isinstance(taken, Run):
-        with suppress(Replay):
+        # Here a run parks only to continue as new.
+        with suppress(Replay, _errors.ParkedError):
             return execute_function(store, taken, workflow)
         taken = Journal(store).take_existing_run(taken.id, FOREVER)
     return result_of(taken)
@@ -240,22 +251,3 @@ def result_of(packed: Packed) -> Any:
         return values.result_of(packed)
     except Unrecordable as error:
         raise _errors.InvalidError(f"the run's result cannot be read here, as {error}") from None
-
-
-def help_child(execution: Execution, id: str) -> None:
-    """A run that waits in place executes its child meanwhile, so that it needs no worker."""
-    journal = Journal(execution.store)
-    with suppress(_errors.NotFoundError, _errors.CancelledError):
-        info = journal.run_info(id)
-        namesakes = (it for (name, _), it in MARKED.items() if name == info.workflow)
-        workflow = execution.children.get(info.workflow) or by_name(namesakes).get(info.workflow)
-        if (
-            workflow
-            and info.parent == execution.run.id
-            and isinstance(run := journal.take_existing_run(id, FOREVER), Run)
-        ):
-            try:
-                _see_through(execution.store, run, workflow)
-            except BaseException as error:
-                if journal.run_info(id).finished_at is None:
-                    execution.halt(error)

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import os
 import sys
-from contextvars import ContextVar
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import Context, ContextVar, copy_context
 from types import FrameType, TracebackType
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,7 +15,9 @@ if TYPE_CHECKING:
     from .._native import Run
     from .._store import Store
     from .runtime.as_written import AsWritten
+    from .runtime.event_loop import Hold
     from .runtime.execution import Execution
+    from .runtime.steps import Step
 
 CURRENT: ContextVar[Execution | AsWritten | None] = ContextVar("libqueue.current", default=None)
 """What the hooks ask. It is None inside an activity, where code runs as written."""
@@ -20,12 +25,53 @@ CURRENT: ContextVar[Execution | AsWritten | None] = ContextVar("libqueue.current
 OWNER: ContextVar[Execution | None] = ContextVar("libqueue.owner", default=None)
 """The run, inside its activities too."""
 
+STEP: ContextVar[Step | None] = ContextVar("libqueue.step", default=None)
+"""The step that this code is inside, or was started by."""
+
 TASK: ContextVar[Task | None] = ContextVar("libqueue.task", default=None)
 
 COPYING: ContextVar[bool] = ContextVar("libqueue.copying", default=False)
 """An object is being pickled, which must have no effect."""
 
 PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+class _PerThread(threading.local):
+    hold: Hold | None = None
+    """Set while this thread runs one of the event loop's callbacks, and so keeps others from it."""
+
+
+THREAD = _PerThread()
+
+
+@contextmanager
+def leaving_the_loop() -> Iterator[None]:
+    """For what blocks, so that the other runs on the event loop go on meanwhile."""
+    if (hold := THREAD.hold) is None:
+        yield
+        return
+    hold.release()
+    try:
+        yield
+    finally:
+        hold.acquire()
+
+
+def join_the_run(context: Context) -> Context:
+    """Makes what runs in `context` part of the present run, and leaves the user's variables."""
+    for variable, value in copy_context().items():
+        if variable.name.startswith("libqueue."):
+            context.run(variable.set, value)
+    return context
+
+
+def new_thread(name: str, target: Callable[..., object], *args: object) -> threading.Thread:
+    return threading.Thread(target=target, args=args, name=f"libqueue {name}", daemon=True)
+
+
+def start_apart(thread: threading.Thread) -> None:
+    """Outside the run, whose backstop would refuse that."""
+    Context().run(thread.start)
 
 
 class Packed(NamedTuple):
@@ -79,10 +125,13 @@ def guarded_execution() -> Execution | None:
     return execution if execution is not None and execution.is_guarded else None
 
 
-def hooked_execution() -> Execution | None:
+def hooked_execution(or_explicit: bool = False) -> Execution | None:
     """The same, if this is the workflow's own code and its calls are being made into steps."""
-    execution = guarded_execution()
-    return execution if CURRENT.get() is execution and not COPYING.get() else None
+    if (execution := guarded_execution()) is None or COPYING.get():
+        return None
+    if or_explicit:
+        return execution if execution.is_in_workflow() and not execution.has_ended else None
+    return execution if CURRENT.get() is execution else None
 
 
 def hide_frames(error: BaseException) -> None:

@@ -8,11 +8,11 @@ from collections.abc import Callable
 from contextvars import copy_context
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from .. import _errors
+from .. import _errors, _greenlets
 from .._native import Alarm, Run
 from .codec import pickling, values
-from .rules.attempts import Policy, ends_the_worker
-from .state import CURRENT, OWNER, TASK, Packed, Task, Unrecordable, as_text
+from .rules.attempts import Policy, ends_the_worker, until_it_rings
+from .state import CURRENT, OWNER, STEP, TASK, Packed, Task, Unrecordable, as_text
 
 if TYPE_CHECKING:
     from .._store import Store
@@ -32,13 +32,14 @@ def _execute(task: Task, function: Callable[..., Any], policy: Policy) -> Any:
     _, run, can_pickle = task
     OWNER.set(None)
     CURRENT.set(None)
+    STEP.set(None)
     TASK.set(task)
     pickling.HOME.set(function.__module__)
     try:
         while True:
             # Anew for each attempt, which may change its arguments.
             args, kwargs = _arguments(task)
-            if (recorded := run.step(run.workflow, None, False, policy.options)) is not None:
+            if (recorded := _next_attempt(run, policy)) is not None:
                 break
             try:
                 result = _call(run.alarm(), function, args, kwargs)
@@ -61,15 +62,28 @@ def _execute(task: Task, function: Callable[..., Any], policy: Policy) -> Any:
     return values.result_of(recorded, can_pickle)
 
 
+def _next_attempt(run: Run, policy: Policy) -> Packed | None:
+    """Waits for it to be due, unless the task has had its last."""
+    if _greenlets.are_in_use():
+        run.never_block()
+    while True:
+        try:
+            return run.step(run.workflow, None, False, policy.options)
+        except _errors.ParkedError:
+            if run.has_halted():
+                raise
+            _greenlets.pause()
+
+
 def _call(
     alarm: Alarm | None, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
     assert alarm is not None, "a task can always be cancelled"
     result = alarm.call(function, args, kwargs)
     if inspect.iscoroutine(result):
-        import asyncio
+        from .runtime import event_loop
 
-        result = alarm.call(asyncio.run, (result,), None)
+        result = event_loop.run(until_it_rings(alarm, result))
     alarm.finish()
     return result
 

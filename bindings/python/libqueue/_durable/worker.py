@@ -6,25 +6,33 @@ import logging
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .. import _errors, _native
+from .. import _errors, _greenlets, _native
 from .._native import Journal, Run
 from .._records import Duration
 from . import runner
+from .crew import MAX_CONCURRENCY, WORTH_WARMING, Crew, RunThread
+from .instrument.sources import scope_of
 from .rules.attempts import ends_the_worker
 from .rules.marks import MARKED, all_marked, by_name, is_wrapped, mark_of, own_function
+from .runtime import transactions
 from .state import Replay, hide_frames
 
 if TYPE_CHECKING:
     from .._store import Store
 
 _log = logging.getLogger("libqueue")
+_LOOK_AGAIN_SECONDS = 0.02
 
 
 class Worker:
     """It must be closed."""
+
+    between_runs: Callable[[], object] | None = None
+    """It is called on a run's thread, before and after that."""
 
     def __init__(
         self,
@@ -34,7 +42,12 @@ class Worker:
         can_pickle: bool,
         until_idle: bool,
         supervision: tuple[int, Duration | None, int | None] | None = None,
+        concurrency: int = 1,
     ) -> None:
+        if not 1 <= concurrency <= MAX_CONCURRENCY:
+            raise _errors.InvalidError(
+                f"the concurrency is from 1 to {MAX_CONCURRENCY}, and not {concurrency!r}"
+            )
         self._store = store
         self._can_pickle = can_pickle
         self._functions = by_name(all_marked() if functions is None else functions)
@@ -50,18 +63,72 @@ class Worker:
         names = list(self._functions)
         self._core = _native.Worker(store, names, queues, until_idle, _report, supervision)
         self.stop, self.close = self._core.stop, self._core.close
+        self._crew = Crew(concurrency, self.stop)
 
     def work(self, is_stopped: Callable[[], bool]) -> None:
         """`is_stopped` tells of a stop that came before the core's worker was there to hear it."""
-        with suppress(_errors.InterruptedError):
-            while not is_stopped() and (run := self._core.next()):
-                self._take_turn(run)
+        crew = self._crew
+        try:
+            with suppress(_errors.InterruptedError):
+                while not is_stopped() and (run := self._next()):
+                    self._hand_out(run)
+            crew.wait_for_all()
+        except BaseException:
+            if crew.busy:
+                self._core.give_back()
+            raise
+        finally:
+            crew.close()
+        if crew.fatal is not None:
+            raise crew.fatal
 
-    def _take_turn(self, run: Run) -> None:
+    def _next(self) -> Run | None:
+        while True:
+            self._crew.wait_for_room()
+            was_idle = not self._crew.busy
+            if (run := _greenlets.wait_for(self._core.next, self.stop)) or was_idle:
+                return run
+            # Those that are under way may start others.
+            self._crew.wait_for_a_change(_LOOK_AGAIN_SECONDS)
+
+    def _hand_out(self, run: Run) -> None:
+        crew = self._crew
+        if crew.resume_warm(run):
+            return
+        try:
+            is_suspect = crew.size > 1 and run.has_crashed()
+            needs_thread = crew.size > 1 or self._is_worth_warming(run)
+        except _errors.Error:
+            # Executing it will meet the same trouble, and wait that out.
+            is_suspect, needs_thread = False, crew.size > 1
+        if needs_thread:
+            crew.start(partial(self._take_turn, run), is_suspect)
+        else:
+            self._take_turn(run, None)
+
+    def _is_worth_warming(self, run: Run) -> bool:
+        if not run.has_steps(WORTH_WARMING):
+            return False
+        scope = scope_of(own_function(self._functions[run.workflow]))
+        return not transactions.is_any_bound_to_a_thread(scope)
+
+    def _take_turn(self, run: Run, run_thread: RunThread | None) -> None:
+        if self.between_runs:
+            self.between_runs()
+        self._execute(run, run_thread)
+        if self.between_runs:
+            self.between_runs()
+
+    def _execute(self, run: Run, run_thread: RunThread | None) -> None:
         function = self._functions[run.workflow]
         try:
             runner.execute_function(
-                self._store, run, function, can_pickle=self._can_pickle, is_worker=True
+                self._store,
+                run,
+                function,
+                can_pickle=self._can_pickle,
+                is_worker=True,
+                run_thread=run_thread,
             )
         except (Replay, _errors.ParkedError):
             pass

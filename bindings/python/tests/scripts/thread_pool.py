@@ -8,7 +8,7 @@ def size(name):
         return len(response.read())
 
 
-with ThreadPoolExecutor(2) as pool:
+with ThreadPoolExecutor(1) as pool:
     sizes = list(pool.map(size, ["a", "a", "a"]))
 with open("sizes.txt", "w") as f:
     print(*sizes, file=f)

@@ -12,7 +12,6 @@ import functools
 import io
 from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
 from operator import is_
 from types import (
     BuiltinFunctionType,
@@ -33,7 +32,7 @@ from . import pickling
 from .aspects import ASPECTS, NOT_STARTED, Variables
 from .classes import NO_ADAPTER, adapter_of
 from .live import holds_client, is_native
-from .objects import ATOMS, VALUES, ByType, Plain
+from .objects import ATOMS, VALUES, ByType, Plain, whole_digest_of
 from .spent import Spent
 from .stand_ins import Content
 
@@ -350,14 +349,42 @@ def apply(changes: list[Change], is_replay: bool) -> list[object]:
             elif is_replay:
                 write(node, change)
         else:
-            kept, rest = change
-            if type(kept) is int:
-                rest = read(node)[:kept] + rest
-            elif kept is not None:
-                contents = read(node)
-                for key in kept:
-                    with suppress(KeyError):
-                        del contents[key]
-                rest = contents | rest
-            write(node, rest)
+            write(node, _contents_after(read(node), change))
     return lost
+
+
+def _contents_after(contents: Any, change: tuple[Any, Any]) -> Any:
+    kept, rest = change
+    if type(kept) is int:
+        return contents[:kept] + rest
+    if kept is None:
+        return rest
+    removed = set(kept)
+    return {key: value for key, value in contents.items() if key not in removed} | rest
+
+
+def beyond_the_present(changes: list[Change], is_replay: bool) -> tuple[list[Change], list[object]]:
+    """Leaves out what is so already, which keeps the objects that the workflow itself has put in
+    place. On the first run that is everything. Returns the containers that still change too."""
+    left, changed = [], []
+    for node, aspect, change in changes:
+        if ASPECTS[aspect].is_opaque or ASPECTS[aspect].write is None:
+            left.append((node, aspect, change))
+        elif is_replay:
+            present = ASPECTS[aspect].read(node)
+            wanted = _keeping_equals(present, _contents_after(present, change))
+            if not _is_same(present, wanted):
+                left.append((node, aspect, (None, wanted)))
+                changed.append(node)
+    return left, changed
+
+
+def _keeping_equals(present: Any, wanted: Any) -> Any:
+    def choose(ours: object, recorded: object) -> object:
+        is_equal = ours is recorded or whole_digest_of(ours) == whole_digest_of(recorded)
+        return ours if is_equal else recorded
+
+    if type(wanted) is list:
+        return [*map(choose, present, wanted), *wanted[len(present) :]]
+    keys = {key: key for key in present}
+    return {keys.get(key, key): choose(present.get(key, it), it) for key, it in wanted.items()}

@@ -23,6 +23,7 @@ from typing import Any, TypeVar
 from . import hooks
 
 _PLACEHOLDER = "\0libqueue's hooks\0"
+_AWAITING = (ast.Await, ast.AsyncWith, ast.AsyncFor)
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _LITERALS = (ast.Constant, ast.List, ast.Tuple, ast.Set, ast.Dict)
 # An annotation may be kept as text, and a pattern is no expression.
@@ -208,7 +209,9 @@ class _Rewriter(ast.NodeTransformer):
             return [node]
 
         node.body.insert(0, _statement(_call("entered", node, None)))
-        guard = ast.withitem(_call("guard", node, names, depth, _hook("NO_GUARD")), None)
+        parts = (node, *_in_scope(node))
+        awaits = any(isinstance(it, _AWAITING) or getattr(it, "is_async", 0) for it in parts)
+        guard = ast.withitem(_call("guard", node, names, depth, awaits, _hook("NO_GUARD")), None)
         jumps: dict[str, ast.stmt] = {
             "value": ast.Return(_call("returned", node, None)),
             "return": ast.Return(None),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import Awaitable
+from contextvars import copy_context
 from dataclasses import dataclass, field
 from itertools import pairwise
 from types import FrameType
@@ -23,7 +24,7 @@ class Policy:
     """How a call is attempted."""
 
     options: dict[str, Any] | None = field(default=None, hash=False)
-    """Those that the core knows."""
+    """Those that the core knows, and that are not its defaults."""
     retry_on: Errors = BaseException
 
     @classmethod
@@ -41,10 +42,15 @@ class Policy:
         classes = retry_on if isinstance(retry_on, tuple) else (retry_on,)
         if not all(isinstance(it, type) and issubclass(it, BaseException) for it in classes):
             raise TypeError(f"retry_on is an exception class or a tuple of them, not {retry_on!r}")
-        options = {"retries": retries, "backoff": backoff, "max_backoff": max_backoff}
-        options |= {"timeout": timeout, "repeatable": repeatable}
+        given = {"retries": retries or None, "backoff": backoff, "max_backoff": max_backoff}
+        given |= {"timeout": timeout, "repeatable": None if repeatable is True else repeatable}
+        options = {name: value for name, value in given.items() if value is not None}
         check_step_options(options)
-        return cls(options, retry_on)
+        return cls(options or None, retry_on)
+
+    @property
+    def has_retries(self) -> bool:
+        return "retries" in (self.options or ())
 
     def kind_of(self, error: BaseException) -> str:
         if isinstance(error, Reject):
@@ -65,7 +71,8 @@ async def until_it_rings(alarm: Alarm | None, awaitable: Awaitable[_T]) -> _T:
         nonlocal has_cancelled
         has_cancelled = not is_over and task.cancel()
 
-    alarm.on_ring(lambda: task.get_loop().call_soon_threadsafe(cancel))
+    context = copy_context()
+    alarm.on_ring(lambda: task.get_loop().call_soon_threadsafe(cancel, context=context))
     try:
         return await awaitable
     except asyncio.CancelledError as error:

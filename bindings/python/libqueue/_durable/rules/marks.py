@@ -49,6 +49,8 @@ class Activity:
     makes_client: bool = False
     is_probe: bool = False
     """It began inline, and became a step at its first effect."""
+    may_overlap: bool = False
+    """Other threads may take their turns during it."""
     keeps_transaction: bool = False
     """It may end with one open, which its caller can make again."""
 
@@ -168,6 +170,7 @@ def as_activity(function: Callable[..., Any], policy: Policy) -> Any:
         is_async=inspect.iscoroutinefunction(function),
         is_part_of_run=OWNER.get() is not None,
         is_marked=True,
+        may_overlap=True,
         is_method=_is_written_as_method(inspect.unwrap(function)),
     )
 

@@ -22,13 +22,14 @@ from ..rules.attempts import until_it_rings
 from ..rules.classify import Verdict
 from ..rules.marks import Activity
 from ..rules.table import Kind
-from ..state import CURRENT, Packed, Unrecordable
+from ..state import THREAD, Packed, Unrecordable
 from . import matching, records, remaking, set_up, transactions, watch
 from .observations import Observations
 from .steps import Effects, Step, reraise
 from .watch import Given, Watch
 
 if TYPE_CHECKING:
+    from .event_loop import Hold
     from .execution import Execution
 
 _MAX_ITEMS = 5_000_000
@@ -41,13 +42,16 @@ class Conflicted(Exception):
 
 
 def described(execution: Execution, verdict: Verdict, function: Any) -> Activity:
+    is_async = inspect.iscoroutinefunction(function)
+    is_made_at_once = verdict.kind in (Kind.ACTIVITY, Kind.MAKES) and not is_async
     return Activity(
         verdict.step_name,
         only_reads=verdict.kind is Kind.READ,
         keeps_receiver=verdict.kind is Kind.OUTPUT,
-        is_async=inspect.iscoroutinefunction(function),
-        may_remake=execution.is_guarded and verdict.kind in (Kind.ACTIVITY, Kind.MAKES),
+        is_async=is_async,
+        may_remake=execution.is_guarded and is_made_at_once,
         makes_client=verdict.kind is Kind.MAKES,
+        may_overlap=verdict.kind not in (Kind.READ, Kind.MAKES),
     )
 
 
@@ -58,6 +62,8 @@ class Call(Step):
     transaction: Transaction | None = None
     """It commits together with the step."""
     _watch: Watch | None = None
+    _awaitable: Awaitable[Any] | None = None
+    _hold: Hold | None = None
 
     def __init__(
         self,
@@ -78,11 +84,14 @@ class Call(Step):
         assert self._watch is not None
         return self._watch
 
+    async def look_up_async(self) -> Packed | None:
+        return self.look_up()
+
     # The first run
 
     def begin(self) -> None:
         super().begin()
-        self.execution.attempt, self.alarm = self, self.execution.run.alarm()
+        self.branch.attempt, self.alarm = self, self.journal.alarm()
         try:
             self._begin_watching()
         except Exception as error:
@@ -110,31 +119,63 @@ class Call(Step):
                 self._watch.check_is_whole()
                 self.effects |= matching.receiver_effects(self.activity, self.given)
         if execution.is_guarded:
-            execution.observations = self.observations = Observations(self.activity.may_remake)
+            self.branch.observations = self.observations = Observations(self.activity.may_remake)
             transactions.touch_shared(execution)
             if self.activity.may_remake:
                 self.set_up = set_up.SetUp(self.given)
 
     def end(self) -> None:
-        execution = self.execution
-        if execution.halted and execution.observations:
-            transactions.roll_back(execution.observations)
-        if execution.observations and execution.observations.databases:
+        execution, branch = self.execution, self.branch
+        if execution.halted and branch.observations:
+            transactions.roll_back(branch.observations)
+        if branch.observations and branch.observations.databases:
             transactions.guard_shared(execution)
-        execution.attempt = execution.observations = None
+        branch.attempt = branch.observations = None
         super().end()
 
+    def step_aside(self) -> None:
+        """Before the user's code blocks in this step. The event loop then goes on without it."""
+        if hold := THREAD.hold:
+            self._hold = hold
+            hold.release()
+
+    def come_back(self) -> None:
+        """After that, or after it has awaited."""
+        if hold := self._hold:
+            self._hold = None
+            hold.acquire()
+        if (scheduler := self.execution.scheduler) and scheduler.holder is not self.branch:
+            scheduler.give_turn(self.branch)
+
+    def watch_variables(self, variables: object) -> None:
+        """Those of the `with` block that this step turns out to be."""
+        self.watch.snapshot.add("variables", variables, is_deep=True)
+
     def run(self) -> Any:
-        """Makes the call. What it returns may have yet to be awaited, as part of the same step."""
+        """Makes the call. What it returns may have yet to be awaited."""
+        run_thread = self.execution.run_thread
+        self.step_aside()
+        try:
+            if run_thread is not None and self.activity.is_marked and self.execution.is_portable():
+                return run_thread.call_where_usual(self._make)
+            return self._make()
+        finally:
+            self.come_back()
+
+    def _make(self) -> Any:
         _, args, kwargs, function, _ = self.given
         if self.alarm is None:
             result = function(*args, **kwargs)
         else:
             result = self.alarm.call(function, args, kwargs)
-        if hasattr(type(result), "__await__") and not self.execution.begins_block(result):
-            self.is_unawaited = self.effects["awaited"] = True
-            return result
-        return self.settle(result)
+        if not _is_to_be_awaited(type(result)) or self.execution.begins_block(result):
+            return self.settle(result)
+        if self.execution.is_guarded:
+            # The wait for it is a step of its own, since others may come between.
+            self._awaitable, self.effects["awaitable"] = result, True
+            return self.settle(None)
+        self.is_unawaited = self.effects["awaited"] = True
+        return result
 
     def settle(self, result: Any) -> Any:
         """The last part of an attempt, which raises if its time is up."""
@@ -166,7 +207,7 @@ class Call(Step):
     def succeed(self, result: Any) -> Any:
         execution = self.execution
         if self.is_unawaited:
-            CURRENT.reset(self._token)
+            self.leave_context()
             return self._finish_awaiting(result)
         if execution.guards and execution.begins_block(result):
             return self._go_on_as_block(result)
@@ -203,13 +244,15 @@ class Call(Step):
         return manager
 
     async def _finish_awaiting(self, awaitable: Awaitable[Any]) -> Any:
-        self.is_unawaited, self._token = False, CURRENT.set(None)
+        self.is_unawaited = False
+        self.enter_context()
         with self:
             self.result = self.settle(await until_it_rings(self.alarm, awaitable))
         return self.result
 
     def fail(self, error: BaseException) -> bool:
         self.effects.pop("ends_with", None)
+        self.effects.pop("awaitable", None)
         if not (self.execution.halted or self._is_interruption(error)):
             transactions.check_none_is_open(self)
         try:
@@ -240,11 +283,13 @@ class Call(Step):
         execution = self.execution
         transactions.check_none_is_open(self)
         self.end()
+        if execution.run_thread is not None and not self.activity.only_reads:
+            execution.run_thread.note_progress()
         if self.transaction is None:
-            execution.record(execution.run.record, packed)
+            execution.record(self.journal.record, packed)
             return
         try:
-            execution.record(execution.run.record_with, self.transaction, packed)
+            execution.record(self.journal.record_with, self.transaction, packed)
         except ConflictError:
             self.is_due, self.is_over = True, False
             raise Conflicted from None
@@ -277,13 +322,13 @@ class Call(Step):
 
     # A replay
 
-    def roots(self) -> dict[str, object]:
+    def known_to_replay(self) -> graph.Known:
         execution = self.execution
         roots = self.given._asdict() | {"output": execution.terminal.captures()}
         roots["in libraries"] = execution.in_libraries
         if execution.guards:
             roots["variables"] = execution.guards[-1].variables
-        return roots
+        return graph.Known(execution.scope, roots)
 
     def go_on_with(self, result: Any, effects: Effects, is_failure: bool) -> Any:
         execution = self.execution
@@ -302,8 +347,20 @@ class Call(Step):
             return result
         if "sets_up" in effects and set_up.is_new_here(self.execution) and is_replay:
             remaking.make_again(self, may_have_effect=False)
-        watch.apply(self.execution, self.name, effects, is_replay)
+        self.note_changed(watch.apply(self.execution, self.name, effects, is_replay))
+        if "awaitable" in effects:
+            _, args, kwargs, function, _ = self.given
+            activity = replace(self.activity, is_async=True, may_remake=False)
+            return _call_async(self.execution, activity, function, args, kwargs, self._awaitable)
         return Items(result, effects["ends_with"]) if "ends_with" in effects else result
+
+    def note_changed(self, objects: list[object]) -> None:
+        """Those that a replay of it has changed, if it overlapped others."""
+
+
+def _is_to_be_awaited(cls: type) -> bool:
+    """The handle on a run can be, and is a result like any other."""
+    return hasattr(cls, "__await__") and (cls.__module__, cls.__name__) != ("libqueue", "Run")
 
 
 def _is_generator(cls: type) -> bool:
@@ -326,14 +383,17 @@ def call(
     if activity.is_async:
         return _call_async(execution, activity, function, args, kwargs)
     arguments = arguments or matching.digest_of_call(execution, function, args, kwargs)
-    packed = execution.look_up(activity, arguments)
-    # Most of a replay ends here, with no need of a `Call`.
-    if packed and (result := records.bare(packed)) is not records.NOT_BARE:
-        return result
-    step = Call(execution, activity, function, args, kwargs, arguments)
-    if packed:
-        return step.replay(packed)
-    step.is_due = True
+    if execution.scheduler is None:
+        packed = execution.look_up(activity, arguments)
+        # Most of a replay ends here, with no need of a `Call`.
+        if packed and (result := records.bare(packed)) is not records.NOT_BARE:
+            return result
+        step = Call(execution, activity, function, args, kwargs, arguments)
+        if packed:
+            return step.replay(packed)
+        step.is_due = True
+    else:
+        step = execution.new_call(activity, function, args, kwargs, arguments)
     while step.must_run():
         with step:
             step.result = step.run()
@@ -346,11 +406,17 @@ async def _call_async(
     function: Any,
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
+    made: Awaitable[Any] | None = None,
 ) -> Any:
+    """`made` is what the call has returned, if it has been made already."""
     if not execution.is_in_workflow():
-        return await function(*args, **kwargs)
-    step = Call(execution, activity, function, args, kwargs)
-    while step.must_run():
+        return await (function(*args, **kwargs) if made is None else made)
+    step = execution.new_call(activity, function, args, kwargs)
+    while not step.is_over and step.begin_unless(await step.look_up_async()):
         with step:
-            step.result = step.settle(await until_it_rings(step.alarm, function(*args, **kwargs)))
+            try:
+                awaitable, made = function(*args, **kwargs) if made is None else made, None
+                step.result = step.settle(await until_it_rings(step.alarm, awaitable))
+            finally:
+                step.come_back()
     return step.result

@@ -94,14 +94,14 @@ def _stop(execution: Execution, what: str) -> None:
     if execution.phase is Phase.UNWINDING:
         execution.unwind_again()
     if execution.probe is None or not execution.probe.begin_step():
-        way = f" through {library}" if (library := _library(execution)) else ""
+        way = f" through {library}" if (library := library_in_use(execution)) else ""
         execution.refuse(
             f"would {what}{way} outside a step, and so again on each replay; move that, with what "
             "it works on, into a function marked @libqueue.activity"
         )
 
 
-def _library(execution: Execution) -> str | None:
+def library_in_use(execution: Execution) -> str | None:
     """The module that the user's code has called into, by way of the standard library or not."""
     found, users = None, execution.users_frame()
     for frame in execution.frames():

@@ -34,6 +34,9 @@ class Failures:
         while cause is not None and id(cause) not in seen:
             if id(cause) in self.steps:
                 return self.steps[id(cause)][1]
+            if type(cause).__name__.endswith("ExceptionGroup"):
+                steps = map(self.step_behind, getattr(cause, "exceptions", ()))
+                return min(filter(None, steps), default=None)
             seen.add(id(cause))
             cause = cause.__cause__
         return None

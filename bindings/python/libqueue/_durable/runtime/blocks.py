@@ -23,6 +23,8 @@ from ..rules.table import Kind
 from ..state import CURRENT, Phase, Replay, Unrecordable, Unwind, present_site
 from .activities import Call, Conflicted
 from .as_written import AsWritten
+from .branches import OfBranch
+from .locks import LOCKS, Holding
 from .probes import Managed
 from .steps import Effects, reraise, warn
 
@@ -30,16 +32,17 @@ if TYPE_CHECKING:
     from .execution import Execution
 
 _READS_THE_HANDLE = "shutil.copyfileobj"
-_OVERLAPS = set(
-    "Thread Process submit gather create_task ensure_future as_completed wait_for".split()
-)
+_OVERLAPS = {"Thread", "Process"}
 
 
 class Guard:
-    def __init__(self, execution: Execution, variables: Variables, depth: int) -> None:
+    def __init__(
+        self, execution: Execution, variables: Variables, depth: int, awaits: bool
+    ) -> None:
         self.execution = execution
         self.variables = variables
         self.depth = depth
+        self.awaits = awaits
         self.step: Call | None = None
         self.way_out: str | None = None
         self.returned: object = None
@@ -53,6 +56,8 @@ class Guard:
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
     ) -> bool:
         execution, step = self.execution, self.step
+        if step is not None and self.replayed is None:
+            step.come_back()
         if self in execution.guards:
             execution.guards.remove(self)
         execution.way_out = None
@@ -110,19 +115,25 @@ class _CommitWithStep:
         else:
             self._transaction.__exit__(kind, error, traceback)
 
+    async def __aenter__(self) -> Transaction:
+        return self.__enter__()
+
+    async def __aexit__(self, *exception: Any) -> None:
+        self.__exit__(*exception)
+
 
 class Hooks:
     """The part of an execution that rewritten `with` statements call."""
 
+    guards: OfBranch[list[Guard]] = OfBranch("guards")
+    attempt: OfBranch[Call | None] = OfBranch("attempt")
+    way_out: OfBranch[tuple[str | None, object] | None] = OfBranch("way_out")
+
     def __init__(self) -> None:
-        self.guards: list[Guard] = []
-        """Those whose headers are being evaluated."""
-        self.attempt: Call | None = None
-        self.way_out: tuple[str | None, object] | None = None
         self._execution = cast("Execution", self)
 
-    def guard(self, names: tuple[str, ...], depth: int, nothing: object) -> Guard:
-        return Guard(self._execution, Variables(sys._getframe(1), names), depth)
+    def guard(self, names: tuple[str, ...], depth: int, awaits: bool, nothing: object) -> Guard:
+        return Guard(self._execution, Variables(sys._getframe(1), names), depth, awaits)
 
     def entered(self, nothing: None) -> None:
         self.guards.pop()
@@ -161,16 +172,27 @@ class Hooks:
     def async_manager(self, manager: Any) -> Any:
         execution = self._execution
         if self._is_block(manager):
-            name = type(manager).__name__
-            step = self.begin_block(name, f"enters a {name}, whose exit has an effect")
-            if isinstance(manager, Transaction) and manager._location() == execution.store.location:
-                return _CommitWithStep(step, manager)
+            return self._as_block(manager)
+        if execution.scheduler is not None and execution.rules.is_effectful(manager):
+            from .coroutines import AtOnce
+
+            return AtOnce(manager)
         return manager
 
     def manager(self, manager: Any) -> Any:
-        if self._execution.rules.is_effectful(manager) and not self._is_block(manager):
-            return Managed(self._execution, manager)
-        return self.async_manager(manager)
+        execution = self._execution
+        if type(manager) in LOCKS:
+            return Holding(execution.locks, manager)
+        if self._is_block(manager):
+            return self._as_block(manager)
+        return Managed(execution, manager) if execution.rules.is_effectful(manager) else manager
+
+    def _as_block(self, manager: Any) -> Any:
+        name, location = type(manager).__name__, self._execution.store.location
+        step = self.begin_block(name, f"enters a {name}, whose exit has an effect")
+        if isinstance(manager, Transaction) and manager._location() == location:
+            return _CommitWithStep(step, manager)
+        return manager
 
     def begin_block(self, name: str, what: str) -> Call:
         """`what` says why it has to be one, for the refusal if no header is being evaluated."""
@@ -180,7 +202,7 @@ class Hooks:
                 f"{what}; put it in the header of a `with` block that does not yield, or move it "
                 "and its uses into a function marked @libqueue.activity"
             )
-        step = Call(execution, Activity(f"with {name}"), None, (), {})
+        step = execution.new_call(Activity(f"with {name}", may_overlap=True), None, (), {})
         # A replay does not come back from this: it unwinds to the guard.
         step.must_run()
         self.extend_to_block(step)
@@ -189,9 +211,13 @@ class Hooks:
     def extend_to_block(self, step: Call) -> None:
         guard = self.guards[-1]
         guard.step, step.site = step, present_site()
-        step.watch.snapshot.add("variables", guard.variables, is_deep=True)
+        step.watch_variables(guard.variables)
         step.watch.check_is_whole()
         CURRENT.set(Onlooker(self._execution, guard))
+        if not guard.awaits:
+            step.step_aside()
+        elif step.journal.ticket is None and self._execution.crowd():
+            step.refuse("awaits while other branches wait; get its object before the `with`")
 
     def skip_block(self, step: Call, result: Any, effects: Effects, is_failure: bool) -> NoReturn:
         execution = self._execution

@@ -76,6 +76,8 @@ def _make_call(
             f"{name}() has a library's decorator, so it is one activity, and a crash inside it "
             "repeats all of it; mark it with @libqueue.activity if that is right",
         )
+    if kind is Kind.READ:
+        function = execution.store._stand_in_for(name, function)
     return as_activity(execution, function, args, kwargs, verdict)
 
 

@@ -34,6 +34,8 @@ class Chance:
             )
 
             def take_state() -> object:
+                if left and self._is_out_of_reach(generator):
+                    return None
                 state = generator.getstate()
                 if is_shared:
                     generator.seed()
@@ -44,6 +46,10 @@ class Chance:
             self.copies[generator].setstate(state)
         return self.copies[generator]
 
+    def _is_out_of_reach(self, generator: random.Random) -> bool:
+        """Other runs are drawing from it, and must never get numbers that were given before."""
+        return generator is _GLOBAL and self._execution.shares_process
+
     def give_back(self) -> None:
         if self.copies:
             self._left = {it: copy.getstate() for it, copy in self.copies.items()} | {
@@ -52,15 +58,19 @@ class Chance:
                 if it is _GLOBAL and it not in self.copies
             }
             for generator, copy in self.copies.items():
-                generator.setstate(copy.getstate())
+                if not self._is_out_of_reach(generator):
+                    generator.setstate(copy.getstate())
             self.copies = {}
 
     def global_state(self) -> object:
         """A script has it to itself. For other runs it is None until they have drawn from it."""
+        if self._is_out_of_reach(_GLOBAL):
+            return None
         return _GLOBAL.getstate() if self._execution.is_script or _GLOBAL in self._left else None
 
     def set_global_state(self, state: Any) -> None:
-        _GLOBAL.setstate(state)
+        if not self._is_out_of_reach(_GLOBAL):
+            _GLOBAL.setstate(state)
         self._left[_GLOBAL] = state
 
     def restore(self) -> None:

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
-from ... import _errors
+from ... import _errors, _greenlets
 from ..._native import Run
 from ..._records import Duration
 from ..codec.classes import adapter_of
@@ -21,19 +21,32 @@ from ..instrument.names import is_a
 from ..rules.attempts import ends_the_worker
 from ..rules.classify import Rules
 from ..rules.marks import Activity
-from ..state import CURRENT, Cancelled, Packed, Phase, Unwind, as_text, present_site
-from . import activities, blocks, calls, probes, steps, transactions
+from ..state import (
+    CURRENT,
+    Cancelled,
+    Packed,
+    Phase,
+    Unwind,
+    as_text,
+    leaving_the_loop,
+    present_site,
+)
+from . import activities, blocks, calls, flights, overlapping, probes, steps, transactions
 from .as_written import AsWritten, Explicit
 from .blame import Failures
+from .branches import Branch, OfBranch, PresentBranch, Scheduler
 from .chance import Chance
 from .copies import Copies
 from .files import Files, is_foreign
+from .locks import Locks
 from .observations import Observations, Reads
 from .process import Process
 from .terminal import Terminal
 
 if TYPE_CHECKING:
     from ..._store import Store
+    from ..children import Helpers
+    from ..crew import RunThread
     from .handles import Handle
 
 _T = TypeVar("_T")
@@ -44,6 +57,13 @@ _RUN_STOPPED = 70
 
 class Execution(blocks.Hooks):
     """The hooks of rewritten code call the methods of their names."""
+
+    branch: Branch = PresentBranch()  # type: ignore[assignment]
+    phase: OfBranch[str] = OfBranch("phase")
+    observations: OfBranch[Observations | None] = OfBranch("observations")
+    probe: OfBranch[probes.Probe | None] = OfBranch("probe")
+    probe_count: OfBranch[int] = OfBranch("probe_count")
+    step_count: OfBranch[int] = OfBranch("step_count")
 
     def __init__(
         self,
@@ -58,8 +78,10 @@ class Execution(blocks.Hooks):
         is_explicit: bool = False,
         is_rehearsal: bool = False,
         say: Callable[[str], None] | None = None,
+        run_thread: RunThread | None = None,
     ) -> None:
-        """`where` is the workflow's file and line. `say` tells the user how a resume goes."""
+        """`where` is the workflow's file and line. `say` tells the user how a resume goes. A run
+        has a `run_thread` if its worker has given it one."""
         self.store = store
         self.run = run
         self.rules = rules
@@ -75,7 +97,16 @@ class Execution(blocks.Hooks):
         self._say = say
         self._explicit = Explicit(self) if is_explicit else None
 
-        self.phase = Phase.WORKFLOW
+        self.run_thread = run_thread
+        self.workflow: Callable[..., Any] | None = None
+        self.shares_process = run_thread is not None and run_thread.is_shared
+        self.branch = Branch(0)
+        self.scheduler: Scheduler | None = None
+        self.locks = Locks()
+        if _greenlets.are_in_use():
+            run.never_block()
+
+        self.has_ended = False
         self.halted: BaseException | None = None
         """Why the run has to stop here, which is raised once the workflow has unwound."""
         self.is_replaying = run.is_replaying()
@@ -86,12 +117,9 @@ class Execution(blocks.Hooks):
         self.warned: set[str] = set()
         self.seconds_watching = 0.0
         self.children: dict[str, Callable[..., Any]] = {}
+        self.helpers: Helpers | None = None
         self.failures = Failures()
         self.at_exit: list[Callable[[], object]] = []
-
-        self.observations: Observations | None = None
-        self.probe: probes.Probe | None = None
-        self.probe_count = self.step_count = 0
 
         # Each of these is keyed by `id()`, and holds its objects so that no id is reused.
         self.advanced: dict[int, tuple[object, str]] = {}
@@ -116,6 +144,11 @@ class Execution(blocks.Hooks):
     def face(self) -> Execution | AsWritten:
         """What takes the hooks in the workflow's own code."""
         return self._explicit or self
+
+    @property
+    def journal(self) -> Run:
+        """The run, for what concerns the step in progress."""
+        return self.run if self.attempt is None else self.attempt.journal
 
     def is_in_workflow(self) -> bool:
         return CURRENT.get() is self.face
@@ -148,29 +181,104 @@ class Execution(blocks.Hooks):
             if self.halted is None:
                 self.phase = phase
 
+    # Branches
+
+    def need_scheduler(self) -> Scheduler:
+        if self.scheduler is None:
+            self.scheduler = Scheduler(self)
+        return self.scheduler
+
+    def tell_branches_apart(self) -> None:
+        del self.branch
+
+    def crowd(self) -> Scheduler | None:
+        """The scheduler, if anything else could happen during a step."""
+        return None if self.scheduler is None or self.scheduler.is_alone else self.scheduler
+
+    def new_call(self, activity: Activity, *call: Any) -> activities.Call:
+        if (scheduler := self._crowd_to_step_in()) and overlapping.is_called_for(self, activity):
+            if activity.is_async:
+                self._check_loop(activity.name)
+            return overlapping.OverlappingCall(scheduler, activity, *call)
+        return activities.Call(self, activity, *call)
+
+    def _crowd_to_step_in(self) -> Scheduler | None:
+        return self.crowd() if self.phase is Phase.WORKFLOW else None
+
+    def _check_loop(self, name: str) -> None:
+        from .coroutines import check_loop
+
+        check_loop(self, name)
+
+    def is_portable(self) -> bool:
+        """Whether the activity in progress could as well run on another thread."""
+        return not (self.handles or self.guards or self.crowd())
+
     # The journal
 
-    def ask(self, call: Callable[..., _T], args: tuple[Any, ...]) -> _T:
+    def ask(
+        self, call: Callable[..., _T], args: tuple[Any, ...], may_be_put_off: bool = False
+    ) -> _T:
         """Makes one of the core's calls that can take a step."""
-        if self.phase is not Phase.WORKFLOW or isinstance(sys.exc_info()[1], KeyboardInterrupt):
+        branch = self.branch
+        if branch.phase is not Phase.WORKFLOW or isinstance(sys.exc_info()[1], KeyboardInterrupt):
             self._cannot_step()
         if not (self.is_replaying or self.has_caught_up):
             self.process.catch_up()
-        self.probe_count, self.step_count = 0, self.step_count + 1
+        branch.probe_count, branch.step_count = 0, branch.step_count + 1
         if self.failures.steps:
             self.failures.forget_the_handled()
+        while True:
+            try:
+                return call(*args)
+            except _errors.ParkedError as error:
+                if not self._waits_on(may_be_put_off):
+                    self.on_error(error)
+            except BaseException as error:
+                self.on_error(error)
+            finally:
+                if self.is_replaying and self.halted is None and not self.run.is_replaying():
+                    self._end_replay()
+
+    def _waits_on(self, may_be_put_off: bool) -> bool:
+        """After `ParkedError`: waits if it can, and says whether to ask again."""
+        if not self.run.has_halted():
+            if not may_be_put_off:
+                self._pause()
+            return not may_be_put_off
+        if self.run_thread is None or not self._can_stay_warm():
+            return False
+        with leaving_the_loop():
+            if not self.run_thread.stay_warm(self.run):
+                return False
+        if _greenlets.are_in_use():
+            self.run.never_block()
+        if self.run.is_replaying():
+            self.is_replaying, self.has_caught_up = True, False
+            self.terminal.hush()
+        return True
+
+    def _pause(self) -> None:
         try:
-            return call(*args)
+            _greenlets.pause()
         except BaseException as error:
-            self.on_error(error)
-        finally:
-            if self.is_replaying and self.halted is None and not self.run.is_replaying():
-                self._end_replay()
+            self.halt(error)
+
+    def _can_stay_warm(self) -> bool:
+        """Whether it holds nothing that the runs after it would miss, or be disturbed by."""
+        holds = (self.handles, self.locks.held, self.process.handlers, self.terminal.captures())
+        return not (any(holds) or self.files.is_any_open() or self.process.has_moved())
+
+    def prepare_for(self, activity: Activity) -> None:
+        if not activity.only_reads:
+            if self.scheduler is not None:
+                self.scheduler.check_cancellation()
+            self.chance.give_back()
 
     def look_up(self, activity: Activity, arguments: bytes) -> Packed | None:
         """The next step's outcome. With None, run it and `record` it."""
-        if self.chance.copies and not activity.only_reads:
-            self.chance.give_back()
+        if self.chance.copies or self.scheduler is not None:
+            self.prepare_for(activity)
         question = activity.name, arguments, activity.only_reads, activity.policy.options
         return self.ask(self.run.step, question)
 
@@ -213,7 +321,9 @@ class Execution(blocks.Hooks):
         )
 
     def on_error(self, error: BaseException) -> NoReturn:
-        if isinstance(error, _errors.CancelledError):
+        if isinstance(error, _errors.CancelledError) and not self.run.has_halted():
+            if self.scheduler is not None:
+                self.scheduler.cancel_all()
             raise Cancelled(str(error)) from None
         if self.run.has_halted() or not isinstance(error, Exception):
             self.halt(error)
@@ -256,6 +366,8 @@ class Execution(blocks.Hooks):
         if self.halted is None:
             self.halted, self.phase = reason, Phase.UNWINDING
             self.terminal.hush()
+            if self.scheduler is not None:
+                self.scheduler.halt()
         raise Unwind from None
 
     def refuse(self, reason: str, site: str | None = None) -> NoReturn:
@@ -265,7 +377,7 @@ class Execution(blocks.Hooks):
             if self.attempt is not None:
                 message += "; then `lq runs retry` the run"
             try:
-                self.run.block(as_text(message))
+                self.journal.block(as_text(message))
             except _errors.Error as error:
                 self.halt(error)
         raise Unwind
@@ -307,12 +419,31 @@ class Execution(blocks.Hooks):
         return self.call(Activity(name, only_reads=True), function, args, kwargs)
 
     def wait(self, call: Callable[..., _T], *args: Any) -> _T:
-        """Makes one of the core's own steps, which the run may be parked at."""
+        """Makes one of the core's own steps, during which no other branch goes on."""
         self.terminal.flush()
         return self.ask(call, args)
 
+    def wait_for(self, call: Callable[..., _T], *args: Any) -> _T:
+        """Makes a step that waits, which the run may be parked at. `call` is a method of `Run`."""
+        if scheduler := self._before_a_wait():
+            return flights.wait(scheduler, call, args)  # type: ignore[no-any-return]
+        return self.wait(call, self.run, *args)
+
+    async def wait_for_async(self, call: Callable[..., _T], *args: Any) -> _T:
+        if scheduler := self._before_a_wait():
+            self._check_loop(call.__name__)
+            return await flights.wait_async(scheduler, call, args)  # type: ignore[no-any-return]
+        return self.wait(call, self.run, *args)
+
+    def _before_a_wait(self) -> Scheduler | None:
+        if self.scheduler is None or self.phase is not Phase.WORKFLOW:
+            return None
+        self.terminal.flush()
+        self.scheduler.check_cancellation()
+        return self.crowd()
+
     def sleep(self, time: Duration) -> None:
-        self.wait(self.run.sleep, time)
+        self.wait_for(Run.sleep, time)
 
     # The hooks
 

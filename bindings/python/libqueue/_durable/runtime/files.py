@@ -109,6 +109,9 @@ class Files:
                     found.append((number, file, _raw_of(file)))
         return found
 
+    def is_any_open(self) -> bool:
+        return bool(self._each())
+
     def is_any_in(self, known: Known) -> bool:
         return any(known.path_to(file) or known.path_to(raw) for _, file, raw in self._each())
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from .execution import Execution
 
 _T = TypeVar("_T")
+Whereabouts = tuple[str | None, dict[bytes, bytes]]
 # Decoding each of them for each activity would cost more than its sync.
 _UNDECODED: dict[bytes, bytes] = os.environ._data  # type: ignore[attr-defined]
 
@@ -47,6 +48,17 @@ def _changed_variables(
     return {name: after.get(name) for name in before | after if before.get(name) != after.get(name)}
 
 
+def whereabouts() -> Whereabouts:
+    return _directory(), _variables()
+
+
+def go_back_to(earlier: Whereabouts) -> None:
+    directory, variables = earlier
+    if directory is not None and directory != _directory():
+        os.chdir(directory)
+    _set_variables(_changed_variables(_variables(), variables))
+
+
 def _numpy_state() -> tuple[Any, ...] | None:
     with suppress(AttributeError, ValueError):
         name, words, *rest = sys.modules["numpy.random"].get_state()
@@ -57,7 +69,7 @@ def _numpy_state() -> tuple[Any, ...] | None:
 class Process:
     def __init__(self, execution: Execution) -> None:
         self._execution = execution
-        self._at_start = _directory(), _variables()
+        self._at_start = whereabouts()
         self._missed_directory: str | None = None
         self.handlers: list[Any] = []
         """The logging handlers that the run has made."""
@@ -109,12 +121,13 @@ class Process:
                     f"cannot go back into {directory} ({error.strerror}); restore that folder"
                 )
 
+    def has_moved(self) -> bool:
+        """Whether its directory or its environment is not as the run found it."""
+        return self._at_start != (_directory(), _UNDECODED)
+
     def restore(self) -> None:
         """Leaves a worker as the run found it, for the next."""
-        directory, variables = self._at_start
-        if directory is not None and directory != _directory():
-            os.chdir(directory)
-        _set_variables(_changed_variables(_variables(), variables))
+        go_back_to(self._at_start)
 
     def environment(self, value: object) -> object:
         return _ENVIRONMENT if value is os.environ else value

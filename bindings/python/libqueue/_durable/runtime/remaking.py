@@ -61,7 +61,7 @@ def is_possible(step: Call, result: object) -> bool:
     is_in_sight = isinstance(function, (type, FunctionType)) or not live.is_native(type(function))
     return (
         (is_in_sight or is_standard(getattr(function, "__module__", None)))
-        and not step.effects.keys() & {"awaited", "ends_with"}
+        and not step.effects.keys() & {"awaitable", "ends_with"}
         and live.opaque_part((result, step.given[:3]), pickling.pickles) is None
     )
 

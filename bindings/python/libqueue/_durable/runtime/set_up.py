@@ -88,6 +88,8 @@ def _may_hide_an_effect(value: Any) -> bool:
     if is_a(value, (ModuleType, type)) or callable(value):
         module = value.__name__ if is_a(value, ModuleType) else getattr(value, "__module__", None)
         return module in ("ctypes", "cffi") or (not is_standard(module) and _has_extension(module))
+    if type(value) is contextvars.ContextVar:
+        return False
     parts = live.parts_of(value).values()
     has_thread = any(is_a(it, (threading.Thread, Queue)) for it in parts)
     return has_thread or live.opaque_part(value, pickling.pickles) is not None
@@ -95,8 +97,13 @@ def _may_hide_an_effect(value: Any) -> bool:
 
 def _has_extension(module: object) -> bool:
     package = str(module).partition(".")[0]
-    members = (it for name, it in list(sys.modules.items()) if name.partition(".")[0] == package)
-    return any(str(instance_dict(it).get("__file__")).endswith(".so") for it in members)
+    # By its own name, since a package can list another's modules under its name, as requests does.
+    members = map(instance_dict, list(sys.modules.values()))
+    return any(
+        str(it.get("__name__")).partition(".")[0] == package
+        and str(it.get("__file__")).endswith(".so")
+        for it in members
+    )
 
 
 def is_new_here(execution: Execution) -> bool:

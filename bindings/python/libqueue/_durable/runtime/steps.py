@@ -20,7 +20,7 @@ from ..codec import credentials, exceptions, graph
 from ..codec.classes import adapter_of
 from ..codec.objects import digest_of
 from ..rules.marks import Activity
-from ..state import CURRENT, Packed, Phase, Unwind, hide_frames, outside
+from ..state import CURRENT, STEP, Packed, Phase, Unwind, hide_frames, outside
 from . import records
 
 if TYPE_CHECKING:
@@ -38,10 +38,13 @@ class Step:
     is_due = False
     """The journal has said to run it."""
     is_over = False
+    is_running = False
     result: Any = None
 
     def __init__(self, execution: Execution, activity: Activity, arguments: bytes) -> None:
         self.execution = execution
+        self.journal = execution.run
+        self.branch = execution.branch
         self.activity = activity
         self.name = activity.name
         self.effects: Effects = {}
@@ -49,10 +52,14 @@ class Step:
 
     def must_run(self) -> bool:
         """Begins an attempt, unless the step is over or has been recorded."""
-        if self.is_over:
-            return False
-        if not self.is_due and (packed := self.execution.look_up(self.activity, self._arguments)):
-            self.result = self.replay(packed)
+        return not self.is_over and self.begin_unless(None if self.is_due else self.look_up())
+
+    def look_up(self) -> Packed | None:
+        return self.execution.look_up(self.activity, self._arguments)
+
+    def begin_unless(self, recorded: Packed | None) -> bool:
+        if recorded:
+            self.result = self.replay(recorded)
             return False
         self.is_due = False
         self.begin()
@@ -74,21 +81,30 @@ class Step:
 
     def begin(self) -> None:
         execution = self.execution
-        execution.phase, self._token = Phase.STEP, CURRENT.set(None)
-        self.is_in_doubt = execution.is_guarded and execution.run.is_in_doubt()
+        self.branch.phase = Phase.STEP
+        self.enter_context()
+        self.is_in_doubt = execution.is_guarded and self.journal.is_in_doubt()
         if self.is_in_doubt:
             execution.announce_repeat(self.name)
 
     def end(self) -> None:
-        CURRENT.reset(self._token)
-        if self.execution.phase is Phase.STEP:
-            self.execution.phase = Phase.WORKFLOW
+        self.leave_context()
+        if self.branch.phase is Phase.STEP:
+            self.branch.phase = Phase.WORKFLOW
+
+    def enter_context(self) -> None:
+        self.is_running, self._tokens = True, (CURRENT.set(None), STEP.set(self))
+
+    def leave_context(self) -> None:
+        self.is_running = False
+        CURRENT.reset(self._tokens[0])
+        STEP.reset(self._tokens[1])
 
     def succeed(self, result: Any) -> Any:
         """Records the result, and returns it as a replay will."""
         packed, _ = self.pack(result, is_strict=False)
         self.end()
-        self.execution.record(self.execution.run.record, packed)
+        self.execution.record(self.journal.record, packed)
         return result
 
     def fail(self, error: BaseException) -> bool:
@@ -101,10 +117,10 @@ class Step:
         exceptions.detach_response(error)
         kind = self.activity.policy.kind_of(error)
         packed, (copy, effects) = self.pack(error, is_strict=False, is_failure=True)
-        if execution.is_guarded and (kind != "transient" or execution.run.is_last_attempt()):
+        if execution.is_guarded and (kind != "transient" or self.journal.is_last_attempt()):
             self._check_can_keep(error, copy, kind)
         self.end()
-        if not execution.record(execution.run.record_failure, packed, kind):
+        if not execution.record(self.journal.record_failure, packed, kind):
             return False
         text = exceptions.text_of(error)
         # A replay would not have the credentials in its message, so the workflow must not either.
@@ -117,7 +133,7 @@ class Step:
         return not isinstance(error, Exception)
 
     def _check_can_keep(self, error: BaseException, copy: BaseException, kind: str) -> None:
-        has_retries = (self.activity.policy.options or {}).get("retries")
+        has_retries = self.activity.policy.has_retries
         is_own_fault = kind == "rejected" or has_retries or not isinstance(error, Exception)
         if self.is_in_doubt and not is_own_fault and not self.was_interrupted():
             self.refuse(
@@ -167,16 +183,15 @@ class Step:
 
     # A replay
 
-    def roots(self) -> dict[str, object]:
+    def known_to_replay(self) -> graph.Known:
         """What the paths in its record start from."""
-        return {}
+        return graph.Known(self.execution.scope, {})
 
     def replay(self, packed: Packed) -> Any:
         if (result := records.bare(packed)) is not records.NOT_BARE:
             return result
         execution = self.execution
-        known = graph.Known(execution.scope, self.roots())
-        result, effects = records.unpack(execution, self.name, packed, known)
+        result, effects = records.unpack(execution, self.name, packed, self.known_to_replay())
         execution.reads.check(effects.get("reads", {}))
         if packed.is_failure:
             execution.note_failure(result)

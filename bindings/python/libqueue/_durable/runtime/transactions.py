@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from ..instrument.names import is_a
 from ..instrument.sources import Scope
 from ..state import guarded_execution
 from . import backstop
@@ -63,10 +64,21 @@ def _watch(observations: Observations | None, connection: object) -> None:
             observations.databases[id(connection)] = connection, database
 
 
+def _globals(scope: Scope) -> list[object]:
+    modules = [it for name, it in list(sys.modules.items()) if scope.owns_module(name)]
+    return [it for module in modules for it in list(vars(module).values())]
+
+
 @cache
 def _shared(scope: Scope) -> list[object]:
-    modules = [it for name, it in list(sys.modules.items()) if scope.owns_module(name)]
-    return [it for module in modules for it in list(vars(module).values()) if kind_of(it)]
+    return list(filter(kind_of, _globals(scope)))
+
+
+@cache
+def is_any_bound_to_a_thread(scope: Scope) -> bool:
+    """Of the connections that the user's modules have made."""
+    sqlite = sys.modules.get("sqlite3")
+    return sqlite is not None and any(is_a(it, sqlite.Connection) for it in _globals(scope))
 
 
 def touch_shared(execution: Execution) -> None:

@@ -78,6 +78,11 @@ class Watch:
             effects |= execution.files.changes(self._before[1])
         return effects
 
+    def overlook_other_files(self) -> None:
+        """After other branches have had turns, in which they may have used the run's files."""
+        if not (self._activity.only_reads or self.has_used_files()):
+            self._before = self._before[0], self._execution.files.positions()
+
     def warn_of_lost_logging(self) -> None:
         if self._execution.is_guarded and self.has_set_up_logging():
             warn(
@@ -136,12 +141,16 @@ def _has_pickles(changes: list[graph.Change]) -> bool:
     return any(aspect in ("pickled", "state") for _, aspect, _ in changes)
 
 
-def apply(execution: Execution, name: str, effects: Effects, is_replay: bool) -> None:
+def apply(execution: Execution, name: str, effects: Effects, is_replay: bool) -> list[object]:
+    """Returns the objects that a step which overlapped others had to change."""
+    changed: list[object] = []
     if changes := effects.get("objects"):
         if not execution.can_pickle and _has_pickles(changes):
             execution.refuse(
                 f"finds a pickle in the step of {name}(), and this worker never unpickles"
             )
+        if "overlapped" in effects:
+            changes, changed = graph.beyond_the_present(changes, is_replay)
         for lost in graph.apply(changes, is_replay):
             if isinstance(lost, Iterator):
                 execution.advanced[id(lost)] = lost, f"{name}()"
@@ -149,3 +158,4 @@ def apply(execution: Execution, name: str, effects: Effects, is_replay: bool) ->
                 execution.spent[id(lost)] = lost, name
     execution.process.take_effect(effects, is_replay)
     execution.files.take_effect(effects)
+    return changed

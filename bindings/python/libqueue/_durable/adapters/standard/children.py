@@ -127,7 +127,9 @@ class Child(Handle):
                 child, patience = child._upstream, _LINGER_SECONDS
             return answer, endings
 
-        activity = self._named(name, only_reads=is_small and not self._writes_files)
+        activity = self._named(
+            name, only_reads=is_small and not self._writes_files, may_overlap=not is_small
+        )
         answer, endings = self._step(activity, act, *args, **kwargs)
         child: Any = self
         for ending in endings:

@@ -10,12 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from ...._native import callee
 from ...instrument.names import receiver_of
-from ...instrument.patches import after_import
 from ...instrument.rewrite import compile_hooked
 from ...instrument.sources import hooked_code
 from ...rules.marks import Activity
 from ...rules.table import handles
-from ...runtime import backstop
 from ...runtime.activities import Call, Conflicted
 from ...state import outside
 
@@ -23,8 +21,9 @@ if TYPE_CHECKING:
     from ...runtime.execution import Execution
 
 
+@handles("gevent.hub.sleep", since=2)
 @handles("time.sleep", since=1)
-def _sleep(execution: Execution, function: Any, seconds: float, /) -> None:
+def _sleep(execution: Execution, function: Any, /, seconds: float = 0) -> None:
     """a durable sleep"""
     if not seconds > 0:
         return function(seconds)  # type: ignore[no-any-return]
@@ -117,14 +116,3 @@ def _at_exit(
         )
     execution.at_exit.append(lambda: callee(callback)(*args, **kwargs))
     return callback
-
-
-@after_import("threading")
-def _guard_threads(threading: Any) -> None:
-    backstop.guard(threading.Thread, "start", "start a thread")
-
-
-@after_import("concurrent.futures.thread")
-def _guard_pools(thread: Any) -> None:
-    """A pool that is warm starts no thread."""
-    backstop.guard(thread.ThreadPoolExecutor, "submit", "hand work to a thread")

@@ -158,8 +158,10 @@ define(
 define(
     Kind.PURE,
     """
+    libqueue.receive_any libqueue.wait libqueue.continue_as_new libqueue.Store.start_async
+    libqueue.Store.result_async libqueue.Store.enqueue_async libqueue.Store.signal_async
     libqueue.adapt annotationlib glob.translate
-    unittest.mock.patch unittest.mock._patch unittest.mock._patch_object
+    libqueue.testing.Store.run libqueue.testing.Store.result libqueue.testing.Store.result_async
     """,
     since=2,
 )

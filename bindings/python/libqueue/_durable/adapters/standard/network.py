@@ -127,7 +127,9 @@ def _urlopen(execution: Execution, function: Any, /, *args: Any, **kwargs: Any) 
         kwargs,
         receiver_of(function),
     )
-    return Response(*execution.call(Activity("urllib.request.urlopen"), fetch, given, {}))
+    return Response(
+        *execution.call(Activity("urllib.request.urlopen", may_overlap=True), fetch, given, {})
+    )
 
 
 class _Session(Handle):

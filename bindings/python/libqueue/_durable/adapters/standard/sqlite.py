@@ -40,7 +40,7 @@ def _is_in_transaction(connection: Any) -> bool:
 def _touch(original: Callable[..., Any], connection: Any, /, *args: Any, **kwargs: Any) -> Any:
     transactions.touch(connection)
     execution, (run, step) = guarded_execution(), vars(connection).get("_made_in", (None, 0))
-    if execution and execution.run is run and execution.step_count != step:
+    if execution and execution.run is run and (execution.branch, execution.step_count) != step:
         execution.refuse(
             "uses a database in memory that an earlier step made, and which a resumed run would "
             "not have; keep it in a file, or do all its work in one function marked "
@@ -61,7 +61,7 @@ def _guard(sqlite3: Any) -> None:
             return original(*args, **kwargs)
         connection = original(*args, factory=guarded, **kwargs)
         if (execution := guarded_execution()) and execution.attempt and _is_in_memory(args, kwargs):
-            connection._made_in = execution.run, execution.step_count
+            connection._made_in = execution.run, (execution.branch, execution.step_count)
         return connection
 
     around(sqlite3.dbapi2, "connect", connect)
