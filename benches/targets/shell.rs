@@ -8,7 +8,7 @@ use std::time::Instant;
 use queue::EnqueueOptions;
 
 use crate::report::Target::{AtLeast, AtMost};
-use crate::report::{figure, median, ratio, take_turns};
+use crate::report::{figure, median, ratio, take_long_turns, take_turns};
 use crate::workload::{fill, open, scratch};
 
 pub fn lq(store: &Path) -> Command {
@@ -62,4 +62,19 @@ pub fn run() {
         f64::from(JOBS) / time
     });
     ratio("sync off: lq work -- true, against xargs -P", &rounds, 1, AtLeast(0.7));
+
+    // parallel does not sync its log.
+    let rounds = take_long_turns::<2>(|who| {
+        let (turn, input) = (scratch(), File::open(&lines).unwrap());
+        let record = turn.path().join("record");
+        let time = if who == 0 {
+            seconds(lq(&record).args(["--no-sync", "submit", "--lines", "--", "true"]).stdin(input))
+                + seconds(lq(&record).args(["--no-sync", "runs", "work", "-j2", "--until-idle"]))
+        } else {
+            let mut parallel = Command::new("parallel");
+            seconds(parallel.args(["--will-cite", "-j2", "--joblog"]).arg(record).arg("true").stdin(input))
+        };
+        f64::from(JOBS) / time
+    });
+    ratio("sync off: lq submit and runs work, against parallel --joblog", &rounds, 1, AtLeast(3.0));
 }

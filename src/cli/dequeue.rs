@@ -22,7 +22,7 @@ use super::output::write_line;
 use super::signals::{Latch, stop_on_signal};
 use super::terminal::{Progress, note};
 use crate::error::IoContext;
-use crate::runtime::outage::lease_for;
+use crate::runtime::Terms;
 use crate::types::Stop;
 use crate::{Error, ErrorKind, FOREVER, Message, Result, Store, Transaction};
 
@@ -143,7 +143,7 @@ impl Dequeue {
         let mut deliver = || {
             let mut txn = store.begin();
             stop.check()?;
-            let lease = lease_for(store, &self.queues, self.lease)?;
+            let lease = Terms::for_a_message(self.lease).lease_in(store, &self.queues)?;
             let messages = self.claim(&mut txn, FOREVER, lease)?;
             let (claims, count) = (DurableClaims::new(txn, stop)?, messages.len() as u64);
             messages.into_iter().try_for_each(|message| sink.write(message))?;

@@ -8,7 +8,7 @@ use globset::{Glob, GlobMatcher};
 
 use super::args::{MessageFlags, misuse};
 use super::inbox::{FileRules, Inbox};
-use super::input::{Source, name_of};
+use super::input::{Separator, Source, name_of};
 use super::output::print;
 use super::terminal::{Progress, note};
 use crate::tree::NAME_TAG;
@@ -31,6 +31,9 @@ pub struct Enqueue {
     /// Make a message of each line that is not blank
     #[arg(long, conflicts_with = "key")]
     lines: bool,
+    /// Make a message of each name that ends in a NUL, as from `find -print0`
+    #[arg(long, short = '0', conflicts_with_all = ["key", "lines", "watch"])]
+    null: bool,
     /// Print each message's id, unless it was dropped as a duplicate
     #[arg(long, conflicts_with = "watch")]
     print_id: bool,
@@ -78,7 +81,8 @@ impl Enqueue {
             sources.push(Source::Stdin);
         }
         self.check_sizes()?;
-        let total = (!self.lines).then_some(sources.len() as u64);
+        let separator = Separator::chosen(self.lines, self.null);
+        let total = separator.is_none().then_some(sources.len() as u64);
         let is_typed = sources.iter().any(|source| source.is_typed());
         let progress =
             if is_typed { Progress::default() } else { Progress::counting("read", total) };
@@ -91,7 +95,10 @@ impl Enqueue {
                 progress.advance(1);
                 Ok(())
             };
-            if self.lines { source.each_line(add) } else { add(&source.read()?) }?;
+            match separator {
+                Some(separator) => source.each_item(separator, add),
+                None => add(&source.read()?),
+            }?;
         }
         let committed = txn.commit_and_report()?;
         drop(progress);
@@ -112,7 +119,7 @@ impl Enqueue {
         for path in &self.files {
             let size = path.metadata().map_or(0, |metadata| metadata.len());
             let size = usize::try_from(size).unwrap_or(usize::MAX);
-            if !self.lines {
+            if !self.lines && !self.null {
                 check_size(&format!("{path:?}"), size, MAX_BODY_BYTES, "bytes")?;
             }
             total = total.saturating_add(size);

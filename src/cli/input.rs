@@ -21,6 +21,20 @@ pub enum Source<'p> {
     File(&'p Path),
 }
 
+/// What ends each of the items in a file.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Separator {
+    Newline,
+    Nul,
+}
+
+impl Separator {
+    /// From the flags `--lines` and `-0`.
+    pub fn chosen(lines: bool, null: bool) -> Option<Self> {
+        lines.then_some(Self::Newline).or(null.then_some(Self::Nul))
+    }
+}
+
 impl<'p> Source<'p> {
     pub fn new(path: Option<&'p Path>) -> Self {
         path.filter(|path| path.as_os_str() != "-").map_or(Self::Stdin, Self::File)
@@ -35,19 +49,32 @@ impl<'p> Source<'p> {
         read_body(&self.open()?, self)
     }
 
-    /// Calls `take` with each line that is not blank, less its end and any byte order mark.
-    pub fn each_line(self, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    /// Calls `take` with each name that is not empty, or each line that is not blank, less its end
+    /// and any byte order mark.
+    pub fn each_item(
+        self,
+        separator: Separator,
+        mut take: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
         let (mut reader, mut buffer) = (BufReader::new(self.open()?), Vec::new());
         let longest = (UTF8_BOM.len() + MAX_BODY_BYTES + b"\r\n".len()) as u64;
+        let (end, noun) =
+            if separator == Separator::Newline { (b'\n', "line") } else { (0, "name") };
         for number in 1u64.. {
             buffer.clear();
-            let read = reader.by_ref().take(longest + 1).read_until(b'\n', &mut buffer);
+            let read = reader.by_ref().take(longest + 1).read_until(end, &mut buffer);
             if read.cannot(format_args!("read {self}"))? == 0 {
                 break;
             }
-            split_line(&buffer)
-                .and_then(|mut lines| lines.try_for_each(&mut take))
-                .map_err(|error| error.during(format_args!("{self}, line {number}")))?;
+            match separator {
+                Separator::Newline => {
+                    split_line(&buffer).and_then(|mut lines| lines.try_for_each(&mut take))
+                }
+                Separator::Nul => {
+                    without_nul(&buffer).and_then(|name| name.map_or(Ok(()), &mut take))
+                }
+            }
+            .map_err(|error| error.during(format_args!("{self}, {noun} {number}")))?;
         }
         Ok(())
     }
@@ -77,7 +104,7 @@ impl fmt::Display for Source<'_> {
 fn split_line(line: &[u8]) -> Result<impl Iterator<Item = &[u8]>> {
     if line.contains(&0) || UTF16_BOMS.iter().any(|bom| line.starts_with(bom)) {
         return Err(Error::invalid(
-            "this is UTF-16 or binary, and --lines takes text; try `iconv -f UTF-16 -t UTF-8`",
+            "this is UTF-16 or binary, and --lines takes text; try `iconv -f UTF-16 -t UTF-8`, or -0",
         ));
     }
     // Files that were joined with `cat` have a mark at each seam.
@@ -86,6 +113,22 @@ fn split_line(line: &[u8]) -> Result<impl Iterator<Item = &[u8]>> {
         return Err(too_long("it"));
     }
     Ok(line.split(|byte| b"\r\n".contains(byte)).filter(|line| !line.trim_ascii().is_empty()))
+}
+
+/// The name in what ends at a NUL, or at the end of the input.
+fn without_nul(item: &[u8]) -> Result<Option<&[u8]>> {
+    let name = match item {
+        [name @ .., 0] => name,
+        _ if item.len() > MAX_BODY_BYTES => return Err(too_long("it")),
+        // Lines would silently become one long name.
+        [.., b'\n'] => {
+            return Err(Error::invalid(
+                "it ends in a newline, and -0 takes a NUL; try --lines, or `find -print0`",
+            ));
+        }
+        name => name,
+    };
+    Ok(Some(name).filter(|name| !name.is_empty()))
 }
 
 /// Reads the rest of `file`. One that is known to be too long is not read at all.

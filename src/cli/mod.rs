@@ -7,7 +7,9 @@ mod args;
 #[cfg(feature = "bridge")]
 mod bridge;
 mod browse;
+mod command;
 mod counts;
+mod crew;
 mod dequeue;
 mod enqueue;
 mod inbox;
@@ -20,6 +22,7 @@ mod mount;
 mod outage;
 mod outbox;
 mod output;
+mod process;
 mod receipts;
 mod runs;
 mod schedule;
@@ -128,6 +131,8 @@ enum Command {
     Purge(admin::Purge),
     Rm(admin::Rm),
     Table(table::Table),
+    Submit(command::Submit),
+    Step(command::Step),
     Runs(runs::Runs),
     Schedule(schedule::Schedules),
     Workers(workers::Workers),
@@ -147,6 +152,13 @@ enum Command {
 
 impl Cli {
     fn run(self) -> Result<ExitCode> {
+        let has_jobs = match &self.command {
+            Command::Runs(runs) => runs.has_jobs(),
+            command => matches!(command, Command::Work(_)),
+        };
+        if has_jobs && std::process::id() == 1 {
+            return process::init::run_as_a_child();
+        }
         let location = &self.location;
         let store = || location.open();
         match self.command {
@@ -169,7 +181,9 @@ impl Cli {
             Command::Purge(command) => location.visit(|store| command.run(store)),
             Command::Rm(command) => location.visit(|store| command.run(store)),
             Command::Table(command) => location.visit(|store| command.run(store)),
-            Command::Runs(command) => location.visit(|store| command.run(store)),
+            Command::Submit(command) => command.run(&store()?),
+            Command::Step(command) => return command.run(),
+            Command::Runs(command) => return command.run(location),
             Command::Schedule(command) => location.visit(|store| command.run(store)),
             Command::Workers(command) => location.visit(|store| command.run(store)),
             Command::Serve(command) => {
@@ -194,6 +208,10 @@ impl Cli {
 
 /// Runs `lq`. Public only so that the binary can call it.
 pub fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|first| first == process::keeper::ROLE) {
+        // Its usual end is an error: the socket has closed.
+        return process::keeper::keep().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
     Cli::parse().run().unwrap_or_else(|error| {
         terminal::note(&error);
         match error.kind() {

@@ -1,14 +1,27 @@
 //! Riding out a dropped connection or a server's restart, for the commands that run for days.
 
+use std::time::{Duration, Instant};
+
 use super::signals::Latch;
 use super::terminal::note;
 use crate::runtime::outage::{self, at_most_once, detach_surely, is_outage};
 use crate::types::Release;
-use crate::{Result, Store, Transaction};
+use crate::{Error, Result, Store, Transaction};
 
 /// Repeats `attempt` for as long as the server cannot be reached, or until `stop` is set.
 pub fn persist<T>(store: &Store, stop: &Latch, attempt: impl FnMut() -> Result<T>) -> Result<T> {
     outage::persist(|error| is_outage(store, error), || stop.is_set(), &|line| note(line), attempt)
+}
+
+/// The same, for a command that only reads, and which any signal may therefore kill.
+pub fn persist_for<T>(
+    store: &Store,
+    patience: Duration,
+    attempt: impl FnMut() -> Result<T>,
+) -> Result<T> {
+    let began = Instant::now();
+    let is_passing = |error: &Error| is_outage(store, error) && began.elapsed() < patience;
+    outage::persist(is_passing, || false, &|line| note(line), attempt)
 }
 
 /// Claims that outlast an outage. On a remote store they are a receipt's, and last for their lease.

@@ -8,6 +8,7 @@ use std::time::Duration;
 use clap::{ArgGroup, Args, Subcommand};
 
 use super::args::parse_positive;
+use super::command::{COMMAND, CommandFlags};
 use super::json::Described;
 use super::output::{Cell, Format, Row, cell, optional_cell, print};
 use super::runs::flags::{RunFlags, json};
@@ -18,7 +19,7 @@ use crate::runtime::{Logger, Runtime, RuntimeOptions};
 use crate::worker::Housekeeper;
 use crate::{Error, Missed, Overlap, Result, Schedule, ScheduleInfo, Store};
 
-/// Start runs and enqueue messages at set times
+/// Start runs, submit commands and enqueue messages at set times
 #[derive(Args)]
 #[command(after_help = "\
 Any worker fires the schedules, and so do `lq serve` and `lq schedule run`.
@@ -77,7 +78,8 @@ struct Named {
 #[command(after_help = "\
 Example:
   lq schedule add nightly --cron '0 3 * * *' --tz Europe/Berlin --start report
-  lq schedule add tick --every 5m --enqueue heartbeats --body ping")]
+  lq schedule add tick --every 5m --enqueue heartbeats --body ping
+  lq schedule add backup --cron @daily --timeout 1h -- tar -czf notes.tgz notes")]
 struct Add {
     /// Its name
     name: String,
@@ -94,13 +96,13 @@ struct Add {
     #[arg(long, value_name = "WORKFLOW", group = "what")]
     start: Option<String>,
     /// The run's input, or - for stdin
-    #[arg(long, value_name = "JSON", conflicts_with = "enqueue", allow_negative_numbers = true)]
+    #[arg(long, value_name = "JSON", conflicts_with_all = ["enqueue", "command"], allow_negative_numbers = true)]
     input: Option<String>,
     /// Enqueue a message on this queue
     #[arg(long, value_name = "QUEUE", group = "what")]
     enqueue: Option<String>,
     /// The message's body [default: empty]
-    #[arg(long, value_name = "TEXT", conflicts_with = "start")]
+    #[arg(long, value_name = "TEXT", conflicts_with_all = ["start", "command"])]
     body: Option<OsString>,
     /// For the times that passed with nobody there to fire them: one, all or none
     #[arg(long, value_name = "HOW_MANY", default_value = "one")]
@@ -108,6 +110,11 @@ struct Add {
     /// At a time when the last run is unfinished: allow or skip
     #[arg(long, value_name = "WHAT", default_value = "allow")]
     overlap: Overlap,
+    /// Submit this command, for `lq runs work`
+    #[arg(last = true, group = "what")]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    command_flags: CommandFlags,
     #[command(flatten)]
     flags: RunFlags,
 }
@@ -149,11 +156,18 @@ impl Add {
         self.cron.map(|line| schedule.cron(line));
         self.tz.map(|zone| schedule.tz(zone));
         self.every.map(|interval| schedule.every(interval));
-        if let Some(workflow) = self.start {
+        if !self.command.is_empty() {
+            let input = self.command_flags.to_spec(&self.command)?.to_value();
+            schedule.start(COMMAND, &input, &self.flags.to_options());
+        } else if self.command_flags != CommandFlags::default() {
+            return Err(Error::invalid(
+                "--dir, --env, --timeout, --retries, --backoff and --no-repeat go with a command",
+            ));
+        } else if let Some(workflow) = self.start {
             schedule.start(workflow, &json(self.input)?, &self.flags.to_options());
         } else if self.flags != RunFlags::default() {
             return Err(Error::invalid(
-                "--queue, --priority, --group, --tag and --deadline go with --start",
+                "--queue, --priority, --group, --tag and --deadline go with --start or a command",
             ));
         }
         self.enqueue.map(|queue| schedule.enqueue(queue, self.body.unwrap_or_default().into_vec()));
@@ -168,10 +182,11 @@ impl Row for Described<ScheduleInfo> {
         let Self(it) = self;
         let every = it.every.map(|interval| format!("every {}", text::exactly(interval)));
         let when = Vec::from_iter([it.cron.clone(), it.tz.clone(), every].into_iter().flatten());
-        let what = it
-            .workflow
-            .as_ref()
-            .map_or(format!("enqueue {}", it.queue), |name| format!("start {name}"));
+        let what = match it.workflow.as_deref() {
+            Some(COMMAND) => format!("$ {}", it.input),
+            Some(name) => format!("start {name}"),
+            None => format!("enqueue {}", it.queue),
+        };
         let next = it.next_at.map_or("paused".into(), text::time);
         vec![
             cell(&it.name),

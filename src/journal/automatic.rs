@@ -96,7 +96,7 @@ impl Run {
 
     /// Makes a wait in place fail with `Parked` and not halt the run, for the caller to ask again.
     pub fn never_block(&mut self) {
-        self.never_blocks = true;
+        self.patience = Some(0);
     }
 
     /// Whether this owner, which has parked the run, can go on as `taken` without a replay.

@@ -12,7 +12,7 @@ use crate::types::limits::{check_journal_name, check_size};
 use crate::types::{FenceAction, Micros, system_time};
 use crate::{Store, Transaction};
 
-const MAX_EVENTS: usize = 1_000_000;
+pub(super) const MAX_EVENTS: usize = 1_000_000;
 const MAX_EVENT_BYTES: usize = 1 << 20;
 /// A reader waits on the count of events, which the end of the run does not change.
 const LOOK_FOR_THE_END: Duration = Duration::from_millis(100);
@@ -83,7 +83,7 @@ impl Run {
     }
 
     /// Gives the counters as the commit will leave them.
-    fn add_event(
+    pub(super) fn add_event(
         &self,
         txn: &mut Transaction,
         name: &str,

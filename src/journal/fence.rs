@@ -134,7 +134,7 @@ impl Run {
 
     /// Claims the run again after its claim was lost, if nobody else has had it meanwhile. Whoever
     /// does have it changes the mark.
-    fn reclaim(&mut self) -> Result<bool> {
+    pub(super) fn reclaim(&mut self) -> Result<bool> {
         // The other branches' calls would be left unwatched.
         if !self.owns_mark || self.branches.has_attempts() {
             return Ok(false);
@@ -152,7 +152,9 @@ impl Run {
         })?;
         let Some(again) = found else { return Ok(false) };
         self.ownership.forget_claims();
-        (self.ownership, self.assignment) = (again, None);
+        self.ownership = again;
+        let lost = self.assignment.take();
+        self.assignment = lost.map(|lost| lost.replaced_by(&mut self.ownership)).transpose()?;
         self.assign().map(|_| true)
     }
 

@@ -53,6 +53,15 @@ impl Keys {
         format!("{id}:{position}.{ticket}-{salt:016x}")
     }
 
+    /// For a run as a whole, which no retry changes.
+    #[cfg(feature = "cli")]
+    pub fn key_of_the_whole(&self, id: &str) -> String {
+        match self.0.first().filter(|era| era.after == 0) {
+            None => format!("{id}:0"),
+            Some(era) => format!("{id}:0-{:016x}", era.salt),
+        }
+    }
+
     fn salt(&self, number: u64, call: Option<&StepCall>) -> Option<u64> {
         for era in self.0.iter().rev() {
             match (call, &era.retried) {

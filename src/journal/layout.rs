@@ -291,6 +291,11 @@ impl Journal {
         self.key(b'b', &[])
     }
 
+    /// A `u32`: how often a script has failed as a whole, and been executed again.
+    pub fn script_failures(self) -> Vec<u8> {
+        self.key(b'n', &[])
+    }
+
     /// A `history::Past`.
     pub fn past(self, number: u64) -> Vec<u8> {
         self.key(b'a', &[&number.to_be_bytes()])

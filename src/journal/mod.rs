@@ -18,6 +18,8 @@ mod branches;
 mod cancel;
 mod canonical;
 mod children;
+#[cfg(feature = "cli")]
+mod commands;
 mod continuing;
 mod events;
 mod fence;
@@ -45,6 +47,8 @@ mod value;
 mod waits;
 
 pub use cancel::expire_if_overdue;
+#[cfg(feature = "cli")]
+pub use commands::CommandValues;
 pub use events::Event;
 pub use history::{Ending, HistoryEntry};
 pub use index::Backfill;

@@ -190,7 +190,9 @@ fn retry_one(txn: &mut Transaction, id: &str, from: Option<u64>) -> Result<()> {
     if record.phase == Phase::Failed {
         layout::peek_stored(store, &journal.outcome())?.delete(txn, &journal.outcome())?;
     }
-    for key in [journal.mark(), journal.blame(), journal.cancel_request()] {
+    for key in
+        [journal.mark(), journal.blame(), journal.cancel_request(), journal.script_failures()]
+    {
         layout::table(txn, JOURNAL)?.delete(key)?;
     }
     overlapping::rewind(txn, journal, steps.first().map_or(u64::MAX, |(first, _)| *first))?;
@@ -234,7 +236,7 @@ fn superseded(
     }
 }
 
-fn supersede(txn: &mut Transaction, journal: Journal, steps: Superseded) -> Result<()> {
+pub(super) fn supersede(txn: &mut Transaction, journal: Journal, steps: Superseded) -> Result<()> {
     let Some((first, retried)) = steps.first() else { return Ok(()) };
     let mut keys: Keys = layout::read_row(txn, &journal.keys())?.unwrap_or_default();
     // A cancellation may stand in for a call that it interrupted, which must keep its key.

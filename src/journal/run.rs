@@ -21,7 +21,7 @@ use super::replay::{Replay, StepClock};
 use super::value::{Outcome, Value};
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::{Assignment, Control, Runtime};
-use crate::types::{FenceAction, Observation, features};
+use crate::types::{FenceAction, Micros, Observation, features};
 use crate::{Store, Transaction};
 
 /// A run that this process owns, from [`Store::take_run`] or [`Worker::next`](crate::Worker::next).
@@ -69,8 +69,8 @@ pub struct Run {
     pub(super) has_newer_rules: bool,
     /// Whether its last owner died, as a worker can tell.
     pub(super) has_lost_an_owner: bool,
-    /// Whether a wait in place fails with `not_yet`, to be asked for again.
-    pub(super) never_blocks: bool,
+    /// After this long, a wait in place fails with `not_yet`, to be asked for again.
+    pub(super) patience: Option<Micros>,
     pub(super) halted: Option<Error>,
 }
 
@@ -132,7 +132,7 @@ impl Run {
             is_rehearsal: false,
             has_newer_rules: false,
             has_lost_an_owner: false,
-            never_blocks: false,
+            patience: None,
             halted: None,
         })
     }

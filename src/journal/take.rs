@@ -1,6 +1,8 @@
 //! Coming to own a run: this one, here and now, or the next that a worker knows.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use super::layout::{Phase, RunRecord};
@@ -13,13 +15,17 @@ use super::value::{Outcome, Value};
 use super::{atomically, queues};
 use crate::engine::LOOK_FOR_DEATHS;
 use crate::error::{Error, ErrorKind, Result};
+use crate::runtime::outage::is_outage;
 use crate::runtime::{Assignment, Runtime, Terms};
 use crate::types::limits::check_journal_name;
-use crate::types::{ClaimRequest, Micros, Selector, Stop};
+use crate::types::{ClaimRequest, Micros, Selector, Stop, micros};
 use crate::{Filter, Store, Transaction};
 
 /// How long workers leave alone a run that its caller is about to claim.
 pub const HEAD_START: Micros = 1_000_000;
+/// After an outage, leases may have ended under commands that are still running. Their workers get
+/// this long to claim them again.
+const TIME_TO_RECLAIM: Duration = Duration::from_secs(2);
 
 /// What came of asking to execute a run.
 #[derive(Debug)]
@@ -170,16 +176,19 @@ pub struct Intake {
     runtime: Runtime,
     /// The values of `WORKFLOW_TAG` that it takes.
     wanted: Vec<String>,
+    terms: Terms,
+    has_met_an_outage: AtomicBool,
 }
 
 impl Intake {
-    pub fn new(runtime: &Runtime, workflows: &[&str]) -> Result<Self> {
+    pub fn new(runtime: &Runtime, workflows: &[&str], terms: Terms) -> Result<Self> {
         if workflows.is_empty() {
             return Err(Error::invalid("a worker needs at least one workflow"));
         }
         workflows.iter().try_for_each(|workflow| check_journal_name("workflow", workflow))?;
         let wanted = workflows.iter().flat_map(|&name| [name.into(), [NEWER, name].concat()]);
-        Ok(Self { runtime: runtime.clone(), wanted: wanted.collect() })
+        let (runtime, has_met_an_outage) = (runtime.clone(), AtomicBool::new(false));
+        Ok(Self { runtime, wanted: wanted.collect(), terms, has_met_an_outage })
     }
 
     /// The names in the store of some queues of runs.
@@ -211,21 +220,36 @@ impl Intake {
         first: usize,
         wait: Duration,
     ) -> Result<Option<Run>> {
+        let store = self.runtime.store();
+        if self.has_met_an_outage.load(SeqCst) && self.terms.outlast_a_connection(store) {
+            store.stats(&queues[0])?;
+            thread::sleep(TIME_TO_RECLAIM);
+            self.has_met_an_outage.store(false, SeqCst);
+        }
+        self.claim(queues, first, wait).inspect_err(|error| self.note(error))
+    }
+
+    /// Takes note of an error that a worker has met while it looked for work.
+    pub fn note(&self, error: &Error) {
+        self.has_met_an_outage.fetch_or(is_outage(self.runtime.store(), error), SeqCst);
+    }
+
+    fn claim(&self, queues: &Arc<[String]>, first: usize, wait: Duration) -> Result<Option<Run>> {
         let mut in_order = Vec::from_iter(queues.iter().map(String::as_str));
         in_order.rotate_left(first % queues.len());
         let wanted = Selector::AnyOf { tag: WORKFLOW_TAG, values: &self.wanted };
-        let (request, runtime) = (ClaimRequest::new(&in_order, wanted, None), &self.runtime);
+        let runtime = &self.runtime;
+        let lease = self.terms.first_lease(runtime.store(), queues)?;
+        let request = ClaimRequest::new(&in_order, wanted, lease.map(micros));
         let mut ownership = runtime.idle.sibling();
         let claimed = ownership.claim_until(&request, wait, Stop::when(&|| runtime.is_stopping()));
         let Some(message) = claimed?.pop() else { return Ok(None) };
         let id = &message.tags[RUN_TAG];
-        let loaded = Assignment::new(
-            runtime,
-            &mut ownership,
-            (id.clone(), &message.queue),
-            Terms::default(),
-        )
-        .and_then(|held| Ok((held, runtime.persist(|| Run::load(ownership.sibling(), id))?)));
+        let loaded =
+            Assignment::new(runtime, &mut ownership, (id.clone(), &message.queue), self.terms)
+                .and_then(|held| {
+                    Ok((held, runtime.persist(|| Run::load(ownership.sibling(), id))?))
+                });
         match loaded {
             Ok((assignment, mut run)) => {
                 (run.ownership, run.assignment) = (ownership, Some(assignment));

@@ -193,15 +193,19 @@ impl Run {
         let is_in_place = !must_queue && self.waits_in_place(left)?;
         let wait = Some(Wait { cause, until, is_in_place });
         if is_in_place && record.wait == wait && !txn.has_writes() {
-            if self.never_blocks {
-                step.into_iter().for_each(|step| self.put_back(step.clone()));
-                return Err(not_yet());
-            }
             let deadline = record.placement.deadline.filter(|_| !record.is_finished());
-            let limits = [left, deadline.map(|at| at.saturating_sub(now)), Some(patience)];
+            let limits =
+                [left, deadline.map(|at| at.saturating_sub(now)), Some(patience), self.patience];
             let pause = limits.into_iter().flatten().fold(LOOK_AT_THE_CALENDAR, Micros::min);
-            let pause = Duration::from_micros(pause);
-            return txn.interruptibly(|stop| txn.store().backend().await_row(&seen, pause, stop));
+            if self.patience != Some(0) {
+                let pause = Duration::from_micros(pause);
+                txn.interruptibly(|stop| txn.store().backend().await_row(&seen, pause, stop))?;
+            }
+            if self.patience.is_none() {
+                return Ok(());
+            }
+            step.into_iter().for_each(|step| self.put_back(step.clone()));
+            return Err(not_yet());
         }
         if let Some(step) = step.filter(|step| step.call.kind != StepKind::Activity) {
             step.write(&mut txn, &self.journal.step(self.number))?;
@@ -249,7 +253,7 @@ impl Run {
 }
 
 impl StepRecord {
-    fn is_task(&self) -> bool {
+    pub(super) fn is_task(&self) -> bool {
         self.call.digest == TASK_DIGEST && self.call.kind == StepKind::Activity
     }
 }

@@ -4,7 +4,7 @@ use std::slice;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use super::outage::{detach_surely, is_outage, lease_for};
+use super::outage::{detach_surely, is_outage};
 use super::{Alarm, Control, Interruption, Runtime};
 use crate::error::Result;
 use crate::mutex::lock;
@@ -22,9 +22,45 @@ pub const LONGEST_RENEWAL_INTERVAL: Duration = Duration::from_secs(1);
 pub struct Terms {
     /// In place of the queue's.
     pub lease: Option<Duration>,
-    /// Whether it is held as `lq work` does: `lease` is renewed too, and a remote claim lasts for
-    /// all of its lease, whatever becomes of the connection.
-    pub is_for_a_command: bool,
+    /// Some, if it is held as `lq` holds claims: `lease` is renewed too, and a remote claim lasts for
+    /// all of its lease, whatever becomes of the connection. This is that lease, unless one is chosen.
+    remote_lease: Option<Duration>,
+}
+
+impl Terms {
+    /// For `lq`'s claim on a message. A remote one outlasts a killed `lq` as long as it would an outage.
+    #[cfg(feature = "cli")]
+    pub fn for_a_message(lease: Option<Duration>) -> Self {
+        Self { lease, remote_lease: Some(Duration::from_secs(600)) }
+    }
+
+    /// For `lq`'s claim on a run. It can be shorter, since a run that was lost can be claimed again.
+    #[cfg(feature = "cli")]
+    pub fn for_a_command(lease: Option<Duration>) -> Self {
+        Self { lease, remote_lease: Some(Duration::from_secs(30)) }
+    }
+
+    /// Whether a claim in `store` lasts for its lease when the connection ends.
+    pub fn outlast_a_connection(self, store: &Store) -> bool {
+        self.remote_lease.is_some() && store.backend().is_remote()
+    }
+
+    /// The lease to ask for with a claim on a message of one of `queues`.
+    pub fn first_lease(self, store: &Store, queues: &[String]) -> Result<Option<Duration>> {
+        if self.outlast_a_connection(store) { self.lease_in(store, queues) } else { Ok(self.lease) }
+    }
+
+    /// The lease that such a claim has. `None` if it needs none.
+    pub fn lease_in(self, store: &Store, queues: &[String]) -> Result<Option<Duration>> {
+        if self.lease.is_some() {
+            return Ok(self.lease);
+        }
+        let of_queue = |queue: &String| {
+            let lease = Some(store.settings(queue)?.lease).filter(|lease| !lease.is_zero());
+            Ok(lease.or(self.remote_lease.filter(|_| store.backend().is_remote())))
+        };
+        Ok(queues.iter().map(of_queue).collect::<Result<Vec<_>>>()?.into_iter().min().flatten())
+    }
 }
 
 /// What the watchdog needs to know of a run's step.
@@ -79,7 +115,7 @@ impl Assignment {
         };
         txn.forget_claims();
         txn.adopt([claim]);
-        let is_renewed = terms.lease.is_none() || terms.is_for_a_command;
+        let is_renewed = terms.lease.is_none() || terms.remote_lease.is_some();
         let first = FIRST_RENEWAL.min(terms.lease.unwrap_or(Duration::MAX) / 3);
         let renew_at = Mutex::new(is_renewed.then(|| Instant::now() + first));
         let (queue, calls) = (queue.into(), Mutex::default());
@@ -94,6 +130,22 @@ impl Assignment {
         if let Some(at) = alarm.due_at() {
             self.runtime.look_by(&mut lock(&self.runtime.watchlist), at);
         }
+    }
+
+    /// Takes charge of the one claim of `txn`, which replaces this lost one, and of the same calls.
+    pub fn replaced_by(&self, txn: &mut Transaction) -> Result<Self> {
+        let Held { name, queue, terms, calls, .. } = &*self.held;
+        let successor = Self::new(&self.runtime, txn, (name.clone(), queue), *terms)?;
+        let calls = lock(calls).clone();
+        calls.into_iter().for_each(|call| successor.watch(&call.alarm, call.subject));
+        Ok(successor)
+    }
+
+    /// Whether a renewal has found the claim gone. It is only for one that is renewed.
+    #[cfg(feature = "cli")]
+    pub fn is_lost(&self) -> bool {
+        // The watchdog has the lock while it waits for a server.
+        self.held.renew_at.try_lock().is_ok_and(|renew_at| renew_at.is_none())
     }
 
     pub fn unwatch(&self, alarm: &Alarm) {
@@ -114,7 +166,7 @@ fn outlast_the_server(
     terms: Terms,
 ) -> Result<(ClaimKey, Option<Receipt>)> {
     let (store, backend) = (control.store(), control.store().backend());
-    if terms.is_for_a_command {
+    if terms.outlast_a_connection(store) {
         let look_up = |receipt| control.persist(|| backend.resume(receipt));
         return Ok((detach_surely(store, &[claim], look_up)?[0], None));
     }
@@ -137,7 +189,7 @@ impl Held {
             let tether = Tether { claim, queue, receipt, lease: None };
             store.backend().tether(&tether)?.map(Duration::from_micros)
         } else {
-            let lease = lease_for(store, slice::from_ref(queue), terms.lease)?;
+            let lease = terms.lease_in(store, slice::from_ref(queue))?;
             store.backend().extend(&[claim], lease.map(micros)).map(|()| lease)?
         };
         Ok(LONGEST_RENEWAL_INTERVAL.min(lease.unwrap_or(Duration::MAX) / 3))

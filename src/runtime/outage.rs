@@ -8,26 +8,7 @@ use crate::sys::random;
 use crate::types::{ClaimKey, Receipt};
 use crate::{Error, ErrorKind, Result, Store, Transaction};
 
-/// How long an outage a remote command's claims outlast, where nobody has chosen a lease.
-/// It is also how long they outlast the command, if that is killed.
-const REMOTE_LEASE: Duration = Duration::from_secs(600);
 const ASK_EVERY: Duration = Duration::from_millis(20);
-
-/// The lease for a claim of `lq`'s on a message of one of `queues`. `None` if it needs none.
-pub fn lease_for(
-    store: &Store,
-    queues: &[String],
-    chosen: Option<Duration>,
-) -> Result<Option<Duration>> {
-    if chosen.is_some() {
-        return Ok(chosen);
-    }
-    let of_queue = |queue: &String| {
-        let lease = Some(store.settings(queue)?.lease).filter(|lease| !lease.is_zero());
-        Ok(lease.or(store.backend().is_remote().then_some(REMOTE_LEASE)))
-    };
-    Ok(queues.iter().map(of_queue).collect::<Result<Vec<_>>>()?.into_iter().min().flatten())
-}
 
 pub fn is_outage(store: &Store, error: &Error) -> bool {
     store.backend().is_remote()

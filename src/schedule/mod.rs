@@ -182,4 +182,7 @@ pub struct ScheduleInfo {
     pub last_id: Option<String>,
     /// When it fires next. `None` while it is paused.
     pub next_at: Option<SystemTime>,
+    /// The preview of its runs' input.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only `lq` shows it"))]
+    pub(crate) input: String,
 }

@@ -152,11 +152,11 @@ impl ScheduleRecord {
             Timing::Cron { line, zone } => (Some(line), Some(zone), None),
             Timing::Every(interval) => (None, None, Some(Duration::from_micros(interval))),
         };
-        let (workflow, queue) = match action {
-            Action::Start { workflow, queue, .. } => {
-                (Some(workflow), queue.unwrap_or(journal::DEFAULT_QUEUE.into()))
+        let (workflow, queue, input) = match action {
+            Action::Start { workflow, queue, preview, .. } => {
+                (Some(workflow), queue.unwrap_or(journal::DEFAULT_QUEUE.into()), preview)
             }
-            Action::Enqueue { queue, .. } => (None, queue),
+            Action::Enqueue { queue, .. } => (None, queue, String::new()),
         };
         let (last_at, last_id) = self.last.map(|(at, id)| (system_time(at), id)).unzip();
         let (module, next_at) = (self.module, self.next.map(|(at, _)| system_time(at)));
@@ -173,6 +173,7 @@ impl ScheduleRecord {
             last_at,
             last_id,
             next_at,
+            input,
         }
     }
 }

@@ -6,6 +6,8 @@
 
 pub mod child;
 pub mod clock;
+#[cfg(feature = "cli")]
+pub mod family;
 pub mod fork;
 pub mod fs;
 pub mod futex;

@@ -1,9 +1,10 @@
-//! A server's sockets.
+//! Sockets.
 
-use std::io;
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
 use std::net::TcpListener;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::unix::net::UnixListener;
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 use std::time::Duration;
 
@@ -11,8 +12,48 @@ use rustix::buffer::spare_capacity;
 use rustix::event::Timespec;
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 use rustix::fs::Mode;
-use rustix::net::sockopt;
+use rustix::io::retry_on_intr;
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, recvmsg, sendmsg, sockopt,
+};
 use rustix::process::umask;
+
+/// Room for a process's three streams.
+const STREAMS_SPACE: usize = rustix::cmsg_space!(ScmRights(3));
+
+/// Sends the start of `bytes` with up to three descriptors, and says how many bytes that was.
+pub fn send_with(socket: &UnixStream, bytes: &[u8], files: &[BorrowedFd]) -> io::Result<usize> {
+    let mut space = [MaybeUninit::uninit(); STREAMS_SPACE];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    assert!(files.is_empty() || control.push(SendAncillaryMessage::ScmRights(files)));
+    let bytes = [IoSlice::new(bytes)];
+    Ok(retry_on_intr(|| sendmsg(socket, &bytes, &mut control, SendFlags::NOSIGNAL))?)
+}
+
+/// Reads into `buffer`, and gives the count with any descriptors that came along.
+pub fn receive_with(socket: &UnixStream, buffer: &mut [u8]) -> io::Result<(usize, Vec<OwnedFd>)> {
+    let mut space = [MaybeUninit::uninit(); STREAMS_SPACE];
+    let (mut control, mut buffers) =
+        (RecvAncillaryBuffer::new(&mut space), [IoSliceMut::new(buffer)]);
+    let flags = RecvFlags::CMSG_CLOEXEC;
+    let count = retry_on_intr(|| recvmsg(socket, &mut buffers, &mut control, flags))?.bytes;
+    let files = control.drain().flat_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(files) => files.collect(),
+        _ => Vec::new(),
+    });
+    Ok((count, files.collect()))
+}
+
+/// Makes each new connection to `listener` fail.
+pub fn refuse_connections(listener: &UnixListener) {
+    let _ = rustix::net::shutdown(listener, rustix::net::Shutdown::Both);
+}
+
+/// The effective user of the process that made the connection.
+pub fn peer_user(socket: &UnixStream) -> io::Result<u32> {
+    Ok(sockopt::socket_peercred(socket)?.uid.as_raw())
+}
 
 /// Binds a socket that only its owner can connect to. No other thread may be creating files.
 pub fn bind_privately(path: &Path) -> io::Result<UnixListener> {

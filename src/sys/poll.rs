@@ -27,6 +27,12 @@ pub fn has_room(stream: impl AsFd) -> bool {
     poll(&mut [PollFd::new(&stream, PollFlags::OUT)], Some(&Timespec::default())) != Ok(0)
 }
 
+/// Whether every writer has closed `pipe`, even if bytes are still to be read.
+#[cfg(feature = "cli")]
+pub fn has_no_writer(pipe: impl AsFd) -> bool {
+    poll(&mut [PollFd::new(&pipe, PollFlags::empty())], Some(&Timespec::default())) == Ok(1)
+}
+
 /// How many bytes can be read without blocking.
 #[cfg(feature = "cli")]
 pub fn bytes_waiting(pipe: impl AsFd) -> io::Result<u64> {

@@ -1,13 +1,16 @@
 //! This process, and the children that it runs.
 
+use std::env;
+use std::ffi::CStr;
 use std::fs::File;
 use std::io::{self, Seek, Write};
-use std::os::fd::OwnedFd;
-use std::process::Child;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command};
 
 use rustix::fs::{MemfdFlags, memfd_create};
 pub use rustix::process::Signal;
-use rustix::process::{self, Pid, PidfdFlags, Resource, Rlimit};
+use rustix::process::{self, Pid, Resource, Rlimit};
 
 /// The real user and group.
 pub fn user_and_group() -> (u32, u32) {
@@ -24,9 +27,23 @@ pub fn raise_descriptor_limit() {
     let _ = process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
 }
 
-/// A descriptor that becomes readable when `child` exits.
-pub fn exit_descriptor(child: &Child) -> io::Result<OwnedFd> {
-    Ok(process::pidfd_open(Pid::from_child(child), PidfdFlags::empty())?)
+/// Gives this process the name that `ps` and `pkill` go by.
+pub fn set_name(name: &CStr) {
+    let _ = rustix::thread::set_name(name);
+}
+
+/// A command that starts this very program, even if its file has been replaced since.
+pub fn this_program() -> Command {
+    let (name, link) = (env::args_os().next().unwrap_or_default(), Path::new("/proc/self/exe"));
+    let mut command = Command::new(if link.exists() { link.as_os_str() } else { &name });
+    command.arg0(name);
+    command
+}
+
+/// Signals `child`, which must not have been reaped.
+pub fn signal_child(child: &Child, signal: i32) {
+    let _ =
+        Signal::from_named_raw(signal).map(|it| process::kill_process(Pid::from_child(child), it));
 }
 
 /// Signals the group that `leader` leads. Once that has been reaped, the number may be another's.

@@ -6,7 +6,7 @@ use std::{fmt, mem, thread};
 
 use super::{Housekeeper, Source, next};
 use crate::error::{Error, ErrorKind, Result};
-use crate::runtime::outage::{at_most_once, lease_for};
+use crate::runtime::outage::at_most_once;
 use crate::runtime::{
     Alarm, Assignment, Control, Interruption, Logger, Runtime, RuntimeOptions, Terms,
 };
@@ -143,11 +143,7 @@ impl Source for Consumer {
     fn claim(&self, wait: Duration) -> Result<Option<Job>> {
         let (runtime, terms) = (&self.runtime, self.options.terms);
         let (mut txn, mut options) = (runtime.idle.sibling(), DequeueOptions::new());
-        let lease = match terms.is_for_a_command && runtime.store().backend().is_remote() {
-            true => lease_for(runtime.store(), &self.queues, terms.lease)?,
-            false => terms.lease,
-        };
-        lease.map(|lease| options.lease(lease));
+        terms.first_lease(runtime.store(), &self.queues)?.map(|lease| options.lease(lease));
         let queues = Vec::from_iter(self.queues.iter().map(String::as_str));
         let found = txn.dequeue_batch(
             &queues,

@@ -11,7 +11,7 @@ use super::{Housekeeper, Source, next};
 use crate::error::Result;
 use crate::journal::Intake;
 use crate::mutex::lock;
-use crate::runtime::{Control, Logger, Runtime, RuntimeOptions};
+use crate::runtime::{Control, Logger, Runtime, RuntimeOptions, Terms};
 use crate::types::limits::{MAX_WAITED_QUEUES, check_size};
 use crate::{Run, Store};
 
@@ -24,7 +24,8 @@ pub struct WorkerOptions {
     queues: Vec<String>,
     until_idle: bool,
     max_runs: Option<u64>,
-    runtime: RuntimeOptions,
+    pub(crate) terms: Terms,
+    pub(crate) runtime: RuntimeOptions,
     supervisor: Option<UnixStream>,
 }
 
@@ -81,7 +82,7 @@ impl Store {
         let WorkerOptions { queues, until_idle, max_runs, .. } = options;
         check_size("the list", queues.len(), MAX_WAITED_QUEUES, "queues")?;
         let runtime = Runtime::for_worker(self, options.runtime.clone());
-        let intake = Intake::new(&runtime, workflows)?;
+        let intake = Intake::new(&runtime, workflows, options.terms)?;
         let served = intake.queues_named(&if queues.is_empty() {
             self.run_queues()?
         } else {
@@ -181,7 +182,7 @@ impl Source for Worker {
     type Work = Run;
 
     fn claim(&self, wait: Duration) -> Result<Option<Run>> {
-        let queues = self.queues(LOOK_FOR_QUEUES)?;
+        let queues = self.queues(LOOK_FOR_QUEUES).inspect_err(|error| self.intake.note(error))?;
         if !self.serves_all {
             return self.intake.take(&queues, 0, wait);
         }

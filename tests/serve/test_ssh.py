@@ -21,10 +21,59 @@ def test_the_manuals_cluster(sh, sshd):
     except BaseException:
         sh.run("kill -9 $(cat home/*.pid)")
         raise
-    assert output == hashlib.sha256(b"two\n").hexdigest() + "  -\n"
-    assert sh("ls -A inbox outbox") == "inbox:\n\noutbox:\none.txt\nthree.txt\ntwo.txt\n"
-    assert sh("lq --store home/cluster claims --json") == "[]\n"
+    assert output.endswith(hashlib.sha256(b"two\n").hexdigest() + "  two.txt\n")
+    assert [it["state"] for it in sh.json("--store home/cluster runs")] == ["done"] * 4
     eventually(lambda: all("finishing" in sh.read(f"home/node{n}.log") for n in "12"))
+
+
+def test_each_of_2000_commands_has_one_record_though_a_worker_is_killed(sh, sshd):
+    sh.env["LQ_STORE"] = "ssh://hub/~/s"
+    (sh.folder / "job").write_text("""echo $1 >>effects; echo out $1
+        case $1 in
+        *00) test -e mended || exit 3;;
+        *50) test -e mended || kill -9 $$;;
+        777) mkdir held && sleep 600;;
+        esac; true""")
+    sh("seq 2000 | lq submit --lines --id n --tag batch=b -- sh job")
+    work = "lq --no-sync runs work --jobs 3 --lease 3s"
+    doomed = sh.start(work)
+    eventually(lambda: len(sh.read("effects")) > 1000)
+    eventually((sh.folder / "held").exists)
+    sh.start(work)
+    doomed.kill()
+    assert sh.run("lq runs wait --match batch=b", 300).stderr.endswith(
+        "40 of 2000 runs did not succeed\n"
+    )
+    runs = {int(it["command"]["arguments"][2]): it for it in sh.json("--store home/s runs")}
+    assert [runs[n]["id"] for n in range(1, 2001)] == [f"n:{n}" for n in range(1, 2001)]
+    failed = sorted(n for n, run in runs.items() if run["state"] != "done")
+    assert failed == list(range(50, 2001, 50))
+    assert (runs[100]["command"]["exit_status"], runs[150]["command"]["signal"]) == (3, 9)
+    assert 2001 <= len(sh.read("effects").split()) <= 2003
+    assert sh("lq runs logs n:777") == "out 777\n"
+    sh("touch mended; rm effects; lq runs retry --match batch=b --state failed")
+    sh("lq runs wait --match batch=b", 300)
+    assert sorted(map(int, sh.read("effects").split())) == failed
+
+
+@pytest.mark.parametrize("lease", ["1m", "1s"])
+@pytest.mark.parametrize("command", ["sh job", "lq step -- sh job"])
+def test_a_command_goes_on_through_an_outage_with_its_output_kept(sh, sshd, command, lease):
+    (sh.folder / "job").write_text(
+        "echo run >>runs; echo before; cat gate; seq 99999; touch printed; cat gate"
+    )
+    sh(f"mkfifo gate; lq --store home/s submit --id job -- {command}")
+    sh.env["LQ_SSH"] = """sh -c 'test ! -e down && echo $$ >ssh.pid && exec ssh "$@"' ssh"""
+    sh.start(f"lq --store ssh://hub/~/s runs work --jobs 2 --lease {lease}")
+    sh.await_text("runs", "run")
+    sh("touch down; kill -9 $(cat ssh.pid); echo during >gate")
+    eventually((sh.folder / "printed").exists)
+    eventually(lambda: lease == "1m" or sh.json("--store home/s runs")[0]["state"] == "ready")
+    sh("rm down")
+    eventually(lambda: sh("lq --store home/s runs logs job").endswith("99999\n"))
+    sh("echo after >gate; lq --store home/s runs wait job")
+    assert sh("lq --store home/s runs logs job") == f"before\nduring\n{sh('seq 99999')}after\n"
+    assert sh.read("runs") == "run\n"
 
 
 @pytest.mark.parametrize("name", ['it\'s a "spool"', "-rf", "$(touch x); `touch x`\\n *é%20"])

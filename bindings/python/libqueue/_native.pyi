@@ -30,6 +30,7 @@ __all__ = [
     "SUPERVISOR_VARIABLE",
     "VERSION",
     "Alarm",
+    "AuditHook",
     "Clock",
     "Consumer",
     "Frameless",
@@ -52,6 +53,7 @@ __all__ = [
     "iterable",
     "parse_duration",
     "set_held",
+    "subject",
     "supervise",
 ]
 

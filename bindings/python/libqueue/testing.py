@@ -13,7 +13,7 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Callable, Iterator
-from datetime import datetime, timedelta, timezone
+from datetime import datetime, timedelta, timezone, tzinfo
 from typing import Any
 
 from . import _native, _starting, _store, _workflows
@@ -110,10 +110,14 @@ class Store(_store.Store):
     def _stand_in_for(self, name: str, function: Any) -> Any:
         seconds = self._clock.now() / 1e6
         owner: Any = getattr(function, "__self__", None)
+
+        def now(tz: tzinfo | None = None) -> Any:
+            return owner.fromtimestamp(seconds, tz)
+
         stand_ins: dict[str, Callable[..., Any]] = {
             "time.time": lambda: seconds,
             "time.time_ns": lambda: self._clock.now() * 1000,
-            "datetime.datetime.now": lambda tz=None: owner.fromtimestamp(seconds, tz),
+            "datetime.datetime.now": now,
             "datetime.datetime.utcnow": lambda: self.now.replace(tzinfo=None),
             "datetime.date.today": lambda: owner.fromtimestamp(seconds),
         }

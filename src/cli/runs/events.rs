@@ -2,10 +2,12 @@
 
 use std::io::{self, Write};
 use std::time::Duration;
+use std::{iter, mem};
 
 use clap::Args;
 
 use crate::cli::json::{Described, write_json};
+use crate::cli::outage::persist_for;
 use crate::cli::output::print;
 use crate::cli::text;
 use crate::{Encoding, Event, FOREVER, Result, Store};
@@ -31,17 +33,15 @@ pub struct Events {
 }
 
 impl Events {
-    pub fn run(mut self, store: &Store) -> Result<()> {
-        let (wait, mut listed) = (if self.follow { FOREVER } else { Duration::ZERO }, Ok(()));
+    pub fn run(self, store: &Store) -> Result<()> {
+        let mut listed = Ok(());
         print(|out| {
-            loop {
-                let page = store.events(&self.id, self.after, PAGE_EVENTS, wait);
-                let page = page.map_err(|error| listed = Err(error)).unwrap_or_default();
-                let Some(last) = page.last() else { return Ok(()) };
-                self.after = last.number;
+            for page in pages(store, &self.id, self.after, self.follow) {
+                let Ok(page) = page.map_err(|error| listed = Err(error)) else { break };
                 page.into_iter().try_for_each(|event| self.write(out, event))?;
                 out.flush()?;
             }
+            Ok(())
         })?;
         listed
     }
@@ -65,4 +65,29 @@ impl Events {
             format!("{} {}{attempt} {}", text::time(event.at), event.name, text::escape(shown));
         writeln!(out, "{}", line.trim_end())
     }
+}
+
+/// The events after number `after`. With `follow` they go on until the run is over, through any outage.
+pub fn pages(
+    store: &Store,
+    id: &str,
+    mut after: u64,
+    follow: bool,
+) -> impl Iterator<Item = Result<Vec<Event>>> {
+    // The store must be there to begin with.
+    let mut wait = Duration::ZERO;
+    iter::from_fn(move || {
+        loop {
+            let page = persist_for(store, wait, || store.events(id, after, PAGE_EVENTS, wait));
+            let has_waited =
+                mem::replace(&mut wait, if follow { FOREVER } else { Duration::ZERO }) == wait;
+            match page.as_deref() {
+                Ok([]) if has_waited => return None,
+                Ok([]) => continue,
+                Ok([.., last]) => after = last.number,
+                Err(_) => {}
+            }
+            return Some(page);
+        }
+    })
 }

@@ -43,6 +43,24 @@ impl RunFlags {
     }
 }
 
+// When a new run may begin.
+#[derive(Args)]
+#[command(next_help_heading = "Run")]
+pub struct StartFlags {
+    /// Keep it from beginning for this long
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    delay: Option<Duration>,
+    /// Keep it from beginning before this time, such as 2030-01-31T09:00:00+01:00
+    #[arg(long, value_name = "TIME", value_parser = parse_time, conflicts_with = "delay")]
+    at: Option<SystemTime>,
+}
+
+impl StartFlags {
+    pub fn over(&self, options: RunOptions) -> RunOptions {
+        RunOptions { delay: self.delay.unwrap_or_default(), at: self.at, ..options }
+    }
+}
+
 // Conditions on a run, all of which must hold.
 #[derive(Args, Default, PartialEq)]
 pub struct Conditions {
@@ -67,6 +85,17 @@ pub struct Conditions {
 }
 
 impl Conditions {
+    /// Whether the runs are given by their ids. They must be given in one way.
+    pub fn yield_to_ids(&self, has_ids: bool) -> Result<bool> {
+        match (has_ids, *self == Self::default()) {
+            (true, false) => Err(Error::invalid("give a run's id or conditions, not both")),
+            (false, true) => {
+                Err(Error::invalid("give a run's id, or conditions such as --workflow NAME"))
+            }
+            _ => Ok(has_ids),
+        }
+    }
+
     pub fn to_filter(&self) -> Result<RunFilter> {
         let filter = RunFilter {
             state: self.state,

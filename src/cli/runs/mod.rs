@@ -4,24 +4,27 @@ mod config;
 mod events;
 pub mod flags;
 mod list;
+mod logs;
 mod show;
 mod steer;
 mod timeline;
+mod wait;
 
 use std::io::{self, IsTerminal};
-use std::time::{Duration, SystemTime};
+use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::{Args, Subcommand};
 
-use self::flags::{RunFlags, json};
+use self::flags::{RunFlags, StartFlags, json};
 use super::args::parse_wait;
 use super::output::{print, write_line};
 use super::terminal::{self, Consent, note};
-use super::text;
-use crate::types::{parse_duration, parse_time};
+use super::{Location, command, text};
+use crate::types::parse_duration;
 use crate::{Encoding, Error, ErrorKind, Outcome, Result, RunOptions, Store, Value};
 
-/// List, start, inspect and steer the runs of tasks and workflows
+/// List, start, inspect and steer the runs of tasks, workflows and commands
 #[derive(Args)]
 #[command(after_help = "\
 Example:
@@ -57,14 +60,14 @@ enum Verb {
         wait: Option<Duration>,
         #[command(flatten)]
         flags: RunFlags,
-        /// Keep it from beginning for this long
-        #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
-        delay: Option<Duration>,
-        /// Keep it from beginning before this time, such as 2030-01-31T09:00:00+01:00
-        #[arg(long, value_name = "TIME", value_parser = parse_time, conflicts_with = "delay")]
-        at: Option<SystemTime>,
+        #[command(flatten)]
+        start_flags: StartFlags,
     },
+    Work(command::Work),
+    Exec(command::Exec),
     Show(show::Show),
+    Logs(logs::Logs),
+    Wait(wait::Wait),
     Events(events::Events),
     /// Wait for a run, and print its result or fail with its traceback
     #[command(after_help = "\
@@ -125,7 +128,12 @@ Example:
 }
 
 impl Runs {
-    pub fn run(self, store: &Store) -> Result<()> {
+    /// Whether it runs users' programs.
+    pub fn has_jobs(&self) -> bool {
+        matches!(self.verb, Some(Verb::Work(_) | Verb::Exec(_)))
+    }
+
+    pub fn run(self, location: &Location) -> Result<ExitCode> {
         // clap can refuse this too, but then also refuses `lq runs --store S show`.
         if self.verb.is_some() && self.list != list::List::default() {
             return Err(Error::invalid(
@@ -133,17 +141,26 @@ impl Runs {
             ));
         }
         match self.verb.unwrap_or(Verb::List(self.list)) {
+            Verb::Exec(exec) => return exec.run(&location.open()?),
+            Verb::Work(work) => work.run(&location.open()?),
+            verb => location.visit(|store| verb.run(store)),
+        }
+        .map(|()| ExitCode::SUCCESS)
+    }
+}
+
+impl Verb {
+    fn run(self, store: &Store) -> Result<()> {
+        match self {
+            Verb::Exec(_) | Verb::Work(_) => unreachable!("they create the store"),
+            Verb::Logs(logs) => logs.run(store),
+            Verb::Wait(wait) => wait.run(store),
             Verb::List(list) => list.run(store),
             Verb::Show(show) => show.run(store),
             Verb::Events(events) => events.run(store),
             Verb::Config(config) => config.run(store),
-            Verb::Start { workflow, input, id, wait, flags, delay, at } => {
-                let options = RunOptions {
-                    id: id.clone(),
-                    delay: delay.unwrap_or_default(),
-                    at,
-                    ..flags.to_options()
-                };
+            Verb::Start { workflow, input, id, wait, flags, start_flags } => {
+                let options = RunOptions { id: id.clone(), ..start_flags.over(flags.to_options()) };
                 let started = store.start_with(&workflow, &json(input)?, &options)?;
                 let Some(wait) = wait else { return print_id(&started) };
                 if id.is_none() {

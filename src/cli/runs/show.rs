@@ -9,7 +9,7 @@ use clap::Args;
 use serde::ser::{Error as _, SerializeSeq};
 use serde::{Serialize, Serializer};
 
-use super::list::circumstances;
+use super::list::Listed;
 use super::timeline::{FEW, between, excerpt, write_steps};
 use crate::cli::json::{Described, Timestamp, write_json};
 use crate::cli::output::{Format, Row, print, write_columns};
@@ -41,12 +41,13 @@ struct Signal {
 
 impl Show {
     pub fn run(self, store: &Store) -> Result<()> {
-        let (id, run) = (self.id.as_str(), store.run_info(&self.id)?);
+        let (id, listed) = (self.id.as_str(), Listed::new(store, store.run_info(&self.id)?)?);
+        let Described(run) = &listed.run;
         let steps = paged(|after| store.steps(id, after, PAGE), |step| step.number);
         let history = paged(|after| store.history(id, after, PAGE), |entry| entry.number);
         let most = if self.all || self.format.json { usize::MAX } else { FEW };
-        let children =
-            Vec::from_iter(store.children(id, most.saturating_add(1))?.into_iter().map(Described));
+        let children = store.children(id, most.saturating_add(1))?.into_iter();
+        let children: Vec<_> = children.map(|it| Listed::new(store, it)).collect::<Result<_>>()?;
         let signals = store.waiting_signals(id, most.saturating_add(1))?.into_iter();
         let signals = Vec::from_iter(signals.map(|it| Signal {
             name: it.name,
@@ -56,7 +57,7 @@ impl Show {
         if self.format.json {
             let (steps, history) = (Streamed::new(steps), Streamed::new(history));
             return print(|out| {
-                write_json(out, &Shown { run: Described(run), steps, history, children, signals })
+                write_json(out, &Shown { run: &listed, steps, history, children, signals })
             });
         }
 
@@ -68,8 +69,8 @@ impl Show {
         }
         let history = last_of(history, most)?;
         print(|out| {
-            write_heading(out, &run)?;
-            write_steps(out, &run, &steps)?;
+            write_heading(out, &listed)?;
+            write_steps(out, run, &steps)?;
             write_list(
                 out,
                 "Children",
@@ -81,7 +82,7 @@ impl Show {
             };
             write_list(out, "Signals not yet received", signals.iter().map(line), most)?;
             write_history(out, &history)?;
-            write_failures(out, &run, if self.all { &steps } else { unfinished(&steps) }, &history)
+            write_failures(out, run, if self.all { &steps } else { unfinished(&steps) }, &history)
         })
     }
 }
@@ -117,24 +118,28 @@ fn unfinished(steps: &[StepInfo]) -> &[StepInfo] {
     &steps[steps.partition_point(|step| step.state != RunState::Waiting)..]
 }
 
-fn write_heading(out: &mut dyn Write, run: &RunInfo) -> io::Result<()> {
+fn write_heading(out: &mut dyn Write, listed: &Listed) -> io::Result<()> {
+    let Described(run) = &listed.run;
     let took = run.finished_at.map(|end| format!("after {}", between(run.started_at, end)));
-    let state = circumstances(run).or(took).unwrap_or_default();
-    let fields = [
-        ("Run", Some(run.id.clone())),
-        ("Workflow", Some(run.workflow.clone())),
+    let state = listed.circumstances().or(took).unwrap_or_default();
+    let mut fields = vec![("Run", Some(run.id.clone()))];
+    match &listed.command {
+        Some(command) => fields.extend(command.fields()),
+        None => fields.push(("Workflow", Some(run.workflow.clone()))),
+    }
+    fields.extend([
         ("Parent", run.parent.clone()),
         ("Queue", Some(run.queue.clone()).filter(|queue| queue != crate::journal::DEFAULT_QUEUE)),
         ("Priority", (run.priority != 0).then(|| run.priority.to_string())),
         ("Group", run.group.clone()),
         ("Tags", Some(text::tags(&run.tags))),
-        ("Input", Some(run.input.clone())),
+        ("Input", listed.command.is_none().then(|| run.input.clone())),
         ("Started", Some(text::time(run.started_at))),
         ("Deadline", run.deadline.map(text::time)),
         ("State", Some(format!("{} {state}", run.state.name()))),
         ("Result", run.outcome.clone().filter(|_| run.state == RunState::Done)),
         ("Reason", run.outcome.clone().filter(|_| run.state == RunState::Cancelled)),
-    ];
+    ]);
     let line = |(name, value): (&str, Option<String>)| {
         Some(vec![name.into(), text::escape(value.filter(|it| !it.is_empty())?)])
     };
@@ -213,10 +218,10 @@ fn write_passage(out: &mut dyn Write, title: &str, passage: &str) -> io::Result<
 #[derive(Serialize)]
 struct Shown<'s> {
     #[serde(flatten)]
-    run: Described<RunInfo>,
+    run: &'s Listed,
     steps: Streamed<'s, StepInfo>,
     history: Streamed<'s, HistoryEntry>,
-    children: Vec<Described<RunInfo>>,
+    children: Vec<Listed>,
     signals: Vec<Signal>,
 }
 

@@ -5,7 +5,7 @@ use clap::Args;
 use super::flags::Conditions;
 use crate::cli::terminal::{Consent, note};
 use crate::cli::text;
-use crate::{Error, ErrorKind, Result, RunState, StepInfo, Store};
+use crate::{ErrorKind, Result, RunState, StepInfo, Store};
 
 /// Of the steps that a retry supersedes, so many are named.
 const NAMED_STEPS: usize = 20;
@@ -24,13 +24,7 @@ struct Target {
 impl Target {
     /// The one run that is meant, or `None` for all that match.
     fn one(&self) -> Result<Option<&str>> {
-        match (&self.id, self.conditions == Conditions::default()) {
-            (Some(_), false) => Err(Error::invalid("give a run's id or conditions, not both")),
-            (None, true) => {
-                Err(Error::invalid("give a run's id, or conditions such as --workflow NAME"))
-            }
-            (id, _) => Ok(id.as_deref()),
-        }
+        self.conditions.yield_to_ids(self.id.is_some()).map(|_| self.id.as_deref())
     }
 
     /// Asks, and then calls `act` for each run that matches and is in a state that `qualifies`.

@@ -3,11 +3,10 @@
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use crate::cli::json::write_json;
+use crate::cli::process::Launch;
 use crate::cli::{Location, text};
 use crate::{Error, ErrorKind, Message, Result};
 
@@ -39,26 +38,28 @@ impl<'a> Program<'a> {
         Ok(Self { path, words, store: location.store.as_deref(), inherited_tags })
     }
 
-    pub fn command_for(&self, message: &Message) -> Command {
-        let mut command = Command::new(&self.path);
-        command.arg0(&self.words[0]).args(&self.words[1..]);
+    pub fn launch_for(&self, message: &Message) -> Launch {
+        let (program, words) = (Some(self.path.clone()), self.words.to_vec());
+        let mut launch = Launch { program, words, ..Launch::default() };
         for name in &self.inherited_tags {
-            command.env_remove(name);
+            launch.unset(name);
         }
         match &message.group {
-            Some(group) => command.env("LQ_GROUP", text::escape(group)),
-            None => command.env_remove("LQ_GROUP"),
+            Some(group) => launch.set("LQ_GROUP", text::escape(group)),
+            None => launch.unset("LQ_GROUP"),
         };
         let mut tags = Vec::new();
         write_json(&mut tags, &message.tags).expect("tags are text");
-        command
-            .envs(self.store.map(|store| ("LQ_STORE", store)))
-            .env("LQ_ID", message.id.to_string())
-            .env("LQ_QUEUE", &message.queue)
-            .env("LQ_ATTEMPT", message.attempt.to_string())
-            .env("LQ_TAGS", OsStr::from_bytes(tags.trim_ascii_end()))
-            .envs(message.tags.iter().map(|(key, value)| (variable(key), text::escape(value))));
-        command
+        self.store.map(|store| launch.set("LQ_STORE", store));
+        launch
+            .set("LQ_ID", message.id.to_string())
+            .set("LQ_QUEUE", &message.queue)
+            .set("LQ_ATTEMPT", message.attempt.to_string())
+            .set("LQ_TAGS", OsStr::from_bytes(tags.trim_ascii_end()));
+        for (key, value) in &message.tags {
+            launch.set(variable(key), text::escape(value));
+        }
+        launch
     }
 }
 

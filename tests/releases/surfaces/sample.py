@@ -9,7 +9,9 @@ import tempfile
 from pathlib import Path
 
 import libqueue
+from commands import output
 from libqueue._durable.worker import Worker
+from servers import LQ
 
 HOUR = 3600
 TEXT, BINARY = b"my-text", b"my-\xff"
@@ -65,6 +67,14 @@ def fill_queues(store):
     txn.detach()
 
 
+def run_commands(path):
+    lq = [LQ, "--store", path]
+    for words in [["true", BINARY], ["my-missing"], ["sh", "-c", "kill -9 $$"]]:
+        output(*lq, "submit", "--", *words)
+    output(*lq, "submit", "--id", "my-command", "--", "true")
+    output(*lq, "runs", "work", "--until-idle")
+
+
 @contextlib.contextmanager
 def sample_store():
     """Yields the store's path, while a transaction in this process holds a claim on it, and
@@ -73,6 +83,7 @@ def sample_store():
         path = Path(folder, "store")
         with libqueue.open(path, sync=False) as store:
             fill_queues(store)
+            run_commands(path)
             store.start(parent, id="my-parent")
             store.run_worker([parent, child, yearly], until_idle=True)
             store.signal("my-parent", "my-other-signal")
