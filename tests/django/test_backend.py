@@ -166,3 +166,15 @@ def test_mistakes_are_named_and_nobody_else_loads_django(project):
     project.configure("TASKS['default']['OPTIONS']['retrys'] = 1")
     project.fails("python manage.py libqueue_worker", 1, "has the option 'retrys'")
     project("python -c 'import sys, libqueue.__main__; assert \"django\" not in sys.modules'")
+
+
+def test_arguments_are_as_json_has_them_or_are_refused(project):
+    code = """
+        print(add_group.enqueue({7: 2}).args)
+        for value in [float("nan"), chr(0xD800)]:
+            try:
+                add_group.enqueue(value)
+            except ValueError:
+                print("refused")
+    """
+    assert project.shell(code) == ["[{'7': 2}]", "refused", "refused"]

@@ -163,3 +163,41 @@ def test_it_ends(libqueue_store):
         "test_app.py",
     )
     assert "1 passed" in app("pytest")
+
+
+def test_a_change_on_a_tasks_own_thread_disturbs_no_other_run(app):
+    app.write("""
+        from concurrent.futures import ThreadPoolExecutor
+        pool = ThreadPoolExecutor(2)
+
+        def change(name):
+            before = os.environ.get("TENANT")
+            os.environ["TENANT"] = name
+            time.sleep(0.05)
+            return before, os.environ["TENANT"]
+
+        @libqueue.task
+        def serve(name):
+            return pool.submit(change, name).result()
+    """)
+    runs = [app.store.start("serve", name) for name in "abc"]
+    app("python -m libqueue worker app.py --concurrency 3 --until-idle")
+    assert [list(run.result(0)) for run in runs] == [[None, name] for name in "abc"]
+
+
+def test_a_time_limit_ends_only_its_own_greenlet(app):
+    app.write("""
+        import gevent.monkey; gevent.monkey.patch_all()
+
+        @libqueue.task(timeout=0.1)
+        def slow(): time.sleep(600)
+
+        @libqueue.task
+        def bystander(id): return len(libqueue.open().events(id, wait=60))
+
+        store = libqueue.open()
+        store.start(bystander, store.start(slow, id="a").id, id="b")
+        store.run_worker([slow, bystander], concurrency=2, until_idle=True)
+    """)
+    app("python app.py")
+    assert [run.state for run in app.store.runs()] == ["failed", "done"]

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
+
+from ._native import Alarm
 
 _T = TypeVar("_T")
 _POLL_SECONDS = 0.01
@@ -19,6 +21,31 @@ def are_in_use() -> bool:
     if (gevent := sys.modules.get("gevent")) is None:
         return False
     return has_patched("time") or gevent.getcurrent().parent is not None
+
+
+class _Rang(BaseException):
+    pass
+
+
+def caller_for(alarm: Alarm) -> Callable[..., Any]:
+    """`Alarm.call` interrupts a thread, and so whichever greenlet that is running."""
+    gevent = sys.modules.get("gevent")
+    if gevent is None or (greenlet := gevent.getcurrent()).parent is None:
+        return alarm.call
+
+    def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
+        loop, is_over = gevent.get_hub().loop, False
+        alarm.on_ring(
+            lambda: loop.run_callback_threadsafe(lambda: is_over or greenlet.throw(_Rang))
+        )
+        try:
+            return function(*args, **kwargs or {})
+        except _Rang as ring:
+            raise (alarm.reason() or ring).with_traceback(ring.__traceback__) from None
+        finally:
+            is_over = True
+
+    return call
 
 
 def pause() -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from datetime import datetime
@@ -327,6 +327,10 @@ class Store(_native.Store):
         a thread."""
         self._interrupts += 1
         self._interrupt()
+
+    def _skips(self, seconds: float, is_late: Iterator[bool]) -> bool:
+        """Whether it has moved its own clock, for a run that waits for activities and timers."""
+        return False
 
     def _stand_in_for(self, name: str, function: _F) -> _F:
         """What a workflow calls for the read `name`. A test's store has its own time of day."""

@@ -46,7 +46,7 @@ class Worker:
 
     def _do(self, job: Job) -> None:
         try:
-            result = job.alarm.call(self._function, (job.message,), None)
+            result = _greenlets.caller_for(job.alarm)(self._function, (job.message,), None)
             if iscoroutine(result):
                 from ._durable.runtime import event_loop
 

@@ -107,6 +107,12 @@ class Store(_store.Store):
             known = found
             self.run_worker(known.values(), until_idle=True)
 
+    def _skips(self, seconds: float, is_late: Iterator[bool]) -> bool:
+        """A timeout around an activity has to pass, and does so in real time."""
+        if skips := any(is_late):
+            self._clock.advance(round(seconds * 1e6))
+        return skips
+
     def _stand_in_for(self, name: str, function: Any) -> Any:
         seconds = self._clock.now() / 1e6
         owner: Any = getattr(function, "__self__", None)

@@ -538,3 +538,71 @@ def test_lq_draws_branches_side_by_side(store):
         "3 | 1 | until_seen()",
         "- | 2 sleep",
     ]
+
+
+@libqueue.activity
+async def undo(name, delay):
+    await asyncio.sleep(delay)
+    seen.append(name)
+
+
+async def book(number):
+    try:
+        await asyncio.sleep(3600)
+    finally:
+        await undo(number, 0.02 * number)
+
+
+async def book_together():
+    await asyncio.gather(*map(book, range(3)))
+
+
+async def book_as_a_group():
+    try:
+        async with asyncio.TaskGroup() as group:
+            for number in range(3):
+                group.create_task(book(number))
+    except libqueue.Cancelled:
+        await undo("all", 0)
+
+
+@pytest.mark.parametrize("workflow", [book_together, *[book_as_a_group] * HAS_TASK_GROUPS])
+def test_the_first_branch_to_clean_up_does_not_cut_the_others_short(store, workflow):
+    run = store.start(workflow)
+    store.run_worker([workflow], until_idle=True)
+    store.cancel(run.id)
+    store.run_worker([workflow], until_idle=True)
+    assert set(seen) == {0, 1, 2, *["all"] * (workflow is book_as_a_group)}
+
+
+def poll_a_pool():
+    with ThreadPoolExecutor(2) as pool:
+        future = pool.submit(os.getpid)
+        while not future.done():
+            pass
+    return future.result()
+
+
+def test_a_loop_that_polls_a_future_lets_it_finish(store):
+    assert store.run(poll_a_pool, id="r") == replayed(store, "r", poll_a_pool) == os.getpid()
+
+
+@libqueue.activity
+async def download(chunks):
+    chunks.append("first")
+    await asyncio.sleep(0.1)
+
+
+async def monitor():
+    chunks = []
+    task = asyncio.create_task(download(chunks))
+    await undo("meanwhile", 0)
+    has_begun = bool(chunks)
+    await task
+    return has_begun
+
+
+def test_a_replay_warns_of_a_change_that_another_branch_may_have_seen_early(store):
+    store.run(monitor, id="r")
+    with pytest.warns(RuntimeWarning, match="changes a list while other branches go on"):
+        replayed(store, "r", monitor)

@@ -118,3 +118,39 @@ def test_closing_it_leaves_nothing_behind(monkeypatch):
     with libqueue.testing.store() as store:
         assert os.environ["LQ_STORE"] == store.location
     assert (os.environ["LQ_STORE"], os.path.exists(store.location)) == ("earlier", False)
+
+
+@libqueue.task
+async def echo(value):
+    return value
+
+
+def test_an_async_test_awaits_an_async_task(store):
+    async def test():
+        return await (await echo.start_async(3))
+
+    assert asyncio.run(test()) == 3
+
+
+@libqueue.activity
+async def hang():
+    await asyncio.sleep(3600)
+
+
+async def impatient():
+    try:
+        await asyncio.wait_for(hang(), 0.05)
+    except asyncio.TimeoutError:
+        return "too slow"
+
+
+def test_a_timeout_around_an_activity_passes(store):
+    began = store.now
+    assert store.run(impatient) == "too slow"
+    assert store.now - began <= timedelta(seconds=0.05)
+
+
+def test_a_mock_can_have_the_activitys_signature(store):
+    with mock.patch.object(THIS, "send", autospec=True, return_value=None) as sent:
+        store.run(remind)
+    assert sent.call_args_list == [mock.call("welcome"), mock.call("reminder")]

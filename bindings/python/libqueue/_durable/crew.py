@@ -16,9 +16,11 @@ from functools import cache
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 from .. import _errors
 from .._native import AuditHook, Run
+from .instrument.patches import around
 from .runtime import process
 from .state import OWNER, leaving_the_loop, new_thread, start_apart
 
@@ -32,6 +34,7 @@ _MAX_WARM_BYTES = 256 << 20
 _PATIENCE_SECONDS = 60
 
 _RUN_THREAD: ContextVar[RunThread | None] = ContextVar("libqueue.run_thread", default=None)
+_STARTED_BY: WeakKeyDictionary[threading.Thread, RunThread] = WeakKeyDictionary()
 
 
 class RunThread:
@@ -42,6 +45,7 @@ class RunThread:
         self.is_shared = crew.size > 1
         self.whereabouts: process.Whereabouts | None = None
         """The process's, before this run changed them."""
+        self.is_over = False
         self.parked: Run | None = None
         self.answers: SimpleQueue[bool] = SimpleQueue()
 
@@ -173,6 +177,7 @@ class Crew:
             self.fatal = self.fatal or error
             self._stop()
         finally:
+            run_thread.is_over = True
             if run_thread.whereabouts is not None:
                 process.go_back_to(run_thread.whereabouts)
             self._idle.append(mailbox)
@@ -241,8 +246,34 @@ def _memory() -> int:
     return (resident - shared) * os.sysconf("SC_PAGESIZE")
 
 
+def _present_run() -> RunThread | None:
+    """The one that this code is part of, or that has started its thread or submitted its call."""
+    run_thread = _RUN_THREAD.get() or _STARTED_BY.get(threading.current_thread())
+    return None if run_thread is None or run_thread.is_over else run_thread
+
+
+def _start(original: Callable[..., None], thread: threading.Thread) -> None:
+    if run_thread := _present_run():
+        _STARTED_BY[thread] = run_thread
+    original(thread)
+
+
+def _make_item(original: Callable[..., None], item: object, *args: object) -> None:
+    """A pool's threads serve one run after another."""
+    original(item, *args)
+    vars(item)["libqueue_run"] = _present_run()
+
+
+def _run_item(original: Callable[..., None], item: object, *args: object) -> None:
+    if run_thread := vars(item).get("libqueue_run"):
+        _STARTED_BY[threading.current_thread()] = run_thread
+    else:
+        _STARTED_BY.pop(threading.current_thread(), None)
+    original(item, *args)
+
+
 def _before_a_change(what: str) -> None:
-    run_thread, frame = _RUN_THREAD.get(), sys._getframe()
+    run_thread, frame = _present_run(), sys._getframe()
     if run_thread is None or not run_thread.is_shared or run_thread.whereabouts is not None:
         return
     # What an import sets up is for every run.
@@ -274,6 +305,11 @@ def _before_putenv(name: bytes, value: bytes | None = None) -> None:
 
 @cache
 def _watch_the_process() -> None:
+    from concurrent.futures.thread import _WorkItem
+
     handlers: dict[str, Callable[..., object]] = {"os.chdir": _before_chdir}
     handlers |= dict.fromkeys(("os.putenv", "os.unsetenv"), _before_putenv)
     sys.addaudithook(AuditHook(handlers).hear)
+    around(threading.Thread, "start", _start)
+    around(_WorkItem, "__init__", _make_item)
+    around(_WorkItem, "run", _run_item)

@@ -79,7 +79,7 @@ def _call(
     alarm: Alarm | None, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
     assert alarm is not None, "a task can always be cancelled"
-    result = alarm.call(function, args, kwargs)
+    result = _greenlets.caller_for(alarm)(function, args, kwargs)
     if inspect.iscoroutine(result):
         from .runtime import event_loop
 

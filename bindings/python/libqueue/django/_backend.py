@@ -6,6 +6,7 @@ What Django wants to know of each attempt is kept as events of that run.
 from __future__ import annotations
 
 import inspect
+import json
 import os
 import socket
 import traceback
@@ -82,7 +83,7 @@ class Backend(BaseTaskBackend):  # type: ignore[misc]
         self.validate_task(task)
         run_after = task.run_after and task.run_after.isoformat()
         call = {"task": task.module_path, "args": args, "kwargs": kwargs, "run_after": run_after}
-        call = normalize_json(call)
+        call = _as_json_has_it(call)
         options = libqueue.options(
             self._workflow,
             queue=task.queue_name,
@@ -174,7 +175,7 @@ class Backend(BaseTaskBackend):  # type: ignore[misc]
         context = [TaskContext(task_result=result)] * result.task.takes_context
         try:
             value = result.task.func(*context, *result.args, **result.kwargs)
-            value = normalize_json(_await(alarm, value) if inspect.iscoroutine(value) else value)
+            value = _as_json_has_it(_await(alarm, value) if inspect.iscoroutine(value) else value)
         except BaseException as error:
             if alarm.reason() is None and not ends_the_worker(error):
                 path = f"{type(error).__module__}.{type(error).__qualname__}"
@@ -205,6 +206,13 @@ def _await(alarm: Alarm, coroutine: Coroutine[Any, Any, Any]) -> Any:
                 await sync_to_async(connections.close_all)()
 
     return event_loop.run(as_a_request_is())
+
+
+def _as_json_has_it(value: object) -> Any:
+    """Django lets through keys that are no strings, and numbers and text that JSON cannot hold."""
+    return json.loads(
+        json.dumps(normalize_json(value), ensure_ascii=False, allow_nan=False).encode()
+    )
 
 
 def _as_django_has_it(time: datetime | None) -> datetime | None:

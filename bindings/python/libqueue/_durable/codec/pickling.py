@@ -96,7 +96,7 @@ def _row(names: list[str], values: tuple[Any, ...]) -> object:
 
 
 def _cleans_up(value: object) -> bool:
-    is_in_memory = isinstance(value, (io.BytesIO, io.StringIO))
+    is_in_memory = isinstance(value, (io.BytesIO, io.StringIO)) or adapter_of(value).is_plain
     return isinstance(value, weakref.finalize) or (
         hasattr(type(value), "__del__") and not is_in_memory
     )

@@ -67,7 +67,7 @@ def member_of(function: Any) -> tuple[type, str] | None:
             return None
         is_of_class = is_a(receiver, type) and function.__name__ not in vars(type)
         return _definer(receiver if is_of_class else type(receiver), function.__name__)
-    if not hasattr(function, "__qualname__"):
+    if not isinstance(getattr(function, "__qualname__", None), str):
         return _definer(type(function), "__call__")
     return None
 

@@ -12,6 +12,7 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from ..._errors import ConflictError, Error
+from ..._greenlets import caller_for
 from ..._native import Transaction
 from ..codec import exceptions, graph
 from ..codec.classes import adapter_of
@@ -167,7 +168,7 @@ class Call(Step):
         if self.alarm is None:
             result = function(*args, **kwargs)
         else:
-            result = self.alarm.call(function, args, kwargs)
+            result = caller_for(self.alarm)(function, args, kwargs)
         if not _is_to_be_awaited(type(result)) or self.execution.begins_block(result):
             return self.settle(result)
         if self.execution.is_guarded:
@@ -195,7 +196,7 @@ class Call(Step):
             if self.alarm is None:
                 items.extend(islice(iterator, _MAX_ITEMS + 1))
             else:
-                self.alarm.call(items.extend, (islice(iterator, _MAX_ITEMS + 1),), None)
+                caller_for(self.alarm)(items.extend, (islice(iterator, _MAX_ITEMS + 1),), None)
         except Exception as error:
             if self.was_interrupted():
                 raise

@@ -48,6 +48,9 @@ if TYPE_CHECKING:
 _T = TypeVar("_T")
 
 MAX_BRANCHES = 10_000
+# A branch that only ever yields or polls would let no step finish, so now and then it sleeps.
+MAX_SPINS = 1000
+REST_SECONDS = 0.01
 _NO_BRANCH = 2**64 - 1
 _PATIENCE_SECONDS = 0.1
 
@@ -61,6 +64,7 @@ class Branch:
         self.number = number
         self.is_owed_cancellation = is_owed_cancellation
         """The run was cancelled, and this branch has yet to hear of it."""
+        self.is_cancelled = is_owed_cancellation
         self.phase = Phase.WORKFLOW
         self.attempt: Call | None = None
         self.observations: Observations | None = None
@@ -70,6 +74,11 @@ class Branch:
         self.probe: Probe | None = None
         self.probe_count = self.step_count = 0
         self.blocked_in: Flight | None = None
+
+    @property
+    def is_cleaning_up(self) -> bool:
+        """It has heard that the run was cancelled, and must not be cancelled for that again."""
+        return self.is_cancelled and not self.is_owed_cancellation
 
 
 if TYPE_CHECKING:
@@ -203,7 +212,7 @@ class Scheduler:
             return
         self.has_cancelled = True
         for branch in self._branches.values():
-            branch.is_owed_cancellation = branch is not self.holder
+            branch.is_cancelled, branch.is_owed_cancellation = True, branch is not self.holder
         for flight in list(self.flights.values()):
             flight.heed_cancellation()
         self.ready.extend(partial(self.wake, it) for it, heeds in self._blocked.items() if heeds)
@@ -350,7 +359,11 @@ class Scheduler:
         self._arrivals_due = self.arrivals.qsize()
         if ticket is not None:
             return self.flights[ticket].wake
-        return int if self._arrivals_due else self._next_arrival(execution.run.time_to_next_look())
+        if self._arrivals_due:
+            return int
+        pause = execution.run.time_to_next_look()
+        is_late = (flight.is_overdue() for flight in self.flights.values())
+        return int if execution.store._skips(pause, is_late) else self._next_arrival(pause)
 
     def _next_arrival(self, timeout: float) -> Job:
         try:
@@ -375,4 +388,5 @@ class _Retired(BaseException):
 
 def _tells_of_cancellation(error: BaseException | None) -> bool:
     parts = getattr(error, "exceptions", ())
-    return isinstance(error, Cancelled) or any(map(_tells_of_cancellation, parts))
+    in_asyncio = getattr(sys.modules.get("asyncio"), "CancelledError", Cancelled)
+    return isinstance(error, (Cancelled, in_asyncio)) or any(map(_tells_of_cancellation, parts))

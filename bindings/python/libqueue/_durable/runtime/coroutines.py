@@ -14,7 +14,7 @@ from ... import _greenlets
 from ..._native import Frameless
 from ..state import CURRENT, STEP, Unwind, join_the_run
 from . import event_loop
-from .branches import Branch, Scheduler, Waiter
+from .branches import MAX_SPINS, REST_SECONDS, Branch, Scheduler, Waiter
 from .event_loop import LANE, Lane
 from .flights import Timer
 from .numbered import Numbered
@@ -25,9 +25,6 @@ if TYPE_CHECKING:
 _T = TypeVar("_T")
 
 _THREADS = 32
-# A task that only ever yields would keep every step from finishing, so now and then it sleeps.
-_MAX_SPINS = 1000
-_REST_SECONDS = 0.01
 _ENDS_A_SLEEP = asyncio.futures._set_result_unless_cancelled  # type: ignore[attr-defined]
 
 
@@ -114,9 +111,9 @@ class Coroutines(Lane):
             return True
         job = partial(self._run, task.branch, handle)
         task.spins += task is asyncio.current_task(self.loop)
-        if task.spins > _MAX_SPINS and scheduler.flights and not self._execution.halted:
+        if task.spins > MAX_SPINS and scheduler.flights and not self._execution.halted:
             task.spins = 0
-            Timer(scheduler, _REST_SECONDS, job)
+            Timer(scheduler, REST_SECONDS, job)
         else:
             scheduler.schedule(job)
         return True
@@ -190,7 +187,8 @@ class Coroutines(Lane):
             # As they end, they may leave others in turn.
             family.ending.update(family.tasks)
             for other in list(family.tasks):
-                other.cancel()
+                if self._execution.halted or not other.branch.is_cleaning_up:
+                    other.cancel()
         if not family.tasks:
             for timer in family.timers:
                 timer.land()

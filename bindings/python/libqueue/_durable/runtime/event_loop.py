@@ -126,6 +126,10 @@ class Loop(asyncio.SelectorEventLoop):
 
     def run_here(self, handle: asyncio.Handle) -> None:
         outer, hooks, hold = asyncio._get_running_loop(), sys.get_asyncgen_hooks(), Hold(self)
+        # Since Python 3.14 a thread has one current task, whatever its loop.
+        callers_task = asyncio.current_task(outer) if outer not in (None, self) else None
+        if callers_task:
+            asyncio._leave_task(callers_task.get_loop(), callers_task)
         asyncio._set_running_loop(self)
         sys.set_asyncgen_hooks(self._asyncgen_firstiter_hook, self._asyncgen_finalizer_hook)  # type: ignore[attr-defined]
         try:
@@ -136,6 +140,8 @@ class Loop(asyncio.SelectorEventLoop):
                 hold.release()
             sys.set_asyncgen_hooks(*hooks)
             asyncio._set_running_loop(outer)
+            if callers_task:
+                asyncio._enter_task(callers_task.get_loop(), callers_task)
 
     def run_on_own_thread(self, handle: asyncio.Handle) -> None:
         super().call_soon_threadsafe(_run, handle, context=Context())

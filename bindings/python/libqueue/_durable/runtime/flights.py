@@ -53,6 +53,10 @@ class Flight:
     def wake(self) -> None:
         self._wake()
 
+    def is_overdue(self) -> bool:
+        """By the real clock."""
+        return False
+
     def interrupt(self, error: BaseException) -> None:
         self.interruption = self.interruption or error
         self.scheduler.ready.append(self.wake)
@@ -128,6 +132,9 @@ class Timer(Flight):
     def wake(self) -> None:
         if self.ask(Run.sleep, (max(0.0, self._due_at - time.monotonic()),)) is not NOT_YET:
             self.ring_now()
+
+    def is_overdue(self) -> bool:
+        return self._due_at <= time.monotonic()
 
     def ring_now(self) -> None:
         self.land()

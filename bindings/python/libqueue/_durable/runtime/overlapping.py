@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from ... import _errors
 from ..._native import Run
 from ..codec import graph
+from ..codec.aspects import Variables
 from ..rules.marks import Activity
 from ..state import THREAD, Packed
 from . import records, transactions
@@ -62,6 +63,7 @@ class OverlappingCall(Call):
         self._is_on_a_thread = THREAD.hold is None
         self.flight = _Flight(scheduler)
         self.journal = self.flight.run
+        self._asked_at = execution.run.step_number()
 
     def _watch_from_here(self) -> None:
         """Paths start from the objects as they are when the call is asked for, on a replay too."""
@@ -177,7 +179,22 @@ class OverlappingCall(Call):
     def known_to_replay(self) -> graph.Known:
         return super().known_to_replay() if self.flight.snapshot is None else self.flight.snapshot
 
+    def _warn_of_readers(self, objects: list[object]) -> None:
+        """The first time, the branches that went on meanwhile could see such a change half made."""
+        execution = self.execution
+        changed = next((it for it in objects if type(it) is not Variables), None)
+        have_others_gone_on = execution.run.step_number() > self._asked_at + 1
+        if changed is not None and have_others_gone_on and self.name not in execution.warned:
+            execution.warned.add(self.name)
+            warn(
+                execution,
+                f"{self.name}() changes a {type(changed).__name__} while other branches go on, and "
+                "a replay makes that change only at its end, so a branch that read it meanwhile "
+                "may now decide otherwise; have it return its data instead",
+            )
+
     def note_changed(self, objects: list[object]) -> None:
+        self._warn_of_readers(objects)
         for flight in self.flight.scheduler.flights.values() if objects else ():
             if isinstance(flight, _Flight) and flight.snapshot and not flight.shared:
                 shared = filter(flight.snapshot.path_to, objects)

@@ -17,8 +17,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from ..._native import callee
-from ..state import Unwind, hide_frames, join_the_run, start_apart
-from .branches import Scheduler, Waiter
+from ..state import Unwind, hide_frames, hooked_execution, join_the_run, start_apart
+from .branches import MAX_SPINS, REST_SECONDS, Scheduler, Waiter
 from .flights import Timer
 from .numbered import Numbered
 
@@ -26,7 +26,16 @@ from .numbered import Numbered
 class _Future(Numbered, Future):  # type: ignore[type-arg]
     def __init__(self, scheduler: Scheduler) -> None:
         self.take_a_number(scheduler)
+        self._spins = 0
         super().__init__()
+
+    def done(self) -> bool:
+        """A loop that only asks this would keep the turn for ever, so now and then it sleeps."""
+        if not super().done() and (execution := hooked_execution(or_explicit=True)):
+            self._spins += 1
+            if self._spins % MAX_SPINS == 0:
+                execution.sleep(REST_SECONDS)
+        return super().done()
 
 
 class _Item(NamedTuple):

@@ -13,8 +13,9 @@ from ...instrument.names import is_standard, name_of_class, receiver_of
 from ...instrument.patches import after_import, around
 from ...rules.table import Kind, define, handles
 from ...runtime import backstop, numbered
+from ...runtime.branches import Branch
 from ...runtime.calls import as_activity
-from ...state import hooked_execution
+from ...state import Cancelled, hooked_execution
 
 if TYPE_CHECKING:
     from ...runtime.branches import Scheduler
@@ -95,6 +96,31 @@ def _with_tasks(function: Any, /, fs: Any, *args: Any, **kwargs: Any) -> Any:
 def _order_tasks(asyncio: Any) -> None:
     """For explicit workflows, whose calls no rule sees."""
     around(asyncio, "as_completed", _with_tasks)
+
+
+def _abort(original: Any, group: Any) -> None:
+    tasks = group._tasks
+    group._tasks = {it for it in tasks if not _is_cleaning_up(it)}
+    try:
+        original(group)
+    finally:
+        group._tasks = tasks
+
+
+def _is_cleaning_up(task: Any) -> bool:
+    branch = getattr(task, "branch", None)
+    return isinstance(branch, Branch) and branch.is_cleaning_up
+
+
+def _is_base_error(original: Any, group: Any, error: BaseException) -> bool:
+    """Such an error comes out of the group as it is, and in no exception group."""
+    return isinstance(error, Cancelled) or bool(original(group, error))
+
+
+@after_import("asyncio.taskgroups")
+def _let_groups_clean_up(taskgroups: Any) -> None:
+    around(taskgroups.TaskGroup, "_abort", _abort)
+    around(taskgroups.TaskGroup, "_is_base_error", _is_base_error)
 
 
 @handles("asyncio.tasks.sleep", since=2)
