@@ -72,7 +72,13 @@ pub fn run() {
                 + seconds(lq(&record).args(["--no-sync", "runs", "work", "-j2", "--until-idle"]))
         } else {
             let mut parallel = Command::new("parallel");
-            seconds(parallel.args(["--will-cite", "-j2", "--joblog"]).arg(record).arg("true").stdin(input))
+            seconds(
+                parallel
+                    .args(["--will-cite", "-j2", "--joblog"])
+                    .arg(record)
+                    .arg("true")
+                    .stdin(input),
+            )
         };
         f64::from(JOBS) / time
     });

@@ -39,6 +39,11 @@ impl Run {
         Ok(self.next_recorded()?.is_some_and(|it| matches!(it.state, StepState::Finished { .. })))
     }
 
+    /// Whether an earlier owner has come as far as the next step.
+    pub(crate) fn has_been_here(&mut self) -> Result<bool> {
+        Ok(self.is_replaying()? || self.own_steps_mark().is_some())
+    }
+
     /// Whether the command has asked for a step before.
     pub(crate) fn is_a_script(&mut self) -> Result<bool> {
         let is_begun = self.own_steps_mark().is_some_and(|mark| mark.call.digest != TASK_DIGEST);
@@ -169,7 +174,7 @@ impl Run {
         if failures > options.retries {
             return self.finish(&Outcome::Failed(failure));
         }
-        let has_gone_further = self.is_replaying()? || self.own_steps_mark().is_some();
+        let has_gone_further = self.has_been_here()?;
         self.guarded(|run| {
             run.check_is_not_stopping()?;
             let (journal, last, now) = (run.journal, run.number - 1, run.store().backend().now());

@@ -18,6 +18,8 @@ pub mod memory;
 pub mod mounts;
 #[cfg(feature = "cli")]
 pub mod net;
+#[cfg(feature = "cli")]
+pub mod pipe;
 pub mod poll;
 #[cfg(feature = "cli")]
 pub mod process;

@@ -118,9 +118,12 @@ def test_the_statuses_of_steps(sh):
 
 
 def test_a_capture_that_is_too_long_is_refused_and_never_cut(sh):
-    sh.write("script", "lq step -- head -c 65M /dev/zero >file; echo went on >>effects")
+    sh.write(
+        "script",
+        "lq step -- head -c 65M /dev/zero >/dev/null; echo a >>effects; lq step -- yes | head -1",
+    )
     sh.fails(EXEC.format("sh"), 1, "have its command write to a file")
-    assert sh.lines() == []
+    assert sh.lines() == ["a"]
 
 
 def test_a_submitted_script_parks_and_logs_each_line_once(sh):
@@ -156,3 +159,40 @@ def test_a_script_ends_in_the_middle_of_a_step_and_can_be_retried(sh, flags, sta
     sh(f"{'' if flags else 'lq runs cancel s;'} lq runs logs s --follow; test ! -e end")
     assert sh.state("s") == state
     sh("touch ok; lq runs retry s; lq runs wait s; ls end")
+
+
+def test_a_replay_reads_as_much_of_a_pipe_as_the_command_did(sh):
+    rest = "lq step -- sh -c 'read a; read b'; test $GO || kill $$; lq step -- wc -l"
+    sh.write("script", f"seq 30000 | {{ {rest}; }}")
+    sh.fails(EXEC.format("sh"), 1, "the same command resumes")
+    assert sh(f"GO=1 {EXEC.format('sh')}") == "29998\n"
+
+
+def test_a_replay_leaves_the_files_that_steps_were_redirected_to_as_they_were(sh):
+    steps = "lq step -- echo a >>history; lq step -- echo b >out; lq step -- gzip out"
+    sh.write("script", f"{steps}; lq step -- seq 1500000; test $GO || kill $$")
+    sh("echo earlier >history")
+    sh.fails(EXEC.format("sh"), 1, "the same command resumes")
+    assert sh(f"GO=1 {EXEC.format('sh')}") == sh("seq 1500000")
+    assert sh("cat history; ls out*") == "earlier\na\nout.gz\n"
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "lq step -- echo a >file; lq step -- sed -i s/a/b/ file",
+        "lq step -- sh -c 'echo b >&3' 3>file",
+    ],
+)
+def test_a_replay_that_has_undone_a_change_to_such_a_file_is_refused(sh, steps):
+    sh.write("script", f"{steps}; test $GO || kill $$; cat file")
+    sh.fails(EXEC.format("sh"), 1, "the same command resumes")
+    sh.fails(f"GO=1 {EXEC.format('sh')}", 1, "has now written afresh")
+    last = len(sh.show("s")["steps"])
+    assert sh(f"lq runs retry s --from {last}; GO=1 {EXEC.format('sh')}") == "b\n"
+
+
+def test_a_failure_before_the_cleanup_of_a_trap_says_how_to_retry_it(sh):
+    sh.write("script", "trap 'lq step cleanup -- true' EXIT; lq step -- test -e ok")
+    sh.fails(EXEC.format("sh -e"), 1, "`lq runs retry --from 1`")
+    sh(f"touch ok; lq runs retry s --from 1; {EXEC.format('sh -e')}")

@@ -14,6 +14,7 @@ use crate::cli::process::{Slot, shell_status};
 use crate::cli::runs::flags::RunFlags;
 use crate::cli::signals::cleaning_up;
 use crate::cli::terminal::note;
+use crate::runtime::outage::is_outage;
 use crate::{Error, ErrorKind, FOREVER, Outcome, Result, Store, Taken, Value};
 
 /// A wait for the run that is over sooner is not mentioned.
@@ -71,11 +72,12 @@ impl Exec {
             }
             fate
         });
-        match fate? {
-            Fate::Ended(report) => {
-                report.error.iter().for_each(note);
-                Ok(exit_code(&report))
-            }
+        let explained = |error: Error| match is_outage(store, &error) {
+            true => Error::new(ErrorKind::Disconnected, resumable(&error.to_string())),
+            false => error,
+        };
+        match fate.map_err(explained)? {
+            Fate::Ended(report) => Ok(exit_code(&report)),
             Fate::Died(how) => Err(Error::new(ErrorKind::Interrupted, resumable(&how))),
             Fate::Parked => unreachable!("only a worker parks a run"),
         }

@@ -1,7 +1,7 @@
 //! One execution of a command by the owner of its run, from the wait for other runs to the record.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
@@ -82,7 +82,7 @@ impl Executor<'_> {
         if let Some(mistake) = await_prerequisites(run, &spec.after)? {
             return Ok(End::of_a_mistake(&mistake));
         }
-        let has_steps = run.is_a_script()?;
+        let has_steps = run.set_site("the script").is_a_script()?;
         loop {
             if !has_steps && let Some(recorded) = run.begin_task(&spec.policy().to_options())? {
                 // It ended after it had been cancelled, and has been retried since.
@@ -112,8 +112,11 @@ impl Executor<'_> {
             false => File::open("/dev/null"),
         };
         let (stdin, policy) = (stdin.cannot("open the command's stdin")?, spec.policy());
-        let files =
-            ScriptFiles { stdin: FileId::of(&stdin), log: [&stdout, &stderr].map(FileId::of) };
+        let files = ScriptFiles {
+            log: [&stdout, &stderr].map(FileId::of),
+            is_stdout_used: self.is_in_place && !io::stdout().is_terminal(),
+            truncated: Vec::new(),
+        };
         let mut script = Script::new(run, files, has_steps, policy.no_repeat)?;
         let (attendant, began) = (Attendant::new(streams)?, SystemTime::now());
         let process = slot.start(
@@ -138,7 +141,8 @@ impl Executor<'_> {
 
         let report = report(spec, &attended, &attendant, began);
         let mut log = attendant.streams.drain()?;
-        report.error.iter().for_each(|error| log.note(error));
+        let advice = script.advice(run).filter(|_| cut.is_none() && report.exit_status > Some(0));
+        report.error.iter().chain(&advice).for_each(|line| log.note(line));
         log.close();
         if !matches!(cut, Some(Cut::Interrupted(Interruption::Lost))) {
             run.add_output(log.take_unsaved())?;

@@ -5,6 +5,7 @@ use std::mem;
 use std::time::{Duration, Instant};
 
 use crate::cli::process::{LastWords, Sink, Stream};
+use crate::cli::terminal;
 
 /// An event that comes before the output of a command which begins again from nothing.
 pub const RESTART_EVENT: &str = "restart";
@@ -90,6 +91,9 @@ impl Log {
 
     /// Adds a line of our own.
     pub fn note(&mut self, line: &str) {
+        if self.is_echoed {
+            terminal::note(line);
+        }
         self.append(Stream::Stderr, format!("lq: {line}\n").as_bytes());
     }
 

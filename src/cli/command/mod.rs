@@ -9,6 +9,7 @@ mod exec;
 mod execution;
 mod log;
 mod protocol;
+mod redirection;
 mod report;
 mod script;
 mod spec;

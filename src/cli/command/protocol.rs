@@ -1,5 +1,6 @@
 //! What `lq step` and the execution of its script say to each other. A connection is one step.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
@@ -21,6 +22,8 @@ pub enum Request {
         name: String,
         arguments: ByteBuf,
         policy: Policy,
+        /// The files that the script has truncated for it.
+        truncated: Vec<OsString>,
     },
     Sleep(Duration),
     Receive {
@@ -73,11 +76,15 @@ pub enum Answer {
     Invalid(String),
 }
 
-/// What the script was given, by which a step can tell whether it has been redirected.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+/// What a step needs to know of its script's files.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct ScriptFiles {
-    pub stdin: FileId,
+    /// The pipes to the log, by which a step can tell whether it has been redirected.
     pub log: [FileId; 2],
+    /// Whether its stdout goes on from there to a file or a program, which needs all of it.
+    pub is_stdout_used: bool,
+    /// The latest that it has truncated for its steps.
+    pub truncated: Vec<OsString>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]

@@ -13,6 +13,9 @@ use crate::sys::process::effective_user;
 use crate::sys::random;
 use crate::{Encoding, ErrorKind, FailureKind, Outcome, Result, Run, Value};
 
+/// Each step looks at so many of the files that earlier ones were redirected to.
+const WATCHED_FILES: usize = 256;
+
 /// Why a script cannot go on.
 pub enum Trouble {
     /// The process of a step has gone before the step was over.
@@ -30,6 +33,8 @@ pub struct Script {
     /// Whether what it prints now was logged the last time that it came this way.
     pub is_replaying: bool,
     repeats_no_step: bool,
+    /// The number of the latest step that failed.
+    failed: Option<u64>,
     step: Option<Step>,
     /// Kept open, so that the script is killed before it can see a step fail.
     newcomer: Option<UnixStream>,
@@ -60,8 +65,8 @@ impl Script {
         let listen = SocketAddr::from_abstract_name(&socket_name)
             .and_then(|it| UnixListener::bind_addr(&it));
         let (listener, is_replaying) =
-            (listen.cannot("listen for steps")?, has_steps && run.is_replaying()?);
-        let (step, newcomer) = (None, None);
+            (listen.cannot("listen for steps")?, has_steps && run.has_been_here()?);
+        let (failed, step, newcomer) = (None, None, None);
         Ok(Self {
             socket_name,
             listener,
@@ -69,6 +74,7 @@ impl Script {
             has_steps,
             is_replaying,
             repeats_no_step,
+            failed,
             step,
             newcomer,
         })
@@ -116,6 +122,12 @@ impl Script {
                 overlap(run, &format!("{} began after the script had ended", request.name()))
             }
             None => {
+                if let Request::Command { truncated, .. } = &request {
+                    let known = &mut self.files.truncated;
+                    known.retain(|path| !truncated.contains(path));
+                    known.extend_from_slice(truncated);
+                    known.drain(..known.len().saturating_sub(WATCHED_FILES));
+                }
                 self.step = Some(Step { socket, request, state: State::Asking });
                 return Ok(None);
             }
@@ -128,12 +140,17 @@ impl Script {
     pub fn ask(&mut self, run: &mut Run, streams: &Streams<Log>) -> Result<()> {
         self.settle_log(run, streams)?;
         self.is_replaying &= run.has_finished_the_next_step()?;
-        let (step, script) = (self.step.as_mut().expect("it is asking"), self.files);
+        let (step, script) = (self.step.as_mut().expect("it is asking"), self.files.clone());
+        let number = run.step_number();
         let answer = match &step.request {
-            Request::Command { name, arguments, policy } => {
+            Request::Command { name, arguments, policy, .. } => {
                 let mut options = policy.to_options();
                 options.arguments(arguments).repeatable(!policy.no_repeat && !self.repeats_no_step);
-                run.step(name, &options).map(|recorded| match recorded {
+                let recorded = run.step(name, &options);
+                if let Ok(Some(Outcome::Failed(_))) = recorded {
+                    self.failed = Some(number);
+                }
+                recorded.map(|recorded| match recorded {
                     Some(Outcome::Done(value) | Outcome::Failed(value)) => {
                         Answer::Replay { transcript: value.bytes.into(), script }
                     }
@@ -178,7 +195,11 @@ impl Script {
         let is_over = match request {
             Request::Ended { transcript, preview, verdict } => {
                 let value = Value { preview, ..Value::new(Encoding::Bytes, transcript.into_vec()) };
-                record(run, value, verdict)?
+                let (number, is_over) = (run.step_number(), record(run, value, verdict)?);
+                if is_over && verdict != Verdict::Succeeded {
+                    self.failed = Some(number);
+                }
+                is_over
             }
             Request::GiveUp(cause) => {
                 return Ok(Some(Trouble::Refused(format!(
@@ -196,7 +217,7 @@ impl Script {
     }
 
     fn end_step(&mut self, run: &mut Run, answer: &Answer) -> Result<()> {
-        self.is_replaying = run.is_replaying()?;
+        self.is_replaying = run.has_been_here()?;
         self.step.take().iter().for_each(|step| _ = link::send(&step.socket, answer, &[]));
         Ok(())
     }
@@ -210,6 +231,15 @@ impl Script {
         let unsaved = log.take_unsaved();
         drop(log);
         run.add_output(unsaved)
+    }
+
+    /// For a script that has failed: what a retry would not do, as after the cleanup in a trap.
+    pub fn advice(&self, run: &Run) -> Option<String> {
+        let number = self.failed.filter(|number| number + 1 < run.step_number())?;
+        Some(format!(
+            "step {number} failed, and a retry keeps that, since later steps have finished; \
+             `lq runs retry --from {number}` makes it and them again"
+        ))
     }
 
     /// Makes every step fail from now on, for a script that is to wind up.

@@ -2,93 +2,98 @@
 //! a retry must find it as the first attempt did.
 
 use std::fs::File;
-use std::io::{self, Seek, SeekFrom};
-use std::os::fd::AsFd;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::FileTypeExt;
+use std::thread;
 
 use serde::{Deserialize, Serialize};
 
-use super::protocol::FileId;
-use crate::sys::poll::{bytes_waiting, has_no_writer};
+use crate::Result;
+use crate::cli::signals::Latch;
+use crate::error::IoContext;
+use crate::sys::pipe::{lend, narrow_pipe};
 
 /// How much of it a command has read. Part of the format.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub enum Consumed {
-    /// Or an unknown part of a pipe.
-    #[default]
-    Nothing,
-    Bytes(u64),
-    All,
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Consumed {
+    bytes: u64,
+    /// Whether that was all of a pipe, which may be longer on a replay.
+    is_all: bool,
 }
 
 pub struct Stdin {
     file: File,
-    before: Position,
+    kind: Kind,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Position {
-    File(u64),
-    Pipe {
-        waiting: u64,
-        is_complete: bool,
+enum Kind {
+    File {
+        start: u64,
     },
+    Pipe,
     /// Such as a terminal, where each attempt can read for itself.
     Device,
 }
 
-const SPENT: Position = Position::Pipe { waiting: 0, is_complete: true };
-
 impl Stdin {
     pub fn now() -> io::Result<Self> {
-        let file = File::from(io::stdin().as_fd().try_clone_to_owned()?);
-        Ok(Self { before: position(&file)?, file })
+        let mut file = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+        let kind = match file.metadata()?.file_type() {
+            kind if kind.is_file() => Kind::File { start: file.stream_position()? },
+            kind if kind.is_fifo() => Kind::Pipe,
+            _ => Kind::Device,
+        };
+        Ok(Self { file, kind })
     }
 
-    pub fn consumed(&self) -> io::Result<Consumed> {
-        Ok(match (self.before, position(&self.file)?) {
-            (Position::File(before), Position::File(now)) => {
-                Consumed::Bytes(now.saturating_sub(before))
+    /// Lets `attempt` give a command its stdin, and says how much that has read.
+    pub fn measure<T>(
+        &self,
+        attempt: impl FnOnce(BorrowedFd) -> Result<T>,
+    ) -> Result<(T, Consumed)> {
+        let mut file = &self.file;
+        match self.kind {
+            Kind::Device => Ok((attempt(file.as_fd())?, Consumed::default())),
+            Kind::File { start } => {
+                file.seek(SeekFrom::Start(start)).cannot("rewind stdin")?;
+                let outcome = attempt(file.as_fd())?;
+                let bytes = file.stream_position().cannot("examine stdin")?.saturating_sub(start);
+                Ok((outcome, Consumed { bytes, is_all: false }))
             }
-            (before, SPENT) if before != SPENT => Consumed::All,
-            _ => Consumed::Nothing,
-        })
+            Kind::Pipe => {
+                let ((reader, writer), done) =
+                    (narrow_pipe().cannot("make a pipe")?, Latch::new()?);
+                thread::scope(|scope| {
+                    let lender =
+                        thread::Builder::new().spawn_scoped(scope, || lend(file, writer, &done));
+                    let (lender, outcome) =
+                        (lender.cannot("start a thread")?, attempt(reader.as_fd()));
+                    done.set();
+                    let (bytes, has_ended) =
+                        lender.join().expect("it panicked").cannot("read stdin")?;
+                    Ok((outcome?, Consumed { bytes, is_all: has_ended && bytes > 0 }))
+                })
+            }
+        }
     }
 
-    /// Whether [`rewind`](Self::rewind) gives another attempt the same input. Nothing is expected on the
-    /// script's own stdin, `of_the_script`, while that is idle.
-    pub fn can_be_read_again(&self, of_the_script: FileId) -> io::Result<bool> {
-        let Position::Pipe { is_complete, .. } = self.before else { return Ok(true) };
-        Ok(position(&self.file)? == self.before
-            && (is_complete || FileId::of(&self.file) == of_the_script))
-    }
-
-    pub fn rewind(&mut self) -> io::Result<()> {
-        let Position::File(start) = self.before else { return Ok(()) };
-        self.file.seek(SeekFrom::Start(start)).map(drop)
+    /// Whether another attempt would get the same input.
+    pub fn can_be_read_again(&self, consumed: Consumed) -> bool {
+        self.kind != Kind::Pipe || consumed.bytes == 0
     }
 
     /// Reads as much as the command did.
-    pub fn replay(&mut self, consumed: Consumed) -> io::Result<()> {
-        match (consumed, self.before) {
-            (Consumed::Bytes(count), Position::File(start)) => {
-                self.file.seek(SeekFrom::Start(start + count))
+    pub fn replay(&self, Consumed { bytes, is_all }: Consumed) -> io::Result<()> {
+        let mut file = &self.file;
+        match self.kind {
+            Kind::File { start } => file.seek(SeekFrom::Start(start + bytes)).map(drop),
+            Kind::Pipe => {
+                io::copy(&mut file.take(if is_all { u64::MAX } else { bytes }), &mut io::sink())
+                    .map(drop)
             }
-            (Consumed::All, Position::Pipe { .. }) => io::copy(&mut self.file, &mut io::sink()),
-            _ => Ok(0),
+            Kind::Device => Ok(()),
         }
-        .map(drop)
     }
-}
-
-fn position(mut file: &File) -> io::Result<Position> {
-    let kind = file.metadata()?.file_type();
-    Ok(if kind.is_file() {
-        Position::File(file.stream_position()?)
-    } else if kind.is_fifo() {
-        let is_complete = has_no_writer(file);
-        Position::Pipe { waiting: bytes_waiting(file)?, is_complete }
-    } else {
-        Position::Device
-    })
 }

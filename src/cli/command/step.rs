@@ -4,7 +4,7 @@
 //! on an attempt that may not count, and a step there does not overlap with this one.
 
 use std::ffi::OsString;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
@@ -18,12 +18,15 @@ use clap::{ArgGroup, Args};
 use super::protocol::{
     Answer, FileId, INSIDE_A_STEP, Request, SOCKET_VARIABLE, ScriptFiles, Verdict,
 };
+use super::redirection::{self, Watched};
 use super::report::why_not_started;
 use super::spec::Policy;
 use super::stdin::Stdin;
-use super::transcript::{MAX_CAPTURED_BYTES, Recorder, TIMED_OUT, Transcript};
+use super::transcript::{MAX_CAPTURED_BYTES, Outlets, Recorder, TIMED_OUT, Transcript};
 use crate::cli::output::{print, write_line};
-use crate::cli::process::{self, BAD_INPUT, Ending, Launch, Sink, Slot, Stream, Streams, link};
+use crate::cli::process::{
+    self, BAD_INPUT, Ending, Launch, Process, Sink, Slot, Stream, Streams, link,
+};
 use crate::cli::signals::{Latch, cleaning_up};
 use crate::cli::text;
 use crate::error::IoContext;
@@ -78,7 +81,10 @@ impl Step {
         }
         let socket =
             SocketAddr::from_abstract_name(name).and_then(|it| UnixStream::connect_addr(&it));
-        let owner = Owner(socket.cannot("take a step, since the script's run has ended here")?);
+        let owner =
+            Owner(socket.map_err(|_| {
+                Error::invalid("the script is being ended, and takes no more steps")
+            })?);
         let request = match (self.sleep, self.receive.clone()) {
             (Some(time), _) => Request::Sleep(time),
             (_, Some(name)) => {
@@ -115,45 +121,33 @@ impl Step {
     fn run_command(&self, owner: Owner) -> Result<u8> {
         let name = self.name.clone().unwrap_or_else(|| text::escape(self.command[0].as_bytes()));
         let arguments = self.command.join("\0".as_ref()).into_encoded_bytes().into();
-        let mut stdin = Stdin::now().cannot("examine stdin")?;
-        let mut request = Request::Command { name, arguments, policy: self.policy };
-        let (mut transcript, mut logged) = (Transcript::default(), [true; 2]);
+        let stdin = Stdin::now().cannot("examine stdin")?;
+        let (policy, truncated) = (self.policy, redirection::truncated_files());
+        let mut request = Request::Command { name, arguments, policy, truncated };
+        let (mut transcript, mut captured) = (Transcript::default(), [false; 2]);
         loop {
             request = match owner.ask(&request)? {
                 Answer::Execute { attempt, idempotency_key, script } => {
                     let mut launch = Launch { words: self.command.clone(), ..Launch::default() };
-                    launch
-                        .set("LQ_ATTEMPT", attempt.to_string())
-                        .set("LQ_IDEMPOTENCY_KEY", idempotency_key);
+                    launch.set("LQ_ATTEMPT", attempt.to_string());
+                    launch.set("LQ_IDEMPOTENCY_KEY", idempotency_key);
                     launch.set(SOCKET_VARIABLE, INSIDE_A_STEP);
-                    stdin.rewind().cannot("rewind stdin")?;
-                    let (preview, verdict);
-                    logged = streams_in_the_log(script);
-                    (transcript, preview, verdict) =
-                        cleaning_up(|stop| self.attempt(launch, &stdin, script, stop))?;
-                    Request::Ended {
-                        transcript: journal::encode(&transcript).into(),
-                        preview,
-                        verdict,
-                    }
+                    captured = Outlets::of(&script).captured;
+                    let (made, request) = self.attempt(launch, &stdin, script)?;
+                    transcript = made;
+                    request
                 }
                 Answer::Replay { transcript: recorded, script } => {
-                    (transcript, logged) =
-                        (journal::decode(&recorded)?, streams_in_the_log(script));
-                    stdin.replay(transcript.stdin).cannot("read stdin")?;
-                    transcript.print(logged).cannot("print the step's output")?;
-                    Request::Replayed
+                    transcript = journal::decode(&recorded)?;
+                    let is_due = |stream: Stream| !transcript.has_been_appended(stream);
+                    let outlets = Outlets::of(&script);
+                    captured = Stream::BOTH.map(|it| outlets.captured[it as usize] && is_due(it));
+                    replay(&transcript, &stdin, &script)?
                 }
                 _ => break,
             };
-            if transcript.is_incomplete(logged) {
-                request = Request::GiveUp(format!(
-                    "printed more than the {MAX_CAPTURED_BYTES} bytes that a script can capture; have its \
-                     command write to a file, as with `-- sh -c '... > FILE'`"
-                ));
-            }
         }
-        match transcript.print(logged.map(|is_logged| !is_logged)) {
+        match transcript.print(captured) {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
                 Err(error).cannot("print the step's output")
             }
@@ -161,38 +155,20 @@ impl Step {
         }
     }
 
-    /// Runs the command once. Like `$(...)`, it ends when that has exited and its stdout has closed.
+    /// Gives what to tell the owner too.
     fn attempt(
         &self,
         launch: Launch,
         stdin: &Stdin,
         script: ScriptFiles,
-        stop: &Latch,
-    ) -> Result<(Transcript, String, Verdict)> {
-        let (streams, [stdout, stderr]) = Streams::new(Recorder::new(streams_in_the_log(script)))?;
-        // After 2>&1, only one pipe keeps the two in order.
-        let is_merged = FileId::of(io::stdout()) == FileId::of(io::stderr());
-        let (set_stop, ours) = (|| stop.set(), io::stdin());
-        let mut slot = Slot::in_the_foreground(&set_stop);
-        let files =
-            [ours.as_fd(), stdout.as_fd(), if is_merged { &stdout } else { &stderr }.as_fd()];
-        let mut process = slot.start(launch, files)?;
-        drop((stdout, stderr));
-        let deadline = self.policy.timeout.and_then(|limit| Instant::now().checked_add(limit));
-        let has_ended = process.watch(&streams, (Some(stop), deadline), |it| {
-            it.ending.is_some() && streams.open(Stream::Stdout).is_none()
-        })?;
-        let ending = process.ending.filter(|_| has_ended);
-        if process::is_stopping(stop, ending.and_then(Ending::status))? {
-            process.wind_up(&streams)?;
-            return Err(Interruption::Stopping.into());
-        } else if has_ended {
-            process.leave();
-        } else {
-            process.wind_up(&streams)?;
-            drop(process);
-        }
+    ) -> Result<(Transcript, Request)> {
+        let (outlets, watched) = (Outlets::of(&script), Watched::new(script.truncated));
+        let ((streams, ending), consumed) =
+            cleaning_up(|stop| stdin.measure(|stdin| self.execute(launch, stdin, outlets, stop)))?;
         let mut recorder = streams.drain()?;
+        if recorder.transcript.is_incomplete(outlets.captured) {
+            return Ok((Transcript::default(), too_long()));
+        }
         let (status, cause) = self.status_and_cause(ending);
         let preview = recorder.last_words.briefly_after(&cause);
         let mut note =
@@ -200,22 +176,58 @@ impl Step {
         if ending.and_then(Ending::status).is_none() {
             note(&cause);
         }
-        let may_retry = stdin.can_be_read_again(script.stdin).cannot("examine stdin")?;
+        let may_retry = stdin.can_be_read_again(consumed);
         if status != 0 && !may_retry && self.policy.retries > Some(0) {
-            note(
-                "no retry follows, since a pipe cannot be read twice; give the step a file, or </dev/null",
-            );
+            note("no retry follows, since a pipe cannot be read twice; give the step a file");
         }
-        let verdict = match (self.policy.timeout.filter(|_| !has_ended), status) {
+        let verdict = match (self.policy.timeout.filter(|_| ending.is_none()), status) {
             (Some(limit), _) => Verdict::TimedOut { limit, may_retry },
             (_, 0) => Verdict::Succeeded,
             _ if may_retry && i32::from(status) != BAD_INPUT => Verdict::Failed,
             _ => Verdict::FailedForGood,
         };
         let mut transcript = mem::take(&mut recorder.transcript);
-        (transcript.status, transcript.stdin) = (status, stdin.consumed().cannot("examine stdin")?);
+        (transcript.status, transcript.stdin, transcript.changes) =
+            (status, consumed, watched.changes());
+        transcript.appended_at = Stream::BOTH.map(redirection::appends_at);
         let preview = if status == 0 { transcript.preview() } else { preview };
-        Ok((transcript, preview, verdict))
+        let request =
+            Request::Ended { transcript: journal::encode(&transcript).into(), preview, verdict };
+        Ok((transcript, request))
+    }
+
+    /// Runs the command once. Like `$(...)`, it ends when that has exited and its stdout has closed.
+    /// It has no ending if it took too long, or printed too much.
+    fn execute(
+        &self,
+        launch: Launch,
+        stdin: BorrowedFd,
+        outlets: Outlets,
+        stop: &Latch,
+    ) -> Result<(Streams<Recorder>, Option<Ending>)> {
+        let (streams, [stdout, stderr]) = Streams::new(Recorder::new(outlets))?;
+        // After 2>&1, only one pipe keeps the two in order.
+        let is_merged = FileId::of(io::stdout()) == FileId::of(io::stderr());
+        let set_stop = || stop.set();
+        let mut slot = Slot::in_the_foreground(&set_stop);
+        let files = [stdin, stdout.as_fd(), if is_merged { &stdout } else { &stderr }.as_fd()];
+        let mut process = slot.start(launch, files)?;
+        drop((stdout, stderr));
+        let deadline = self.policy.timeout.and_then(|limit| Instant::now().checked_add(limit));
+        let has_ended =
+            |it: &Process| it.ending.is_some() && streams.open(Stream::Stdout).is_none();
+        let is_too_long = || streams.sink().transcript.is_incomplete(outlets.captured);
+        process.watch(&streams, (Some(stop), deadline), |it| has_ended(it) || is_too_long())?;
+        let ending = process.ending.filter(|_| has_ended(&process));
+        if process::is_stopping(stop, ending.and_then(Ending::status))? {
+            process.wind_up(&streams)?;
+            return Err(Interruption::Stopping.into());
+        } else if ending.is_some() {
+            process.leave();
+        } else {
+            process.wind_up(&streams)?;
+        }
+        Ok((streams, ending))
     }
 
     /// `None` is a timeout.
@@ -236,9 +248,26 @@ impl Step {
     }
 }
 
-/// Whether our stdout and our stderr each lead straight to the run's log.
-fn streams_in_the_log(script: ScriptFiles) -> [bool; 2] {
-    [FileId::of(io::stdout()), FileId::of(io::stderr())].map(|ours| script.log.contains(&ours))
+/// Does all of a replay but print what is captured, and gives what to tell the owner.
+fn replay(transcript: &Transcript, stdin: &Stdin, script: &ScriptFiles) -> Result<Request> {
+    let outlets = Outlets::of(script);
+    if transcript.is_incomplete(outlets.needed) {
+        return Ok(too_long());
+    } else if let Err(cause) =
+        transcript.changes.iter().try_for_each(|it| it.replay(&script.truncated))
+    {
+        return Ok(Request::GiveUp(cause));
+    }
+    stdin.replay(transcript.stdin).cannot("read stdin")?;
+    transcript.print(outlets.captured.map(|it| !it)).cannot("print the step's output")?;
+    Ok(Request::Replayed)
+}
+
+fn too_long() -> Request {
+    Request::GiveUp(format!(
+        "printed more than the {MAX_CAPTURED_BYTES} bytes that can be replayed; have its command \
+         write to a file, as with `-- sh -c '... > FILE'`"
+    ))
 }
 
 /// The connection to the owner of the script's run.

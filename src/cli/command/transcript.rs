@@ -1,9 +1,15 @@
 //! What the journal keeps of a step's command. Part of the format.
 
+use std::fs::File;
+use std::io::{self, IsTerminal};
+use std::os::fd::{AsFd, BorrowedFd};
+
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::log::{KEPT_BYTES, left_out};
+use super::protocol::{FileId, ScriptFiles};
+use super::redirection::{Change, has_been_appended};
 use super::stdin::Consumed;
 use crate::cli::process::{LastWords, Sink, Stream};
 use crate::{Encoding, Value};
@@ -19,6 +25,9 @@ pub struct Transcript {
     output: Vec<(Stream, ByteBuf)>,
     left_out_bytes: [usize; 2],
     pub stdin: Consumed,
+    /// Where in a file each stream was to be appended.
+    pub appended_at: [Option<u64>; 2],
+    pub changes: Vec<Change>,
 }
 
 impl Transcript {
@@ -30,13 +39,21 @@ impl Transcript {
         Value { preview, ..Value::new(Encoding::Bytes, crate::journal::encode(self)) }
     }
 
-    /// Whether it lacks some of a stream that is not `logged`, and so is the script's to use.
-    pub fn is_incomplete(&self, logged: [bool; 2]) -> bool {
-        self.left_out_bytes.iter().zip(logged).any(|(&count, is_logged)| count > 0 && !is_logged)
+    /// Whether it lacks some of a stream that is `needed`.
+    pub fn is_incomplete(&self, needed: [bool; 2]) -> bool {
+        self.left_out_bytes.iter().zip(needed).any(|(&count, is_needed)| count > 0 && is_needed)
+    }
+
+    /// Whether the file that `stream` appends to has this step's output from an earlier pass.
+    pub fn has_been_appended(&self, stream: Stream) -> bool {
+        self.appended_at[stream as usize].is_some_and(|offset| {
+            let pieces = self.output.iter().filter(|piece| piece.0 == stream);
+            has_been_appended(stream, &Vec::from_iter(pieces.map(|it| &it.1[..])).concat(), offset)
+        })
     }
 
     /// Prints the streams that are `wanted`.
-    pub fn print(&self, wanted: [bool; 2]) -> std::io::Result<()> {
+    pub fn print(&self, wanted: [bool; 2]) -> io::Result<()> {
         for (stream, bytes) in self.output.iter().filter(|(stream, _)| wanted[*stream as usize]) {
             stream.write(bytes)?;
         }
@@ -59,18 +76,47 @@ impl Transcript {
     }
 }
 
-/// Takes down a transcript, and passes on at once what is bound for the run's log.
+/// Where our stdout and our stderr lead.
+#[derive(Clone, Copy, Default)]
+pub struct Outlets {
+    /// To where the script makes use of it, and so not straight to the log, a terminal or /dev/null.
+    pub captured: [bool; 2],
+    /// To where a replay must give all of it.
+    pub needed: [bool; 2],
+}
+
+impl Outlets {
+    pub fn of(script: &ScriptFiles) -> Self {
+        let (stdout, stderr, null) =
+            (io::stdout(), io::stderr(), File::open("/dev/null").map(FileId::of));
+        let is_captured = |file: BorrowedFd| {
+            let id = FileId::of(file);
+            !(script.log.contains(&id)
+                || file.is_terminal()
+                || null.as_ref().is_ok_and(|it| *it == id))
+        };
+        let is_passed_on =
+            |file: BorrowedFd| script.is_stdout_used && FileId::of(file) == script.log[0];
+        let files = [stdout.as_fd(), stderr.as_fd()];
+        Self {
+            captured: files.map(is_captured),
+            needed: files.map(|it| is_captured(it) || is_passed_on(it)),
+        }
+    }
+}
+
+/// Takes down a transcript, and passes on at once what is not captured.
 pub struct Recorder {
     pub transcript: Transcript,
     pub last_words: LastWords,
-    logged: [bool; 2],
+    outlets: Outlets,
     kept_bytes: [usize; 2],
 }
 
 impl Recorder {
-    pub fn new(logged: [bool; 2]) -> Self {
+    pub fn new(outlets: Outlets) -> Self {
         let (transcript, last_words, kept_bytes) = Default::default();
-        Self { transcript, last_words, logged, kept_bytes }
+        Self { transcript, last_words, outlets, kept_bytes }
     }
 }
 
@@ -78,14 +124,14 @@ impl Sink for Recorder {
     fn take(&mut self, stream: Stream, bytes: &[u8]) {
         let (at, Transcript { output, left_out_bytes, .. }) =
             (stream as usize, &mut self.transcript);
-        if self.logged[at] {
+        if !self.outlets.captured[at] {
             // If the log's reader has gone, the script is being killed.
             let _ = stream.write(bytes);
         }
         if stream == Stream::Stderr {
             self.last_words.add(bytes);
         }
-        let limit = if self.logged[at] { KEPT_BYTES } else { MAX_CAPTURED_BYTES };
+        let limit = if self.outlets.needed[at] { MAX_CAPTURED_BYTES } else { KEPT_BYTES };
         let (kept, rest) = bytes.split_at(bytes.len().min(limit - self.kept_bytes[at]));
         self.kept_bytes[at] += kept.len();
         left_out_bytes[at] += rest.len();

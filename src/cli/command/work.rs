@@ -68,6 +68,7 @@ impl Work {
                     Err(error) if matches!(error.kind(), ErrorKind::Io | ErrorKind::Corrupt) => {
                         return Err(error);
                     }
+                    Err(error) if error.to_string().contains(&format!("run {id:?}")) => note(error),
                     Err(error) => note(format_args!("run {id:?}: {error}")),
                 }
             }

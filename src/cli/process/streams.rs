@@ -64,9 +64,13 @@ impl<S: Sink> Streams<S> {
         Stream::BOTH.iter().all(|&stream| self.open(stream).is_none())
     }
 
+    pub fn sink(&self) -> MutexGuard<'_, S> {
+        lock(&self.sink)
+    }
+
     /// Gives the sink all that has been written so far, without waiting, and lends it out.
     pub fn drain(&self) -> Result<MutexGuard<'_, S>> {
-        let mut sink = lock(&self.sink);
+        let mut sink = self.sink();
         for (stream, (pipe, is_open)) in Stream::BOTH.into_iter().zip(&self.pipes) {
             let is_last = has_no_writer(pipe);
             let read = || {

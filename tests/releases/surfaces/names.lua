@@ -56,7 +56,8 @@ local function print_class(class, make)
   print_fields(class, sample)
   print_fields(class, getmetatable(sample))
   for key, method in pairs(getmetatable(sample)) do
-    if key:sub(1, 1) ~= "_" then
+    -- That one takes any table for its input, and would start the probe again for ever.
+    if key:sub(1, 1) ~= "_" and key ~= "continue_as_new" then
       print_options(class .. ":" .. key, function(...) return method(make(), ...) end)
     end
   end

@@ -51,7 +51,7 @@ def json_keys():
             "config": [["my-queue"], ["my-set"]],
             "peek": [["my-queue"]],
             "show": [[receipt]],
-            "runs show": [["my-parent"], ["my-child"], ["my-command"]],
+            "runs show": [["my-parent"], ["my-child"], ["my-command-0"]],
             "runs events": [["my-parent"], ["my-child"]],
             "runs config": [["default"]],
             "table scan": [["my-table"]],

@@ -69,9 +69,9 @@ def fill_queues(store):
 
 def run_commands(path):
     lq = [LQ, "--store", path]
-    for words in [["true", BINARY], ["my-missing"], ["sh", "-c", "kill -9 $$"]]:
-        output(*lq, "submit", "--", *words)
-    output(*lq, "submit", "--id", "my-command", "--", "true")
+    commands = [["true"], ["true", BINARY], ["my-missing"], ["sh", "-c", "kill -9 $$"]]
+    for number, words in enumerate(commands):
+        output(*lq, "submit", "--id", f"my-command-{number}", "--", *words)
     output(*lq, "runs", "work", "--until-idle")
 
 

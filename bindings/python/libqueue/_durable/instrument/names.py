@@ -113,6 +113,7 @@ def key_of(function: Any) -> tuple[object, object] | None:
     receiver = receiver_of(function)
     owner = receiver if is_a(receiver, type) else type(receiver)
     target = function.__func__ if isinstance(function, MethodType) else function
-    if "<" in getattr(target, "__qualname__", "<") or type(target).__hash__ is None:
+    name = getattr(target, "__qualname__", None)
+    if not isinstance(name, str) or "<" in name or type(target).__hash__ is None:
         return None
     return (target.__name__ if receiver is not None and target is function else target), owner
