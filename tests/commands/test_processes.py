@@ -78,3 +78,9 @@ def test_as_process_1_it_reaps_orphans_and_heeds_signals(sh):
     contained = "unshare --map-root-user --pid --fork --mount-proc --kill-child"
     sh(f"{contained} lq work q -- sh -c 'exec sh $(cat)'")
     assert sh.messages("q") == []
+
+
+def test_when_a_script_that_can_be_resumed_is_killed(sh):
+    runner = start(sh, "exec lq runs exec -- sh -c 'echo $$ >script; lq step -- sh job; :'")
+    sh("kill -9 $(cat script)")
+    assert runner.wait(PATIENCE) == 1 and all_have_ended(sh)

@@ -196,3 +196,8 @@ def test_a_failure_before_the_cleanup_of_a_trap_says_how_to_retry_it(sh):
     sh.write("script", "trap 'lq step cleanup -- true' EXIT; lq step -- test -e ok")
     sh.fails(EXEC.format("sh -e"), 1, "`lq runs retry --from 1`")
     sh(f"touch ok; lq runs retry s --from 1; {EXEC.format('sh -e')}")
+
+
+def test_the_end_of_a_long_output_is_saved_before_its_script_parks(sh):
+    sh("lq submit --id s -- sh -c 'seq 1500000; lq step --receive never'")
+    assert sh(f"{WORK}; lq runs logs s") == sh("seq 1500000")

@@ -439,7 +439,8 @@ def test_what_overlapping_activities_do_to_their_arguments_is_replayed(store):
 
     rows, _ = store.run(flow, id="x")
     assert sorted(row["square"] for row in rows) == [0, 1, 4, 9, 16]
-    assert replayed(store, "x", flow)[0] == rows
+    with pytest.warns(RuntimeWarning, match="while other branches go on"):
+        assert replayed(store, "x", flow)[0] == rows
 
 
 def test_requests_and_streams_of_one_client_overlap_and_are_steps(store, site, tmp_path):
@@ -462,6 +463,7 @@ def test_requests_and_streams_of_one_client_overlap_and_are_steps(store, site, t
 
     with pytest.warns(RuntimeWarning, match="is one activity"):
         sizes = store.run(flow, id="x")
+    seen.clear()
     assert len(set(sizes)) == 1 and replayed(store, "x", flow) == sizes
     assert len(lines(tmp_path / "requests")) == 3
 

@@ -21,6 +21,7 @@ pub struct Attendant {
     must_kill: AtomicBool,
     has_timed_out: AtomicBool,
     has_exited: AtomicBool,
+    is_in_a_step: AtomicBool,
 }
 
 pub struct Attended {
@@ -32,8 +33,8 @@ pub struct Attended {
 impl Attendant {
     pub fn new(streams: Streams<Log>) -> Result<Self> {
         let (is_done, must_end) = (Latch::new()?, Latch::new()?);
-        let (must_kill, has_timed_out, has_exited) = Default::default();
-        Ok(Self { streams, is_done, must_end, must_kill, has_timed_out, has_exited })
+        let (must_kill, has_timed_out, has_exited, is_in_a_step) = Default::default();
+        Ok(Self { streams, is_done, must_end, must_kill, has_timed_out, has_exited, is_in_a_step })
     }
 
     /// Has the processes asked to end, and then killed.
@@ -55,7 +56,11 @@ impl Attendant {
         self.has_exited.load(SeqCst)
     }
 
-    /// With `spares_the_rest`, what a command that has ended by itself leaves behind lives on.
+    pub fn set_in_a_step(&self, is_in_a_step: bool) {
+        self.is_in_a_step.store(is_in_a_step, SeqCst);
+    }
+
+    /// With `spares_the_rest`, what a command leaves behind lives on, unless it is to be resumed.
     pub fn attend(
         &self,
         process: Process,
@@ -85,7 +90,9 @@ impl Attendant {
             process.watch(streams, until, |it| it.is_alone || streams.are_closed())?;
         }
         let is_its_own_end = has_exited && !self.must_end.is_set();
-        if is_its_own_end && spares_the_rest {
+        let was_killed =
+            process.ending.and_then(Ending::status).is_some_and(|it| it.code().is_none());
+        if is_its_own_end && spares_the_rest && !was_killed && !self.is_in_a_step.load(SeqCst) {
             let attended = Attended { ending: process.ending, took: took.unwrap_or_default() };
             process.leave();
             return Ok(attended);

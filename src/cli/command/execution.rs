@@ -204,6 +204,7 @@ impl Executor<'_> {
     ) -> Result<Option<Cut>> {
         let (streams, mut tick_at) = (&attendant.streams, Instant::now() + TICK);
         loop {
+            attendant.set_in_a_step(script.step_name().is_some());
             let patience = if script.is_asking() {
                 Duration::ZERO
             } else {

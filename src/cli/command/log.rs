@@ -97,7 +97,7 @@ impl Log {
         self.append(Stream::Stderr, format!("lq: {line}\n").as_bytes());
     }
 
-    /// Adds the ends, once no more can come.
+    /// Adds the ends. What comes after this has a start and an end of its own.
     pub fn close(&mut self) {
         for stream in Stream::BOTH {
             let Excerpt { left_out_bytes, end, .. } = mem::take(&mut self.streams[stream as usize]);

@@ -18,7 +18,7 @@ const WATCHED_FILES: usize = 256;
 
 /// Why a script cannot go on.
 pub enum Trouble {
-    /// The process of a step has gone before the step was over.
+    /// The process of a step, or the script itself, has gone before the step was over.
     StepDied,
     /// The run is to be blocked for this reason.
     Refused(String),
@@ -114,26 +114,19 @@ impl Script {
             run.withdraw_task()?;
             self.has_steps = true;
         }
-        let refusal = match self.step_name() {
-            Some(other) => {
-                overlap(run, &format!("{} began before {other} was over", request.name()))
-            }
-            None if has_exited => {
-                overlap(run, &format!("{} began after the script had ended", request.name()))
-            }
-            None => {
-                if let Request::Command { truncated, .. } = &request {
-                    let known = &mut self.files.truncated;
-                    known.retain(|path| !truncated.contains(path));
-                    known.extend_from_slice(truncated);
-                    known.drain(..known.len().saturating_sub(WATCHED_FILES));
-                }
-                self.step = Some(Step { socket, request, state: State::Asking });
-                return Ok(None);
-            }
-        };
-        self.newcomer = Some(socket);
-        Ok(Some(Trouble::Refused(refusal)))
+        if let Some(other) = self.step_name() {
+            self.newcomer = Some(socket);
+            let how = format!("{} began before {other} was over", request.name());
+            return Ok(Some(Trouble::Refused(overlap(run, &how))));
+        }
+        if let Request::Command { truncated, .. } = &request {
+            let known = &mut self.files.truncated;
+            known.retain(|path| !truncated.contains(path));
+            known.extend_from_slice(truncated);
+            known.drain(..known.len().saturating_sub(WATCHED_FILES));
+        }
+        self.step = Some(Step { socket, request, state: State::Asking });
+        Ok(has_exited.then_some(Trouble::StepDied))
     }
 
     /// Asks the journal about the present step, and answers it unless it has to wait longer.
@@ -228,6 +221,7 @@ impl Script {
         if self.is_replaying {
             log.forget();
         }
+        log.close();
         let unsaved = log.take_unsaved();
         drop(log);
         run.add_output(unsaved)

@@ -59,6 +59,7 @@ static void a_failure_is_retried_and_replays_with_its_details(void)
     CHECK(lq_step_info_attempts(step) == 2 && same(lq_step_info_outcome(step), "declined"));
     CHECK(lq_step_info_finished_at_ms(step) >= lq_step_info_started_at_ms(step));
     CHECK(lq_step_info_started_at_ms(step) > 0 && lq_step_info_due_at_ms(step) == 0);
+    CHECK(lq_step_info_branch(step) == 0);
     lq_step_list_free(steps);
 
     char copy[LQ_RUN_ID_SIZE];
@@ -116,6 +117,31 @@ static void a_worker_parks_a_parent_until_its_child_is_done(void)
     OK(lq_run_start(run, "part", NULL, seven, NULL, &error));
     OK(lq_run_result(run, child, &value, &error));
     CHECK(is_json(value, "7"));
+    lq_run_free(run);
+    lq_value_free(value);
+    lq_value_free(seven);
+}
+
+static void a_run_waits_for_one_of_several_and_continues_as_new(void)
+{
+    const char *names[] = {"no", "yes"}, *ids[] = {"slow", "quick"};
+    lq_value *seven = json("7"), *value;
+    size_t index, indexes[2], finished;
+    lq_run *run = take_run("r");
+    EMPTY(lq_run_receive_any(run, names, 2, 0, &index, &value, &error));
+    OK(lq_signal_now(store, "r", "yes", seven, NULL, 0, &error));
+    OK(lq_run_receive_any(run, names, 2, HOUR_MS, &index, &value, &error));
+    CHECK(index == 1 && is_json(value, "7"));
+
+    OK(lq_start_now(store, "part", "slow", NULL, NULL, &error));
+    OK(lq_run_finish(take_run("quick"), NULL, &error));
+    EMPTY(lq_run_wait(run, ids, 2, 2, 0, indexes, &finished, &error));
+    CHECK(finished == 1 && indexes[0] == 1);
+
+    FAILS(lq_run_continue_as_new(run, seven, &error), LQ_PARKED, "");
+    lq_run_free(run);
+    run = take_run("r");
+    CHECK(is_json(lq_run_input(run), "7"));
     lq_run_free(run);
     lq_value_free(value);
     lq_value_free(seven);
@@ -190,6 +216,7 @@ int main(void)
 {
     RUN(a_failure_is_retried_and_replays_with_its_details);
     RUN(a_worker_parks_a_parent_until_its_child_is_done);
+    RUN(a_run_waits_for_one_of_several_and_continues_as_new);
     RUN(other_arguments_diverge_at_the_site_given);
     RUN(a_result_that_cannot_be_kept_blocks_the_run);
     RUN(bad_arguments_are_named_and_change_nothing);

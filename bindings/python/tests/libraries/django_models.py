@@ -44,12 +44,13 @@ def note_saving(instance, **_):
     saved.append(instance.id)
 
 
-models.signals.post_save.connect(note_saving)
 with connection.schema_editor() as editor:
     editor.create_model(Account)
 Account(id=1, balance=100).save()
 payer = Account.objects.get(id=1)
 payee, _ = payer.account_set.get_or_create(id=2, balance=0)
+# Only now, since a get_or_create that is made again finds its row, and saves nothing.
+models.signals.post_save.connect(note_saving)
 with connection.cursor() as cursor:
     cursor.execute("SELECT count(*) FROM toolbox_account")
     print(cursor.fetchone(), payee.payer is payer)
