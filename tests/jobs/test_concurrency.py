@@ -168,7 +168,7 @@ def test_it_ends(libqueue_store):
 def test_a_change_on_a_tasks_own_thread_disturbs_no_other_run(app):
     app.write("""
         from concurrent.futures import ThreadPoolExecutor
-        pool = ThreadPoolExecutor(2)
+        pool = ThreadPoolExecutor(3)
 
         def change(name):
             before = os.environ.get("TENANT")
