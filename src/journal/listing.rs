@@ -1,5 +1,6 @@
 //! Finding runs: through the index where that is quicker, and otherwise by reading them all.
 
+use std::collections::BTreeSet;
 use std::time::SystemTime;
 use std::vec;
 
@@ -35,7 +36,8 @@ pub struct RunFilter {
     pub newest_first: bool,
 }
 
-/// The runs that pass a filter. One that is started or pruned meanwhile may or may not be among them.
+/// The runs that pass a filter. One that is started or pruned meanwhile may or may not be among them,
+/// and with the newest first, so may one that finishes.
 pub struct Listing<'l> {
     store: &'l Store,
     filter: &'l RunFilter,
@@ -77,20 +79,32 @@ impl Store {
     }
 
     fn by_id(&self, filter: &RunFilter, after: Option<&str>) -> Result<Source> {
-        if filter.narrows_the_index() && index::is_complete(self)? {
-            let (mut lanes, mut ids) = (filter.lanes(self, None)?, Vec::new());
-            for _ in 0..=FEW {
-                match lanes.next(self)?.filter(|position| filter.reaches(position)) {
-                    Some(position) => ids.push(position.id()),
-                    None => {
-                        ids.retain(|id| Some(id.as_str()) > after);
-                        ids.sort();
-                        return Ok(Source::Ids(ids.into_iter()));
-                    }
+        if filter.narrows_the_index()
+            && index::is_complete(self)?
+            && let Some(ids) = self.few_in_the_index(filter)?
+        {
+            let ids = Vec::from_iter(ids.into_iter().filter(|id| Some(id.as_str()) > after));
+            return Ok(Source::Ids(ids.into_iter()));
+        }
+        Ok(Source::Table(KeyRange::under(&[], after.map(str::as_bytes)), Vec::new().into_iter()))
+    }
+
+    /// `None` if there are too many. A run changes its class when it finishes or is retried, so the
+    /// unfinished are read both before and after the others, and it is seen in one place at least.
+    fn few_in_the_index(&self, filter: &RunFilter) -> Result<Option<BTreeSet<String>>> {
+        use Class::{Cancelled, Done, Failed, Unfinished};
+        let every_class = vec![Unfinished, Done, Failed, Cancelled, Unfinished];
+        let mut ids = BTreeSet::new();
+        for class in filter.class().map_or(every_class, |class| vec![class]) {
+            let mut lanes = filter.lanes(self, &[class], None)?;
+            while let Some(position) = lanes.next(self)?.filter(|it| filter.reaches(it)) {
+                ids.insert(position.id());
+                if ids.len() > FEW {
+                    return Ok(None);
                 }
             }
         }
-        Ok(Source::Table(KeyRange::under(&[], after.map(str::as_bytes)), Vec::new().into_iter()))
+        Ok(Some(ids))
     }
 
     fn newest_first(&self, filter: &RunFilter, after: Option<&str>) -> Result<Source> {
@@ -98,7 +112,8 @@ impl Store {
             |id| RunRecord::peek(self, id).map(|(it, _)| Position::new(it.created_at, id));
         let after: Option<Position> = after.map(position_of).transpose()?;
         if index::is_complete(self)? {
-            return filter.lanes(self, after.as_ref()).map(Source::Index);
+            let classes = filter.class().map_or(Class::ALL.to_vec(), |class| vec![class]);
+            return filter.lanes(self, &classes, after.as_ref()).map(Source::Index);
         }
         let (mut all, mut positions) =
             (Source::Table(KeyRange::under(&[], None), Vec::new().into_iter()), Vec::new());
@@ -210,13 +225,12 @@ impl RunFilter {
         self.class().is_some() || self.term().is_some() || self.since.is_some()
     }
 
-    fn lanes(&self, store: &Store, after: Option<&Position>) -> Result<Lanes> {
+    fn lanes(&self, store: &Store, classes: &[Class], after: Option<&Position>) -> Result<Lanes> {
         let queues = if self.term().is_none() { store.run_queues()? } else { Vec::new() };
         let terms = Vec::from_iter(
             self.term().into_iter().chain(queues.iter().map(|name| Term::Queue(name))),
         );
-        let classes = self.class().map_or(Class::ALL.to_vec(), |class| vec![class]);
-        Ok(Lanes::new(&terms, &classes, after))
+        Ok(Lanes::new(&terms, classes, after))
     }
 
     fn reaches(&self, position: &Position) -> bool {

@@ -137,3 +137,12 @@ def test_a_workflow_starts_commands_as_children(sh):
         assert store.run(build, "true")["exit_status"] == 0
         with pytest.raises(libqueue.FailedError, match="exit status 1"):
             store.run(build, "false")
+
+
+def test_a_listing_misses_no_run_that_finishes_meanwhile(sh):
+    sh("seq 1500 | lq submit --lines --tag batch=b -- true")
+    worker, counts = sh.start(f"{WORK} --no-sync -j 2"), set()
+    with libqueue.open(sh.folder / "store") as store:
+        while worker.poll() is None:
+            counts.add(len(store.runs(tags={"batch": "b"})))
+    assert counts == {1500}
