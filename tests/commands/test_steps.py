@@ -12,7 +12,7 @@ EXEC = "lq runs exec --id s -- {} script"
 LONG_SCRIPT = r"""
 set -e
 do_() { lq step "$1" -- sh -c 'echo "$0" >>effects; eval "$1"' "$@"; }
-point() { passed=$((passed + 1)); test $passed != "$KILL_AT" || { kill -9 $PPID; sleep 600; }; }
+point() { n=$((n + 1)); test $n != "$KILL_AT" || { kill -9 $PPID; exec sleep 600; }; }
 tag=$(do_ build 'echo v$(wc -l <effects); echo built >&2'); point
 for host in a 'b c'; do do_ "ship $host" "echo $tag"; point; done
 do_ probe 'exit 3' || echo "status $?"; point
