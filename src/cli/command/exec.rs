@@ -85,7 +85,7 @@ impl Exec {
 }
 
 fn tell_of_its_end(id: &str, outcome: &Outcome) -> ExitCode {
-    let report: Report = serde_json::from_slice(&outcome.value().bytes).unwrap_or_default();
+    let report = Report::read(outcome.value());
     match outcome {
         Outcome::Done(_) => {
             note(format_args!("run {id:?} has finished already; `lq runs logs` has its output"))

@@ -87,8 +87,7 @@ impl Executor<'_> {
             if !has_steps && let Some(recorded) = run.begin_task(&spec.policy().to_options())? {
                 // It ended after it had been cancelled, and has been retried since.
                 let (Outcome::Done(value) | Outcome::Failed(value)) = recorded;
-                let report = serde_json::from_slice(&value.bytes).unwrap_or_default();
-                return Ok(End::Finish(report, value));
+                return Ok(End::Finish(Report::read(&value), value));
             } else if !has_steps && run.has_events() {
                 run.add_output(vec![(RESTART_EVENT, Vec::new())])?;
             }
@@ -139,7 +138,8 @@ impl Executor<'_> {
             Ok::<_, Error>((cut?, attended?))
         })?;
 
-        let report = report(spec, &attended, &attendant, began);
+        let timeout = policy.timeout.filter(|_| attendant.has_timed_out());
+        let report = report(spec, &attended, timeout, began);
         let mut log = attendant.streams.drain()?;
         let advice = script.advice(run).filter(|_| cut.is_none() && report.exit_status > Some(0));
         report.error.iter().chain(&advice).for_each(|line| log.note(line));
@@ -148,7 +148,6 @@ impl Executor<'_> {
             run.add_output(log.take_unsaved())?;
         }
         let value = report.to_value(&log.last_words);
-        let timeout = policy.timeout.filter(|_| attendant.has_timed_out());
         if self.is_cut_short(run, cut, &script, &report, timeout.is_some())? {
             let what = script.step_name().unwrap_or("the command".into());
             return Ok(Some(End::Left(Fate::Died(format!("{what} was killed")))));
@@ -333,8 +332,13 @@ fn await_prerequisites(run: &mut Run, ids: &[String]) -> Result<Option<Error>> {
     Ok(None)
 }
 
-fn report(spec: &Spec, attended: &Attended, attendant: &Attendant, began: SystemTime) -> Report {
-    let timeout = spec.policy().timeout.filter(|_| attendant.has_timed_out());
+/// `timeout` is the limit that it has reached, if any.
+fn report(
+    spec: &Spec,
+    attended: &Attended,
+    timeout: Option<Duration>,
+    began: SystemTime,
+) -> Report {
     let late = timeout.map(|limit| Error::from(Interruption::Timeout(limit)).to_string());
     let (exit, error) = match attended.ending {
         Some(Ending::NotStarted(number)) => {

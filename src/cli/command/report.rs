@@ -2,7 +2,6 @@
 
 use std::ffi::OsStr;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::ExitStatus;
@@ -13,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::spec::Seconds;
 use crate::Value;
 use crate::cli::json::Timestamp;
-use crate::cli::process::{Exit, LastWords};
+use crate::cli::process::{Exit, LastWords, shell_hint};
 use crate::cli::text;
 use crate::sys::child::describe;
 use crate::sys::host_name;
@@ -55,6 +54,11 @@ impl Report {
         }
     }
 
+    /// Nothing is known of an outcome that is no report.
+    pub fn read(outcome: &Value) -> Self {
+        serde_json::from_slice(&outcome.bytes).unwrap_or_default()
+    }
+
     pub fn is_a_success(&self) -> bool {
         self.exit_status == Some(0) && self.error.is_none()
     }
@@ -81,13 +85,9 @@ impl Report {
 /// Why `program` could not be started in `directory`, given the number of the error.
 pub fn why_not_started(program: &OsStr, directory: Option<&Path>, number: i32) -> String {
     let cause = io::Error::from_raw_os_error(number);
-    let is_a_line = cause.kind() == io::ErrorKind::NotFound && program.as_bytes().contains(&b' ');
+    let hint = if cause.kind() == io::ErrorKind::NotFound { shell_hint(program) } else { "" };
     match directory.filter(|directory| directory.join(".").metadata().is_err()) {
         Some(directory) => format!("cannot enter the directory {directory:?}: {cause}"),
-        None if is_a_line => format!(
-            "cannot run {program:?}: {cause}; there is no shell, so for a command line write \
-             `-- sh -c '...'`"
-        ),
-        None => format!("cannot run {program:?}: {cause}"),
+        None => format!("cannot run {program:?}: {cause}{hint}"),
     }
 }

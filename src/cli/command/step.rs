@@ -15,9 +15,7 @@ use std::{env, io, mem, thread};
 
 use clap::{ArgGroup, Args};
 
-use super::protocol::{
-    Answer, FileId, INSIDE_A_STEP, Request, SOCKET_VARIABLE, ScriptFiles, Verdict,
-};
+use super::protocol::{Answer, FileId, INSIDE_A_STEP, Request, SOCKET_VARIABLE, Verdict};
 use super::redirection::{self, Watched};
 use super::report::why_not_started;
 use super::spec::Policy;
@@ -132,9 +130,10 @@ impl Step {
                     launch.set("LQ_ATTEMPT", attempt.to_string());
                     launch.set("LQ_IDEMPOTENCY_KEY", idempotency_key);
                     launch.set(SOCKET_VARIABLE, INSIDE_A_STEP);
-                    captured = Outlets::of(&script).captured;
-                    let (made, request) = self.attempt(launch, &stdin, script)?;
-                    transcript = made;
+                    let outlets = Outlets::of(&script);
+                    let (made, request) =
+                        self.attempt(launch, &stdin, outlets, Watched::new(script.truncated))?;
+                    (transcript, captured) = (made, outlets.captured);
                     request
                 }
                 Answer::Replay { transcript: recorded, script } => {
@@ -142,7 +141,7 @@ impl Step {
                     let is_due = |stream: Stream| !transcript.has_been_appended(stream);
                     let outlets = Outlets::of(&script);
                     captured = Stream::BOTH.map(|it| outlets.captured[it as usize] && is_due(it));
-                    replay(&transcript, &stdin, &script)?
+                    replay(&transcript, &stdin, outlets, &script.truncated)?
                 }
                 _ => break,
             };
@@ -160,9 +159,9 @@ impl Step {
         &self,
         launch: Launch,
         stdin: &Stdin,
-        script: ScriptFiles,
+        outlets: Outlets,
+        watched: Watched,
     ) -> Result<(Transcript, Request)> {
-        let (outlets, watched) = (Outlets::of(&script), Watched::new(script.truncated));
         let ((streams, ending), consumed) =
             cleaning_up(|stop| stdin.measure(|stdin| self.execute(launch, stdin, outlets, stop)))?;
         let mut recorder = streams.drain()?;
@@ -249,13 +248,15 @@ impl Step {
 }
 
 /// Does all of a replay but print what is captured, and gives what to tell the owner.
-fn replay(transcript: &Transcript, stdin: &Stdin, script: &ScriptFiles) -> Result<Request> {
-    let outlets = Outlets::of(script);
+fn replay(
+    transcript: &Transcript,
+    stdin: &Stdin,
+    outlets: Outlets,
+    truncated: &[OsString],
+) -> Result<Request> {
     if transcript.is_incomplete(outlets.needed) {
         return Ok(too_long());
-    } else if let Err(cause) =
-        transcript.changes.iter().try_for_each(|it| it.replay(&script.truncated))
-    {
+    } else if let Err(cause) = transcript.changes.iter().try_for_each(|it| it.replay(truncated)) {
         return Ok(Request::GiveUp(cause));
     }
     stdin.replay(transcript.stdin).cannot("read stdin")?;

@@ -35,7 +35,7 @@ impl Summary {
         };
         let Ok(spec) = Spec::read(&input) else { return Ok(None) };
         let report = match (outcome, latest_attempt.filter(|_| run.step.is_some())) {
-            (Some(outcome), _) => serde_json::from_slice(&outcome.bytes).unwrap_or_default(),
+            (Some(outcome), _) => Report::read(&outcome),
             (_, Some((host, began))) => Report {
                 host: Some(host),
                 duration_seconds: Some(Seconds(Timestamp(began).age())),

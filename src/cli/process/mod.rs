@@ -6,6 +6,7 @@ mod last_words;
 pub mod link;
 mod streams;
 
+use std::ffi::OsStr;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -36,6 +37,14 @@ const SIGNAL_LAG: Duration = Duration::from_millis(100);
 /// What a shell would make of `status`.
 pub fn shell_status(status: ExitStatus) -> u8 {
     status.code().unwrap_or_else(|| SHELL_SIGNAL_BASE + status.signal().unwrap_or(0)) as u8
+}
+
+/// What to add to the error for a program that was not found, if its name looks like a command line.
+pub fn shell_hint(program: &OsStr) -> &'static str {
+    match program.as_encoded_bytes().contains(&b' ') {
+        true => "; there is no shell, so for a command line write `-- sh -c '...'`",
+        false => "",
+    }
 }
 
 /// Whether `stop` is set. If the job may have died of the signal that sets it, that gets time to arrive.

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use crate::cli::json::write_json;
-use crate::cli::process::Launch;
+use crate::cli::process::{Launch, shell_hint};
 use crate::cli::{Location, text};
 use crate::{Error, ErrorKind, Message, Result};
 
@@ -25,10 +25,7 @@ impl<'a> Program<'a> {
     pub fn find(words: &'a [OsString], location: &'a Location) -> Result<Self> {
         let name = &words[0];
         let path = which::which(name).map_err(|_| {
-            let hint = match name.as_bytes().contains(&b' ') {
-                true => "; there is no shell, so for a command line write `-- sh -c '...'`",
-                false => "",
-            };
+            let hint = shell_hint(name);
             let message = format_args!("cannot run {name:?}: not found, or not executable{hint}");
             Error::new(ErrorKind::NotFound, message)
         })?;
