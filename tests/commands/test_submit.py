@@ -146,3 +146,15 @@ def test_a_listing_misses_no_run_that_finishes_meanwhile(sh):
         while worker.poll() is None:
             counts.add(len(store.runs(tags={"batch": "b"})))
     assert counts == {1500}
+
+
+def test_a_command_has_the_options_of_a_run(sh):
+    sh("lq submit --id late --delay 1h -- true")
+    sh("lq submit --id later --at 2100-01-01T00:00Z -- true")
+    sh("lq submit --id slow --queue q --group g --deadline 200ms -- sleep 600")
+    sh("lq submit --id next --queue q --group g -- touch next")
+    sh("lq submit --id low -- sh -c 'echo low >>effects'")
+    sh(f"lq submit --id high --priority 1 -- sh -c 'echo high >>effects'; {WORK}")
+    states = [sh.state(id) for id in ["late", "later", "slow", "next"]]
+    assert states == ["waiting", "waiting", "cancelled", "done"]
+    assert (sh.show("next")["group"], sh.lines()) == ("g", ["high", "low"])
