@@ -166,7 +166,8 @@ def test_a_warm_run_can_be_cancelled_and_retried_from_an_earlier_step(store, wor
     eventually(lambda: run.info().state == "waiting")
     run.cancel()
     eventually(lambda: store.steps(run.id)[-1].name == "cancelled")
-    eventually(lambda: not store.workers()[0].holds)
+    # It has unwound once its message is gone.
+    eventually(lambda: store.stats("lq.runs").claimed == 0)
     store.retry(run.id, step=crew.WORTH_WARMING + 1)
     send_one_at_a_time(store, run.id, 10)
     assert run.result() == sum(range(crew.WORTH_WARMING)) + sum(range(10))
