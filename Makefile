@@ -3,7 +3,7 @@
 # make install    installs them under PREFIX (and DESTDIR); make uninstall removes them
 # make test       runs every check, after installing the Debian packages that they need (its parts:
 #                 lint, and test-rust, -python, -lua, -tcl, -languages, -serve, -bridge, -install,
-#                 -machines, -jobs, -commands and -releases)
+#                 -machines, -jobs, -commands, -web and -releases)
 # make test-matrix
 #                 builds release 0.1.0 from its commit, and tests it together with this checkout;
 #                 runs the Python package's tests on the oldest and the newest Python (needs micromamba)
@@ -41,7 +41,7 @@ VENV   := $(TARGET)/venv
 DEBUG_STAGE := $(abspath $(TARGET))/stage-debug
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 TEST_PACKAGES := binutils faketime g++ git liblua5.4-dev lua-check lua5.4 luajit luarocks \
-                 pkg-config python3-venv shellcheck strace tcl-dev util-linux valgrind vim \
+                 pkg-config python3-venv shellcheck strace tcl-dev util-linux valgrind vim chromium curl \
                  busybox-static cpio e2fsprogs fuse3 libmunge2 libwrap0 openssh-client qemu-system-x86 xz-utils
 # Installing these would start a service, so they are unpacked.
 TEST_SERVERS  := diod openssh-server uuid-runtime
@@ -64,7 +64,7 @@ TCL_PACKAGE  := $(STAGE)/lib/tcltk/libqueue
 SHELL_SCRIPTS = $(shell grep -rlIE '^\#!.*[/ ](ba)?sh$$' . --exclude-dir=target --exclude-dir=.git)
 
 .PHONY: all library lq lua tcl python install uninstall demo bench figures soak soak-store fuzz header clean
-.PHONY: names test-releases test-machines test-jobs test-commands soak-jobs test-matrix
+.PHONY: names test-releases test-machines test-jobs test-commands test-web soak-jobs test-matrix
 .PHONY: old-release test-old-release test-django $(PYTHONS:%=python-%) $(PYTHONS:%=test-python-%)
 .PHONY: lint lint-rust lint-python lint-lua
 .PHONY: test test-packages test-rust test-python test-lua test-tcl test-languages test-install
@@ -165,7 +165,7 @@ side-by-side = printf '%s\n' '$(strip $(1))' '$(strip $(2))' | xargs -P2 -L1 $(M
 test:
 	$(call side-by-side, test-servers rabbitmq postgresql python-testsuite debug-library, test-programs)
 	$(MAKE) debug-all python
-	$(call side-by-side, test-rust test-serve test-machines test-jobs test-commands test-install, \
+	$(call side-by-side, test-rust test-serve test-machines test-jobs test-commands test-web test-install, \
 	    lint test-python test-lua test-tcl test-languages test-bridge test-releases)
 
 test-programs:
@@ -258,6 +258,9 @@ test-jobs: python debug-lq
 
 test-commands: python debug-lq
 	LQ_STAGE="$(DEBUG_STAGE)" $(VENV)/bin/pytest tests/commands
+
+test-web: python debug-lq
+	LQ_STAGE="$(DEBUG_STAGE)" $(VENV)/bin/pytest tests/web
 
 soak-jobs: python debug-lq
 	LQ_SOAK_RUNS=20000 LQ_STAGE="$(DEBUG_STAGE)" $(VENV)/bin/pytest --capture=no tests/jobs/test_soak.py

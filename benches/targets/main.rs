@@ -16,9 +16,10 @@ mod scale;
 mod shell;
 #[path = "../../tests/support/mod.rs"]
 mod support;
+mod web;
 mod workload;
 
-const GROUPS: [(&str, fn()); 16] = [
+const GROUPS: [(&str, fn()); 17] = [
     ("peers", peers::run),
     ("python", python::run),
     ("journal", journal::run),
@@ -33,6 +34,7 @@ const GROUPS: [(&str, fn()); 16] = [
     ("memory", footprint::memory),
     ("disk", footprint::disk),
     ("shell", shell::run),
+    ("web", web::run),
     ("remote", remote::run),
     ("bridge", bridge::run),
 ];

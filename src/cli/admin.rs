@@ -8,7 +8,7 @@ use super::output::{Format, print};
 use super::terminal::{Consent, Progress, note};
 use super::text;
 use crate::export::SettingFields;
-use crate::types::{SETTINGS, SettingChange, SettingSpec};
+use crate::types::{SettingChange, SettingSpec};
 use crate::{Result, Store};
 
 /// Show or change a queue's settings
@@ -30,9 +30,8 @@ impl Config {
             return store.change_settings(&self.queue, &self.settings);
         }
         let settings = store.settings(&self.queue)?;
-        let values = SETTINGS.iter().map(|spec| (spec, settings.value_of(spec)));
         print(|out| match self.format.json {
-            true => write_json(out, &SettingFields(values.collect())),
+            true => write_json(out, &SettingFields::every(&settings)),
             false => out.write_all(settings.to_lines().as_bytes()),
         })
     }

@@ -89,7 +89,7 @@ impl Claims {
 }
 
 #[derive(Serialize)]
-struct ClaimRow {
+pub struct ClaimRow {
     id: String,
     queue: String,
     attempt: u32,

@@ -6,7 +6,7 @@ use clap::Args;
 use serde::Serialize;
 
 use super::json::seconds;
-use super::output::{Cell, Format, Row, cell, optional_cell};
+use super::output::{Cell, Format, Row, cell, optional_cell, print};
 use super::{metrics, text};
 use crate::types::limits::users_own;
 use crate::{Result, Store};
@@ -30,7 +30,7 @@ impl Ls {
 }
 
 /// Counting a queue runs its timers, and that can create its dead queue, which must be listed too.
-fn every_queue(store: &Store) -> Result<Vec<String>> {
+pub fn every_queue(store: &Store) -> Result<Vec<String>> {
     store.queues()?.iter().try_for_each(|name| store.stats(name).map(drop))?;
     store.queues().map(users_own)
 }
@@ -88,6 +88,10 @@ pub struct Stats {
 impl Stats {
     pub fn run(self, store: &Store) -> Result<()> {
         let is_of_all = self.queues.is_empty();
+        if is_of_all && self.prometheus {
+            let families = metrics::of_store(store)?;
+            return print(|out| metrics::write(out, &families));
+        }
         let mut names = if is_of_all { every_queue(store)? } else { self.queues };
         names.sort();
         names.dedup();
@@ -95,11 +99,8 @@ impl Stats {
         if !self.prometheus {
             return self.format.list(queues);
         }
-        let mut families = metrics::of_queues(&queues.collect::<Result<Vec<_>>>()?);
-        if is_of_all {
-            families.extend(metrics::of_jobs(store)?);
-        }
-        metrics::print(&families)
+        let families = metrics::of_queues(&queues.collect::<Result<Vec<_>>>()?);
+        print(|out| metrics::write(out, &families))
     }
 }
 
@@ -119,7 +120,7 @@ pub struct Health {
 }
 
 impl Health {
-    fn of(store: &Store, name: String) -> Result<Self> {
+    pub fn of(store: &Store, name: String) -> Result<Self> {
         let stats = store.stats(&name)?;
         Ok(Self {
             retrying: stats.retrying,

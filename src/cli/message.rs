@@ -21,7 +21,7 @@ pub struct MessageRow {
     tags: Tags,
     failures: Vec<FailureRow>,
     #[serde(flatten)]
-    body: BytesField,
+    pub body: BytesField,
 }
 
 #[derive(Serialize)]

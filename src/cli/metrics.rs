@@ -3,8 +3,7 @@
 use std::io::{self, Write};
 use std::time::SystemTime;
 
-use super::counts::Health;
-use super::output;
+use super::counts::{Health, every_queue};
 use crate::{Result, ScheduleInfo, Store};
 
 /// One metric, and its value for each set of labels. It is a counter if its name ends in `_total`,
@@ -15,8 +14,8 @@ pub struct Family {
     samples: Vec<(Vec<(&'static str, String)>, f64)>,
 }
 
-pub fn print(families: &[Family]) -> Result<()> {
-    output::print(|out| families.iter().try_for_each(|family| family.write(out)))
+pub fn write(out: &mut dyn Write, families: &[Family]) -> io::Result<()> {
+    families.iter().try_for_each(|family| family.write(out))
 }
 
 impl Family {
@@ -47,7 +46,14 @@ pub fn of_queues(queues: &[Health]) -> Vec<Family> {
     METRICS.iter().map(family).collect()
 }
 
-pub fn of_jobs(store: &Store) -> Result<Vec<Family>> {
+pub fn of_store(store: &Store) -> Result<Vec<Family>> {
+    let queues = every_queue(store)?.into_iter().map(|name| Health::of(store, name));
+    let mut families = of_queues(&queues.collect::<Result<Vec<_>>>()?);
+    families.extend(of_jobs(store)?);
+    Ok(families)
+}
+
+fn of_jobs(store: &Store) -> Result<Vec<Family>> {
     let mut runs = Vec::new();
     for queue in store.run_queues()? {
         for (state, count) in store.count_runs(&queue)? {

@@ -31,6 +31,8 @@ mod signals;
 mod table;
 mod terminal;
 mod text;
+#[cfg(feature = "web")]
+mod web;
 mod whole;
 mod work;
 mod workers;
@@ -136,6 +138,8 @@ enum Command {
     Runs(runs::Runs),
     Schedule(schedule::Schedules),
     Workers(workers::Workers),
+    #[cfg(feature = "web")]
+    Web(web::Web),
     Serve(serve::Serve),
     Mount(mount::Mount),
     #[cfg(feature = "bridge")]
@@ -186,6 +190,8 @@ impl Cli {
             Command::Runs(command) => return command.run(location),
             Command::Schedule(command) => location.visit(|store| command.run(store)),
             Command::Workers(command) => location.visit(|store| command.run(store)),
+            #[cfg(feature = "web")]
+            Command::Web(command) => command.run(&location.open_creating(Create::WhenNeeded)?),
             Command::Serve(command) => {
                 let store = location.open_creating(command.creates())?;
                 command.run(&store)

@@ -156,7 +156,7 @@ fn accept(listener: &Listener, stop: &Latch, admit: impl Fn(Socket, String)) {
     }
 }
 
-fn read_token(file: &Path) -> Result<String> {
+pub fn read_token(file: &Path) -> Result<String> {
     let text = fs::read_to_string(file).cannot(format_args!("read the token in {file:?}"))?;
     let token = clean_token(&text);
     let fits_an_aname = |byte: u8| byte.is_ascii_graphic() && !b",:".contains(&byte);

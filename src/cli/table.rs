@@ -109,15 +109,20 @@ impl Table {
                 txn.commit()
             }
             Verb::Scan { table, prefix, format } => {
-                format.list_pages(pages(store, &table, prefix.unwrap_or_default().as_bytes()))
+                let prefix = prefix.unwrap_or_default();
+                format.list_pages(pages(store, &table, prefix.as_bytes(), None))
             }
         }
     }
 }
 
 /// Each page is read in a transaction of its own, since one could not hold a large table.
-fn pages(store: &Store, table: &str, prefix: &[u8]) -> impl Iterator<Item = Result<Vec<Entry>>> {
-    let mut after: Option<Vec<u8>> = None;
+pub fn pages(
+    store: &Store,
+    table: &str,
+    prefix: &[u8],
+    mut after: Option<Vec<u8>>,
+) -> impl Iterator<Item = Result<Vec<Entry>>> {
     iter::from_fn(move || {
         let mut read = || {
             let rows = store.begin().table(table)?.scan(prefix, after.as_deref(), PAGE_ROWS)?;
@@ -130,8 +135,8 @@ fn pages(store: &Store, table: &str, prefix: &[u8]) -> impl Iterator<Item = Resu
 }
 
 #[derive(Serialize)]
-struct Name {
-    name: String,
+pub struct Name {
+    pub name: String,
 }
 
 impl Row for Name {
@@ -143,11 +148,11 @@ impl Row for Name {
 }
 
 #[derive(Serialize)]
-struct Entry {
+pub struct Entry {
     #[serde(flatten)]
-    key: BytesField,
+    pub key: BytesField,
     #[serde(flatten)]
-    value: BytesField,
+    pub value: BytesField,
 }
 
 impl From<(Vec<u8>, Vec<u8>)> for Entry {

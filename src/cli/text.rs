@@ -51,8 +51,12 @@ pub fn preview(body: &[u8]) -> Cow<'_, [u8]> {
     if body.len() <= PREVIEW_BYTES {
         return body.into();
     }
-    let cut = (PREVIEW_BYTES - 3..=PREVIEW_BYTES).rfind(|&at| !is_continuation(body[at]));
-    [&body[..cut.unwrap_or(PREVIEW_BYTES)], b"..."].concat().into()
+    [start_of(body, PREVIEW_BYTES), b"..."].concat().into()
+}
+
+/// At most `limit` of `bytes`, which has more. If it is text, it is cut between characters.
+pub fn start_of(bytes: &[u8], limit: usize) -> &[u8] {
+    &bytes[..(limit - 3..=limit).rfind(|&at| !is_continuation(bytes[at])).unwrap_or(limit)]
 }
 
 pub fn tags(tags: &Tags) -> String {

@@ -11,6 +11,7 @@
 //! bound is cut into slices, so that the caller can let go of the lock in between.
 
 mod address;
+mod bisect;
 mod browse;
 mod claims;
 mod commit;

@@ -103,6 +103,11 @@ impl Engine<'_, '_, '_> {
         if filter.is_empty() && most <= SLICE && !search.is_under_way() {
             return self.first_ready(queue, from, most).map(Some);
         }
+        if let Some(id) = filter.id.filter(|_| !search.is_under_way())
+            && let Some(rank) = self.bisect(queue, id, from)?
+        {
+            return Ok(Some(Vec::from_iter(self.passes(&query, rank)?.then_some(rank))));
+        }
         let mut walks =
             search.0.take().map_or_else(|| Walks::new(Query { ..query }), |walks| *walks);
         query.limit = walks.limit;

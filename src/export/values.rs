@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::types::{SettingKind, SettingSpec, SettingValue, parse_time_or_utc};
+use crate::types::{SETTINGS, SettingKind, SettingSpec, SettingValue, Settings, parse_time_or_utc};
 
 /// A duration in JSON. Dividing whole microseconds gives a number that prints short.
 pub fn seconds(duration: Duration) -> f64 {
@@ -49,6 +49,12 @@ pub fn setting_key(spec: &SettingSpec) -> String {
 
 /// Settings as the fields of an object.
 pub struct SettingFields(pub Vec<(&'static SettingSpec, SettingValue)>);
+
+impl SettingFields {
+    pub fn every(settings: &Settings) -> Self {
+        Self(SETTINGS.iter().map(|spec| (spec, settings.value_of(spec))).collect())
+    }
+}
 
 impl Serialize for SettingFields {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {

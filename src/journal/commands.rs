@@ -210,8 +210,8 @@ impl Run {
     }
 }
 
-/// What a listing shows of a command, beyond previews.
-pub struct CommandValues {
+/// What there is to show of a run, beyond previews.
+pub struct RunValues {
     pub input: Value,
     /// Its result or failure, once it has one.
     pub outcome: Option<Value>,
@@ -220,13 +220,13 @@ pub struct CommandValues {
 }
 
 impl Store {
-    pub(crate) fn command_values(&self, id: &str) -> Result<CommandValues> {
+    pub(crate) fn run_values(&self, id: &str) -> Result<RunValues> {
         let RunRecord { journal, phase, .. } = RunRecord::peek(self, id)?.0;
         let load = |key: Vec<u8>| layout::peek_stored(self, &key)?.load_value(self, &key);
         let has_outcome = matches!(phase, Phase::Done | Phase::Failed);
         let mark: Option<Mark> =
             if has_outcome { None } else { layout::peek_row(self, &journal.mark())? };
-        Ok(CommandValues {
+        Ok(RunValues {
             input: load(journal.input())?,
             outcome: has_outcome.then(|| load(journal.outcome())).transpose()?,
             latest_attempt: mark.map(|mark| (mark.host, system_time(mark.started_at))),

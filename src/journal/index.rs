@@ -7,12 +7,14 @@
 //! Runs from format 1 have no entries until a `Backfill` has passed. One row says that none is left.
 
 use std::collections::VecDeque;
+use std::fmt;
+use std::str::FromStr;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::atomically;
 use super::layout::{self, Phase, RUNS, RunRecord};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::types::{KeyRange, Micros};
 use crate::{Store, Transaction};
 
@@ -79,6 +81,22 @@ impl Position {
 
     pub fn started_at(&self) -> Micros {
         self.0.first_chunk().map_or(0, |bytes| !Micros::from_be_bytes(*bytes))
+    }
+}
+
+impl fmt::Display for Position {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{}-{}", self.started_at(), self.id())
+    }
+}
+
+impl FromStr for Position {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let position =
+            text.split_once('-').and_then(|(time, id)| Some(Self::new(time.parse().ok()?, id)));
+        position.ok_or_else(|| Error::invalid(format_args!("{text:?} is not from an earlier page")))
     }
 }
 

@@ -197,12 +197,18 @@ impl Store {
         rows.into_iter().map(describe).collect()
     }
 
-    /// The first `limit` children of the run `id`, in the order of their ids.
+    /// The first `limit` children of the run `id` whose ids come `after`, in that order.
     #[cfg(feature = "cli")]
-    pub(crate) fn children(&self, id: &str, limit: usize) -> Result<Vec<RunInfo>> {
+    pub(crate) fn children(
+        &self,
+        id: &str,
+        after: Option<&str>,
+        limit: usize,
+    ) -> Result<Vec<RunInfo>> {
         let (parent, mut children, mut workers) = (RunRecord::peek(self, id)?.0, Vec::new(), None);
         let prefix = parent.journal.children();
-        let mut unread = KeyRange::under(&prefix, None);
+        let after = after.map(|child| [&prefix, child.as_bytes()].concat());
+        let mut unread = KeyRange::under(&prefix, after.as_deref());
         while let page @ [_, ..] =
             &layout::next_rows(self, JOURNAL, &mut unread, limit - children.len())?[..]
         {

@@ -7,14 +7,15 @@ use std::vec;
 use super::index::{self, Class, Lanes, Position, Term};
 use super::inspect::{RunInfo, RunState, Workers};
 use super::layout::{self, RUNS, RunRecord};
-use super::queues;
-use crate::Store;
+use super::{RUN_TAG, queues};
 use crate::error::{ErrorKind, Result};
 use crate::types::limits::{self, check_key};
 use crate::types::{KeyRange, Row, Tags, wall_time};
+use crate::{Filter, Store};
 
 /// For a listing by id, the index is used if it yields no more than this, which are then sorted.
 const FEW: usize = 10_000;
+const FEW_BLOCKED: usize = 1000;
 
 /// Conditions on a run, all of which must hold, and the order to list them in.
 #[derive(Clone, Debug, Default)]
@@ -69,13 +70,40 @@ impl Store {
         after: Option<&str>,
     ) -> Result<Listing<'l>> {
         after.map_or(Ok(()), |id| check_key(id.as_bytes()))?;
-        filter.queue.as_deref().map_or(Ok(()), queues::check_name)?;
-        limits::check_tags(filter.tags.iter().map(|(key, value)| (&**key, &**value)))?;
+        filter.check()?;
+        let position_of =
+            |id| RunRecord::peek(self, id).map(|(it, _)| Position::new(it.created_at, id));
         let source = match filter.newest_first {
-            true => self.newest_first(filter, after)?,
+            true => self.newest_first(filter, after.map(position_of).transpose()?)?,
             false => self.by_id(filter, after)?,
         };
         Ok(Listing { store: self, filter, source, workers: None })
+    }
+
+    /// The newest runs that pass `filter` and come `after`, and where to go on. It gives up after
+    /// looking at `effort` runs, so it can find fewer than `limit` and still have more.
+    #[cfg(feature = "web")]
+    pub(crate) fn page_of_runs(
+        &self,
+        filter: &RunFilter,
+        after: Option<Position>,
+        (limit, effort): (usize, usize),
+    ) -> Result<(Vec<RunInfo>, Option<Position>)> {
+        filter.check()?;
+        let source = self.newest_first(filter, after.clone())?;
+        let mut listing = Listing { store: self, filter, source, workers: None };
+        let (mut runs, mut reached) = (Vec::new(), after);
+        for _ in 0..effort {
+            let Some((id, record)) = listing.source.next(self, filter)? else {
+                return Ok((runs, None));
+            };
+            if runs.len() == limit {
+                break;
+            }
+            reached = Some(Position::new(record.created_at, &id));
+            runs.extend(listing.describe_if_accepted(&id, record)?);
+        }
+        Ok((runs, reached))
     }
 
     fn by_id(&self, filter: &RunFilter, after: Option<&str>) -> Result<Source> {
@@ -107,17 +135,17 @@ impl Store {
         Ok(Some(ids))
     }
 
-    fn newest_first(&self, filter: &RunFilter, after: Option<&str>) -> Result<Source> {
-        let position_of =
-            |id| RunRecord::peek(self, id).map(|(it, _)| Position::new(it.created_at, id));
-        let after: Option<Position> = after.map(position_of).transpose()?;
-        if index::is_complete(self)? {
-            let classes = filter.class().map_or(Class::ALL.to_vec(), |class| vec![class]);
-            return filter.lanes(self, &classes, after.as_ref()).map(Source::Index);
-        }
-        let (mut all, mut positions) =
-            (Source::Table(KeyRange::under(&[], None), Vec::new().into_iter()), Vec::new());
-        while let Some((id, record)) = all.next(self, filter)? {
+    fn newest_first(&self, filter: &RunFilter, after: Option<Position>) -> Result<Source> {
+        let mut unordered = match self.few_that_are_blocked(filter)? {
+            Some(ids) => Source::Ids(ids.into_iter()),
+            None if index::is_complete(self)? => {
+                let classes = filter.class().map_or(Class::ALL.to_vec(), |class| vec![class]);
+                return filter.lanes(self, &classes, after.as_ref()).map(Source::Index);
+            }
+            None => Source::Table(KeyRange::under(&[], None), Vec::new().into_iter()),
+        };
+        let mut positions = Vec::new();
+        while let Some((id, record)) = unordered.next(self, filter)? {
             positions
                 .extend(filter.may_accept(&record).then(|| Position::new(record.created_at, &id)));
         }
@@ -126,17 +154,41 @@ impl Store {
         Ok(Source::Ids(Vec::from_iter(positions.iter().map(Position::id)).into_iter()))
     }
 
-    /// How many runs of `queue` are in each state. It reads the index entry of each finished one.
+    /// The index cannot tell blocked runs from a backlog, but each has a dead letter. `None` if
+    /// `filter` wants others, or there are too many.
+    fn few_that_are_blocked(&self, filter: &RunFilter) -> Result<Option<Vec<String>>> {
+        if filter.state != Some(RunState::Blocked) {
+            return Ok(None);
+        }
+        let mut ids = Vec::new();
+        for queue in self.run_queues()? {
+            let dead_queue = queues::dead_letters(&queues::in_the_store(&queue));
+            let page = self.peek(&dead_queue, &Filter::new(), None, FEW_BLOCKED - ids.len())?;
+            if page.next.is_some() {
+                return Ok(None);
+            }
+            ids.extend(page.messages.into_iter().filter_map(|mut it| it.tags.remove(RUN_TAG)));
+        }
+        Ok(Some(ids))
+    }
+
+    /// How many runs of `queue` are in each unfinished state, in constant time.
     #[cfg(feature = "cli")]
-    pub(crate) fn count_runs(&self, queue: &str) -> Result<Vec<(RunState, u64)>> {
+    pub(crate) fn count_unfinished_runs(&self, queue: &str) -> Result<[(RunState, u64); 4]> {
         let name = queues::in_the_store(queue);
         let (stats, dead) = (self.stats(&name)?, self.stats(&queues::dead_letters(&name))?);
-        let mut counts = vec![
+        Ok([
             (RunState::Ready, stats.ready + stats.behind),
             (RunState::Running, stats.claimed),
             (RunState::Waiting, stats.delayed),
             (RunState::Blocked, dead.ready),
-        ];
+        ])
+    }
+
+    /// The same for every state. It reads the index entry of each finished run.
+    #[cfg(feature = "cli")]
+    pub(crate) fn count_runs(&self, queue: &str) -> Result<Vec<(RunState, u64)>> {
+        let mut counts = self.count_unfinished_runs(queue)?.to_vec();
         if index::is_complete(self)? {
             for state in [RunState::Done, RunState::Failed, RunState::Cancelled] {
                 let (mut lanes, mut count) =
@@ -180,15 +232,21 @@ impl Source {
 impl Listing<'_> {
     fn advance(&mut self) -> Result<Option<RunInfo>> {
         while let Some((id, record)) = self.source.next(self.store, self.filter)? {
-            if self.filter.may_accept(&record) {
-                match self.store.describe(&id, record, &mut self.workers) {
-                    Err(error) if error.kind() == ErrorKind::NotFound => {}
-                    Ok(info) if !self.filter.accepts(&info) => {}
-                    info => return info.map(Some),
-                }
+            if let Some(info) = self.describe_if_accepted(&id, record)? {
+                return Ok(Some(info));
             }
         }
         Ok(None)
+    }
+
+    fn describe_if_accepted(&mut self, id: &str, record: RunRecord) -> Result<Option<RunInfo>> {
+        if !self.filter.may_accept(&record) {
+            return Ok(None);
+        }
+        match self.store.describe(id, record, &mut self.workers) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            info => Ok(Some(info?).filter(|info| self.filter.accepts(info))),
+        }
     }
 }
 
@@ -210,6 +268,11 @@ fn class_of(state: RunState) -> Class {
 }
 
 impl RunFilter {
+    fn check(&self) -> Result<()> {
+        self.queue.as_deref().map_or(Ok(()), queues::check_name)?;
+        limits::check_tags(self.tags.iter().map(|(key, value)| (&**key, &**value)))
+    }
+
     fn class(&self) -> Option<Class> {
         self.state.map(class_of).or(self.signal.as_ref().map(|_| Class::Unfinished))
     }

@@ -48,10 +48,12 @@ mod waits;
 
 pub use cancel::expire_if_overdue;
 #[cfg(feature = "cli")]
-pub use commands::CommandValues;
+pub use commands::RunValues;
 pub use events::Event;
 pub use history::{Ending, HistoryEntry};
 pub use index::Backfill;
+#[cfg(feature = "cli")]
+pub use inspect::WaitingSignal;
 pub use inspect::{RunInfo, RunState, StepInfo};
 pub use layout::{decode, encode, next_page, table};
 pub use listing::RunFilter;
@@ -63,6 +65,8 @@ pub use roster::WorkerInfo;
 pub use run::Run;
 pub use take::{Intake, Taken};
 pub use value::{Encoding, Outcome, Value};
+#[cfg(feature = "web")]
+pub use {index::Position, queues::in_the_store as queue_in_the_store};
 
 use crate::error::{ErrorKind, Result};
 use crate::{Store, Transaction};

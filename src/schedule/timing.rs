@@ -57,6 +57,20 @@ impl Timing {
     }
 }
 
+#[cfg(feature = "web")]
+impl super::ScheduleInfo {
+    /// The times at which it fires, from the next on.
+    pub(crate) fn upcoming(&self) -> impl Iterator<Item = std::time::SystemTime> + use<> {
+        use crate::types::{system_time, wall_time};
+        let timing = match self.cron.clone().zip(self.tz.clone()) {
+            Some((line, zone)) => Timing::Cron { line, zone },
+            None => Timing::Every(micros(self.every.unwrap_or(LONGEST_INTERVAL))),
+        };
+        let next = move |&time: &Micros| timing.next(time, time).ok();
+        std::iter::successors(self.next_at.map(wall_time), next).map(system_time)
+    }
+}
+
 /// As in Vixie cron, a line that names its times fires once at each that daylight saving skips or
 /// repeats, and one with a `*` or a step for its minutes or hours follows the clock.
 fn parse(line: &str) -> Result<Cron> {

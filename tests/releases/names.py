@@ -5,7 +5,7 @@ A line that is on a list is a promise, and is never removed or changed.
 
 from pathlib import Path
 
-from surfaces import c, flags, interpreters, outputs, python, rust, tree
+from surfaces import c, flags, interpreters, outputs, python, rust, tree, web
 
 HERE = Path(__file__).parent
 
@@ -23,6 +23,7 @@ SURFACES = {
     "metrics": outputs.metric_names,
     "settings": outputs.setting_names,
     "tree": tree.tree_paths,
+    "web": web.api_shapes,
 }
 
 

@@ -1,5 +1,8 @@
-"""Real servers for the tests in Python: `lq serve`, and an sshd that needs no root."""
+"""Real servers for the tests in Python: `lq serve`, `lq web`, and an sshd that needs no root."""
 
+import contextlib
+import http.client
+import json
 import os
 import re
 import shlex
@@ -98,3 +101,40 @@ class Sshd(Daemon):
         command += [folder / "passwd", "--map-group=1000", UNPACKED / "usr/sbin/sshd"]
         command += ["-Def", folder / "sshd_config"]
         super().__init__(command, folder / "sshd.log", "Server listening")
+
+
+class Web(Daemon):
+    """`lq web` on the store at `location`, with a token that has all the awkward characters."""
+
+    TOKEN = "t+/=;&%\"<'#"
+
+    def __init__(self, folder, location, *flags):
+        (folder / "token").write_text(self.TOKEN + "\r\n")
+        command = ["sh", "-c", 'exec "$@" >&2', "sh", LQ, "--store", location, "web", *flags]
+        command += ["--token-file", folder / "token", "--listen", "127.0.0.1:0"]
+        super().__init__(command, folder / "web.log", r"http://(127.0.0.1:(\d+))/\n")
+        # A restart gets the same port.
+        self.command[-1], port = self.logged(self.greeting).groups()
+        self.address, self.port = f"http://{self.command[-1]}", int(port)
+
+    def request(self, method, path, body=None, **headers):
+        """A header that is None is not sent. The reply has `body`."""
+        headers = {"Authorization": f"Bearer {self.TOKEN}"} | headers
+        headers = {name: value for name, value in headers.items() if value is not None}
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)
+        with contextlib.closing(connection):
+            connection.request(method, path, body, headers)
+            reply = connection.getresponse()
+            reply.body = reply.read()
+        return reply
+
+    def get(self, path):
+        return self.answer(self.request("GET", f"/api{path}"))
+
+    def post(self, path, **body):
+        return self.answer(self.request("POST", f"/api{path}", json.dumps(body)))
+
+    @staticmethod
+    def answer(reply):
+        assert reply.status == 200, reply.body
+        return json.loads(reply.body)

@@ -9,7 +9,7 @@ use super::spec::{Seconds, Spec, Word};
 use super::{COMMAND, SCRIPT};
 use crate::cli::json::Timestamp;
 use crate::cli::text;
-use crate::journal::CommandValues;
+use crate::journal::RunValues;
 use crate::{ErrorKind, Result, RunInfo, RunState, Store};
 
 #[derive(Serialize)]
@@ -28,7 +28,7 @@ impl Summary {
         if ![COMMAND, SCRIPT].contains(&&*run.workflow) {
             return Ok(None);
         }
-        let CommandValues { input, outcome, latest_attempt } = match store.command_values(&run.id) {
+        let RunValues { input, outcome, latest_attempt } = match store.run_values(&run.id) {
             // It has been pruned or retried since it was listed.
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             values => values?,

@@ -7,7 +7,7 @@ use clap::Args;
 use crate::cli::args::{Tag, parse_positive, parse_tag};
 use crate::cli::input::{Source, UTF8_BOM};
 use crate::types::{parse_duration, parse_time};
-use crate::{Error, Result, RunFilter, RunOptions, RunState, Value};
+use crate::{Error, Result, RunFilter, RunOptions, RunState, Tags, Value};
 
 // The options of a new run that a schedule can give it too.
 #[derive(Args, Default, PartialEq)]
@@ -97,25 +97,29 @@ impl Conditions {
     }
 
     pub fn to_filter(&self) -> Result<RunFilter> {
-        let filter = RunFilter {
+        Ok(RunFilter {
             state: self.state,
             workflow: self.workflow.clone(),
             signal: self.signal.clone(),
             queue: self.queue.clone(),
-            tags: self.tags.iter().cloned().collect(),
+            tags: tags_of_a_run(&self.tags)?,
             since: self.since,
             newest_first: false,
-        };
-        match self.tags.iter().find(|(key, value)| filter.tags[key] != *value) {
-            Some((key, _)) => {
-                Err(Error::invalid(format_args!("no run has two values of the tag {key:?}")))
-            }
-            None => Ok(filter),
-        }
+        })
     }
 }
 
-fn parse_since(text: &str) -> Result<SystemTime> {
+pub fn tags_of_a_run(wanted: &[Tag]) -> Result<Tags> {
+    let tags: Tags = wanted.iter().cloned().collect();
+    match wanted.iter().find(|(key, value)| tags[key] != *value) {
+        Some((key, _)) => {
+            Err(Error::invalid(format_args!("no run has two values of the tag {key:?}")))
+        }
+        None => Ok(tags),
+    }
+}
+
+pub fn parse_since(text: &str) -> Result<SystemTime> {
     if text.contains('-') {
         return parse_time(text);
     }

@@ -3,9 +3,9 @@
 mod config;
 mod events;
 pub mod flags;
-mod list;
+pub mod list;
 mod logs;
-mod show;
+pub mod show;
 mod steer;
 mod timeline;
 mod wait;

@@ -14,6 +14,7 @@ use super::timeline::{FEW, between, excerpt, write_steps};
 use crate::cli::json::{Described, Timestamp, write_json};
 use crate::cli::output::{Format, Row, print, write_columns};
 use crate::cli::text;
+use crate::journal::WaitingSignal;
 use crate::record::Record;
 use crate::{Ending, HistoryEntry, Result, RunInfo, RunState, StepInfo, Store};
 
@@ -33,10 +34,16 @@ pub struct Show {
 }
 
 #[derive(Serialize)]
-struct Signal {
+pub struct Signal {
     name: String,
     value: String,
     sent_at: Timestamp,
+}
+
+impl From<WaitingSignal> for Signal {
+    fn from(WaitingSignal { name, preview, sent_at }: WaitingSignal) -> Self {
+        Self { name, value: preview, sent_at: Timestamp(sent_at) }
+    }
 }
 
 impl Show {
@@ -46,14 +53,10 @@ impl Show {
         let steps = paged(|after| store.steps(id, after, PAGE), |step| step.number);
         let history = paged(|after| store.history(id, after, PAGE), |entry| entry.number);
         let most = if self.all || self.format.json { usize::MAX } else { FEW };
-        let children = store.children(id, most.saturating_add(1))?.into_iter();
+        let children = store.children(id, None, most.saturating_add(1))?.into_iter();
         let children: Vec<_> = children.map(|it| Listed::new(store, it)).collect::<Result<_>>()?;
         let signals = store.waiting_signals(id, most.saturating_add(1))?.into_iter();
-        let signals = Vec::from_iter(signals.map(|it| Signal {
-            name: it.name,
-            value: it.preview,
-            sent_at: Timestamp(it.sent_at),
-        }));
+        let signals = Vec::from_iter(signals.map(Signal::from));
         if self.format.json {
             let (steps, history) = (Streamed::new(steps), Streamed::new(history));
             return print(|out| {
