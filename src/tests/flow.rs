@@ -163,3 +163,24 @@ fn a_move_in_many_steps_keeps_each_groups_order() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_message_is_found_by_its_id_whether_or_not_the_ids_are_in_order() {
+    let (store, mut ids) = (Machine::new().open_unsynced(), Vec::new());
+    for number in 0..3000 {
+        let queue = ["q", "moved", "other"][number % 3];
+        let mut options = EnqueueOptions::new();
+        options.priority(number as i32 % 11).tag("parity", (number % 2).to_string());
+        let id = store.enqueue(queue, number.to_string(), &options).unwrap();
+        ids.extend((queue != "other").then_some((id, number)));
+    }
+    store.move_messages("moved", "q", &Filter::new(), None).unwrap();
+    for (id, number) in ids {
+        let found = store.peek("q", Filter::new().id(id).matching("parity", "0"), None, 5).unwrap();
+        let bodies = Vec::from_iter(found.messages.into_iter().map(|it| it.body));
+        assert_eq!(
+            bodies,
+            Vec::from_iter((number % 2 == 0).then(|| number.to_string().into_bytes()))
+        );
+    }
+}

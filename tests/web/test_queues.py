@@ -70,7 +70,7 @@ def test_a_dead_letter_is_found_from_the_overview_and_retried(page, store):
 
 @pytest.mark.parametrize(
     ("verb", "fields", "target"),
-    [("Retry", {}, NAME), ("Move", {"to": f"to {NAME}"}, f"to {NAME}"), ("Delete", {}, None)],
+    [("Retry", {}, NAME), ("Move", {"to": f" to {NAME} "}, f"to {NAME}"), ("Delete", {}, None)],
 )
 @pytest.mark.parametrize("which", ["2", "all found", "all"])
 def test_acting_on_a_selection_a_search_or_all(page, store, verb, fields, target, which):
@@ -94,7 +94,7 @@ def test_a_second_enter_or_escape_deletes_nothing(page, store):
     page.goto(QUEUE)
     for key in ["Enter", "Escape"]:
         page.get_by_role("button", name="Delete all").press("Enter")
-        expect(page.get_by_role("dialog")).to_contain_text("Delete all 1 message?")
+        expect(page.get_by_role("dialog")).to_contain_text("Any that arrive before you confirm")
         page.keyboard.press(key)
         expect(page.get_by_role("dialog")).to_have_count(0)
     assert bodies(store, NAME) == ["kept"]
@@ -217,3 +217,13 @@ def test_tables_are_shown_and_searched(page, store):
     fill(page, prefix=TEXT[:9])
     press(page, "Search")
     expect(rows(page)).to_have_count(1)
+
+
+def test_a_crowded_overview_hides_no_dead_letter_and_no_kind_of_trouble(page, store):
+    with store.transaction() as txn:
+        for number in range(60):
+            txn.enqueue(f"q{number:02}", b"")
+        txn.enqueue("q29.dead", b"")
+    store.configure("q59", paused=True)
+    expect(page.locator("td[data-label=Dead]")).to_have_text(["0"] * 29 + ["1"])
+    shows(page, "At least 46 more", "1 message held in q59")

@@ -192,3 +192,27 @@ def test_a_schedule_is_paused_resumed_and_triggered(page, store):
     press(page, "Trigger")
     confirm(page, "Trigger")
     assert [message.tags["schedule"] for message in store.peek(NAME).messages] == [NAME]
+
+
+def test_a_value_is_shown_exactly_as_it_was_given(page, sh):
+    given = '{"value":0.1234567890123456789,"2":[1.0,"123",{}],"1":null}'
+    sh(f"lq runs start order '{given}' --id exact")
+    page.goto("/runs/exact")
+    shown = page.get_by_role("region", name="Input").locator("pre").text_content()
+    assert "".join(shown.split()) == given
+
+
+def test_the_list_searches_on_and_back_returns_to_the_same_place(page, store):
+    with store.transaction() as txn:
+        for _ in range(50):
+            txn.start(approval)
+    work(store)
+    with store.transaction() as txn:
+        for _ in range(2100):
+            txn.start("other")
+    page.goto("/runs?state=waiting&since=2020-01-31+09:00")
+    expect(rows(page)).to_have_count(50)
+    rows(page).last.get_by_role("link").click()
+    shows(page, "Timeline")
+    page.go_back()
+    expect(rows(page).last).to_be_in_viewport()

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::reply::{self, Reply, WithHeader};
 use super::site::Site;
-use crate::types::limits::check_size;
+
 use crate::{Error, Result, Store};
 
 const DEFAULT_LIMIT: usize = 50;
@@ -84,8 +84,8 @@ impl<'c> Call<'c> {
 
     pub fn limit(&self) -> Result<usize> {
         match self.parsed("limit")?.unwrap_or(DEFAULT_LIMIT) {
-            0 => Err(Error::invalid("limit must be at least 1")),
-            limit => check_size("the page", limit, MAX_LIMIT, "items").map(|()| limit),
+            limit @ 1..=MAX_LIMIT => Ok(limit),
+            _ => Err(Error::invalid(format_args!("limit must be from 1 to {MAX_LIMIT}"))),
         }
     }
 

@@ -13,7 +13,7 @@ use crate::journal::{RUN_TAG, queue_in_the_store};
 use crate::types::limits::DEAD_SUFFIX;
 use crate::{ErrorKind, Filter, Result, RunFilter, RunState, Stats, Store, WorkerInfo};
 
-const MAX_CONCERNS: usize = 200;
+const MAX_OF_A_KIND: usize = 50;
 const RECENT_FAILURES: Duration = Duration::from_secs(24 * 3600);
 const MAX_COUNTED_FAILURES: usize = 100;
 /// Runs that no worker takes gather at the front of their queue, so only those are looked at.
@@ -63,8 +63,8 @@ pub fn list(call: &Call) -> Result<Reply> {
     }
     all.retain(|concern| concern.count > 0);
     all.sort_by_key(|concern| concern.kind);
-    all.truncate(MAX_CONCERNS);
-    reply::json(&all)
+    let kinds = all.chunk_by(|one, other| one.kind == other.kind);
+    reply::json(&Vec::from_iter(kinds.flat_map(|kind| kind.iter().take(MAX_OF_A_KIND))))
 }
 
 fn failures(store: &Store) -> Result<u64> {

@@ -7,7 +7,7 @@ use base64::prelude::BASE64_STANDARD;
 use hyper::StatusCode;
 use hyper::header::CONTENT_DISPOSITION;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
 use super::preview::{self, shorten};
 use crate::cli::args::parse_tag;
@@ -75,8 +75,9 @@ struct New {
     tags: Tags,
     #[serde(default)]
     priority: i32,
-    delay: Option<String>,
-    ttl: Option<String>,
+    /// A number of seconds, or text such as `1m30s`.
+    delay: Option<Json>,
+    ttl: Option<Json>,
     group: Option<String>,
     key: Option<String>,
 }
@@ -90,7 +91,8 @@ pub fn enqueue(call: &Call, queue: &str) -> Result<Reply> {
             .map_err(|cause| Error::invalid(cause).during("body_base64"))?,
         _ => return Err(Error::invalid("give one of body and body_base64")),
     };
-    let duration = |name, text: Option<String>| -> Result<Option<Duration>> {
+    let duration = |name, given: Option<Json>| -> Result<Option<Duration>> {
+        let text = given.map(|it| it.as_str().map_or_else(|| it.to_string(), String::from));
         text.map(|text| parse_duration(&text).map_err(|error| error.during(name))).transpose()
     };
     let mut options = EnqueueOptions::new();

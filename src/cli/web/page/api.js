@@ -30,9 +30,9 @@ let skew = 0;
 export const now = () => Date.now() + skew;
 
 /** A list that has a further page comes with that one's `after` as its `next`. */
-export async function get(address, parameters) {
+export async function get(address, parameters, prepare) {
   const signal = AbortSignal.timeout(PATIENCE_MS);
-  const [response, value] = await call(withQuery(address, parameters), { signal });
+  const [response, value] = await call(withQuery(address, parameters), { signal }, prepare);
   const link = response.headers.get("Link")?.match(/<(.*)>/)[1];
   if (link) value.next = new URL(link, location).searchParams.get("after");
   return value;
@@ -44,11 +44,11 @@ export async function post(address, body = {}) {
   return (await call(address, { method: "POST", headers, body: text }))[1];
 }
 
-async function call(address, options) {
+async function call(address, options, prepare = String) {
   let response, value;
   try {
     response = await fetch(`/api${address}`, options);
-    value = JSON.parse(await response.text(), keepLongIntegers);
+    value = JSON.parse(prepare(await response.text()));
   } catch {
     const doubt = options.method ? " The change may or may not have been made." : "";
     throw new Failure(0, `The server does not answer.${doubt}`);
@@ -57,10 +57,4 @@ async function call(address, options) {
   skew = Math.abs(ahead) > 3000 ? ahead : 0;
   if (!response.ok) throw new Failure(response.status, value.message);
   return [response, value];
-}
-
-/** An id of 19 digits in a run's input must not be shown rounded. */
-function keepLongIntegers(_, value, context) {
-  const isRounded = typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER;
-  return isRounded && context ? JSON.rawJSON(context.source) : value;
 }

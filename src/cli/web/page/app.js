@@ -132,6 +132,7 @@ function drawHeader() {
 
 async function go(address) {
   const isAnotherView = new URL(address, location).pathname !== location.pathname;
+  history.replaceState({ scrollY }, "");
   if (address !== visit.address) history.pushState(null, "", address);
   await arrive();
   if (isAnotherView) scrollTo(0, 0);
@@ -157,9 +158,13 @@ addEventListener("keydown", (event) => {
   event.preventDefault();
 });
 
-addEventListener("popstate", () => {
+// The browser would scroll before the view has loaded.
+history.scrollRestoration = "manual";
+addEventListener("popstate", async ({ state }) => {
   document.querySelector("dialog")?.close();
-  if (visit.address !== location.pathname + location.search) arrive();
+  if (visit.address === location.pathname + location.search) return;
+  await arrive();
+  scrollTo(0, state?.scrollY ?? 0);
 });
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 

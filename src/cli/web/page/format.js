@@ -3,6 +3,8 @@
 // Control characters but for the tab and the line's end, and those that reverse its direction.
 const STEERING = /[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]|\r(?!\n)/g;
 const JSON_TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"|[[{]\s*[\]}]|[[\]{},:]|[^\s[\]{},:"]+/g;
+const USERS_VALUES = ['"input"', '"result"', '"value"'];
+const COLOUR_CODE = /\x1b\[[0-9;]*[mK]/g;
 const DEEPEST_INDENT = 20;
 const DUMPED_BYTES = 4096;
 
@@ -50,7 +52,11 @@ export function relative(time, now) {
 const local = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "long" });
 
 export const moment = (time) => local.format(new Date(time));
-export const firstLine = (text) => text?.split("\n", 1)[0] ?? "";
+export const firstLine = (text) => withoutColours(text?.split("\n", 1)[0] ?? "");
+
+export const withoutColours = (text) => text.replace(COLOUR_CODE, "");
+
+const nesting = (token) => "{[".includes(token) - "}]".includes(token);
 
 /** JSON is indented token by token, since parsing it would round numbers and reorder keys. */
 export function readable(text) {
@@ -62,10 +68,9 @@ export function readable(text) {
   let depth = 0;
   const newLine = () => "\n" + "  ".repeat(Math.min(depth, DEEPEST_INDENT));
   const indent = (token) => {
-    const [opens, closes] = ["{[".includes(token), "}]".includes(token)];
-    depth += opens - closes;
-    if (opens || token === ",") return token + newLine();
-    if (closes) return newLine() + token;
+    depth += nesting(token);
+    if (nesting(token) > 0 || token === ",") return token + newLine();
+    if (nesting(token) < 0) return newLine() + token;
     return token === ":" ? ": " : token;
   };
   return text.match(JSON_TOKEN).map(indent).join("");
@@ -93,11 +98,25 @@ export function bytesOf(item, name) {
     : { isCut, bytes: fromBase64(item[`${key}_base64`]) };
 }
 
-/** A run's or an event's value, which is JSON, bytes, or only a preview. Null if there is none. */
-export function valueOf(item, name, indent) {
+/** Turns users' values in an answer into strings of their JSON, which parsing then cannot alter. */
+export function quoteValues(text) {
+  const [tokens, kept] = [text.match(JSON_TOKEN), []];
+  for (let at = 0; at < tokens.length; at++) {
+    kept.push(tokens[at]);
+    if (tokens[at] !== ":" || !USERS_VALUES.includes(tokens[at - 1])) continue;
+    const start = at + 1;
+    let depth = 0;
+    do depth += nesting(tokens[++at]);
+    while (depth > 0);
+    kept.push(JSON.stringify(tokens.slice(start, at + 1).join("")));
+  }
+  return kept.join("");
+}
+
+/** A value that `quoteValues` has kept, or its bytes or preview. Null if there is none. */
+export function valueOf(item, name) {
   if (`${name}_base64` in item) return hexDump(fromBase64(item[`${name}_base64`]));
-  const value = item[name] ?? item[`${name}_preview`] ?? null;
-  return value === null || typeof value === "string" ? value : JSON.stringify(value, null, indent);
+  return item[name] === "null" ? null : (item[name] ?? item[`${name}_preview`]);
 }
 
 /** A command's arguments, quoted as a shell would need them. */

@@ -85,7 +85,9 @@ export function pager(page, query, name = "after", nextLabel = "Next page") {
 export function form(submit, ...children) {
   const onsubmit = (event) => {
     event.preventDefault();
-    submit(Object.fromEntries(new FormData(event.target)), event.target);
+    // A pasted name often comes with a space, which would make it another name. A body stays whole.
+    const tidy = ([name, value]) => [name, name === "body" ? value : value.trim()];
+    submit(Object.fromEntries([...new FormData(event.target)].map(tidy)), event.target);
   };
   return h("form", { onsubmit }, children);
 }

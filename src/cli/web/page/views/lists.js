@@ -96,7 +96,11 @@ export function schedules({ query }) {
   const next = ({ paused, next_at, upcoming }) =>
     paused
       ? badge("paused")
-      : [when(next_at), upcoming.map((time) => h("div.faint", moment(time)))];
+      : h(
+          "details",
+          h("summary", when(next_at)),
+          upcoming.map((time) => h("div.faint", moment(time))),
+        );
   return list({
     title: "Schedules",
     address: "/schedules",

@@ -9,6 +9,7 @@ import { runsLink, searchForm, section } from "../parts.js";
 import { enqueue } from "./queue-actions.js";
 
 const SHOWN_CONCERNS = 6;
+const MOST_OF_A_KIND = 50;
 const QUEUES_A_PAGE = 30;
 const MOST_COUNTED_FAILURES = 100;
 
@@ -22,10 +23,15 @@ export function overview({ query }) {
     ]);
     const names = (list) => list.map((queue) => queue.name);
     const samples = await get("/samples", { queue: names(queues), run_queue: names(runQueues) });
-    return { concerns, queues, runQueues, samples, hasRuns: newestRun.length > 0 };
+    // A dead queue sorts after its origin, and so can be on a later page.
+    const later = names(queues)
+      .map((name) => `${name}.dead`)
+      .filter((name) => queues.next && name > queues.next && !name.endsWith(".dead.dead"));
+    const deadQueues = await Promise.all(later.map((name) => get(path`/queues/${name}`)));
+    return { deadQueues, concerns, queues, runQueues, samples, hasRuns: newestRun.length > 0 };
   }
 
-  function show({ concerns, queues, runQueues, samples, hasRuns }) {
+  function show({ deadQueues, concerns, queues, runQueues, samples, hasRuns }) {
     const isNarrowed = Boolean(query.search || query.after);
     const top = heading(
       "Overview",
@@ -36,20 +42,20 @@ export function overview({ query }) {
     return [
       top,
       section("Needs attention", attention(concerns)),
-      (queues.length > 0 || isNarrowed) &&
-        section(
-          "Queues",
-          (isNarrowed || queues.next) && search,
-          queues.length > 0
-            ? queueGrid(queues, samples.queues)
-            : empty("No queue has such a name."),
-          pager(queues, query),
-        ),
       hasRuns &&
         section(
           "Queues of runs",
           runQueueGrid(runQueues, samples.run_queues),
           pager(runQueues, query, "runs_after"),
+        ),
+      (queues.length > 0 || isNarrowed) &&
+        section(
+          "Queues",
+          (isNarrowed || queues.next) && search,
+          queues.length > 0
+            ? queueGrid(queues, deadQueues, samples.queues)
+            : empty("No queue has such a name."),
+          pager(queues, query),
         ),
     ];
   }
@@ -70,9 +76,12 @@ function attention(concerns) {
   if (concerns.length === 0) return h("p.calm", "Nothing needs attention.");
   const list = (some) => h("ul.concerns", some.map(concern));
   const rest = concerns.slice(SHOWN_CONCERNS);
+  const kinds = [...Map.groupBy(concerns, (it) => it.kind).values()];
+  const isCut = kinds.some((some) => some.length >= MOST_OF_A_KIND);
   return [
     list(concerns.slice(0, SHOWN_CONCERNS)),
-    rest.length > 0 && h("details", h("summary", `${rest.length} more`), list(rest)),
+    rest.length > 0 &&
+      h("details", h("summary", `${isCut ? "At least " : ""}${rest.length} more`), list(rest)),
   ];
 }
 
@@ -82,7 +91,8 @@ function concern({ kind, queue, run_queue, count, workflows }) {
     ? path`/queues/${queue}`
     : withQuery("/runs", { state: "ready", queue: run_queue });
   const atLeast = count >= MOST_COUNTED_FAILURES ? "At least " : "";
-  const lacking = workflows.length > 0 ? `, and no worker knows ${workflows.join(", ")}` : "";
+  const lacking =
+    workflows.length > 0 ? `, and no worker knows ${workflows.map(workInWords).join(", ")}` : "";
   const [level, label, text, href = waiting] = {
     blocked_runs: [
       "failed",
@@ -108,11 +118,13 @@ function concern({ kind, queue, run_queue, count, workflows }) {
   );
 }
 
+const workInWords = (name) => (name === "lq.command" ? "commands (start lq runs work)" : name);
+
 const depth = (queue) => queue.ready + queue.claimed + queue.delayed + queue.behind;
 
 /** A dead queue is a cell in the row of its origin, where that is on the page too. */
-function queueGrid(queues, samples) {
-  const byName = new Map(queues.map((queue) => [queue.name, queue]));
+function queueGrid(queues, deadQueues, samples) {
+  const byName = new Map([...queues, ...deadQueues].map((queue) => [queue.name, queue]));
   const originOf = ({ name }) =>
     name.endsWith(".dead") && byName.get(name.slice(0, -".dead".length));
   const isFolded = (queue) => originOf(queue) && !isFolded(originOf(queue));

@@ -6,6 +6,8 @@ import { h } from "../dom.js";
 import { counted } from "../format.js";
 import { action, field } from "../parts.js";
 
+const LATECOMERS = "Any that arrive before you confirm are included.";
+
 export const isDead = (queue) => queue.endsWith(".dead");
 
 export function setPaused(queue, paused) {
@@ -52,7 +54,8 @@ export function enqueue(knownQueue) {
 
 /** Buttons for one `{ id }`, for `{ ids }`, or for all of a `queue` that passes a `filter`. */
 export function actionsOn(name, target, afterwards) {
-  const { selection, words, suffix } = describe(target);
+  const { selection, words, suffix, note } = describe(target);
+  const caution = () => note && h("p", note);
   const send = async (verb, done, more) => {
     const { count, missed } = await post(`${path`/queues/${name}`}/${verb}`, {
       ...selection,
@@ -60,7 +63,7 @@ export function actionsOn(name, target, afterwards) {
     });
     afterwards();
     const rest = missed.length > 0 ? ` ${missed.length} had been claimed or had gone.` : "";
-    return `${done} ${counted(count, "message")}.${rest}`;
+    return `${done} ${counted(count, "message")}${more ? ` to ${more.to}` : ""}.${rest}`;
   };
   const retry = () =>
     ask(
@@ -71,6 +74,7 @@ export function actionsOn(name, target, afterwards) {
         h("b", name.replace(/\.dead$/, "")),
         ", and starts again at attempt 1.",
       ),
+      caution(),
     );
   const move = () =>
     ask(
@@ -79,6 +83,7 @@ export function actionsOn(name, target, afterwards) {
         required: true,
         hint: "Each goes to its end, and starts again at attempt 1.",
       }),
+      caution(),
     );
   const remove = () =>
     ask(
@@ -89,6 +94,7 @@ export function actionsOn(name, target, afterwards) {
         change: () => send("delete", "Deleted"),
       },
       h("p", "This takes from ", h("b", name), " for good. Claimed messages stay."),
+      caution(),
     );
   const label = (verb) => `${verb} ${suffix}`.trim();
   return [
@@ -103,9 +109,10 @@ function describe({ id, ids, filter, queue }) {
   if (ids) return { selection: { ids }, words: counted(ids.length, "message"), suffix: ids.length };
   const [kind, text] = Object.entries(filter)[0];
   if (!text) {
-    const words = `all ${counted(queue.ready + queue.delayed + queue.behind, "message")}`;
-    return { selection: { all: true }, words, suffix: "all" };
+    const present = counted(queue.ready + queue.delayed + queue.behind, "message");
+    const note = `It has ${present} now. ${LATECOMERS}`;
+    return { selection: { all: true }, words: "all messages", suffix: "all", note };
   }
   const words = `every message with ${text}${kind === "prefix" ? "*" : ""}`;
-  return { selection: { [kind]: parseTags([text]) }, words, suffix: "all found" };
+  return { selection: { [kind]: parseTags([text]) }, words, suffix: "all found", note: LATECOMERS };
 }

@@ -15,7 +15,7 @@ import {
   clipped,
 } from "../parts.js";
 import { empty, facts, field, form, grid, heading, pager, passage, queueLink } from "../parts.js";
-import { searchForm, section, session, tagLinks, when } from "../parts.js";
+import { here, searchForm, section, session, tagLinks, when } from "../parts.js";
 import { actionsOn, enqueue, isDead, setPaused } from "./queue-actions.js";
 
 const UUID = /^[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}$/i;
@@ -123,15 +123,16 @@ export function messages({ names: [name], query }) {
       h(
         "div.toolbar",
         search,
-        page.length > 0 &&
-          h(
-            "div.actions",
-            actionsOn(name, target, () => selected.clear()),
-          ),
+        page.length > 0 && h("div.actions", actionsOn(name, target, afterAction)),
       ),
       page.length > 0 ? grid(page, ({ id }) => id, columns(page)) : nothing(),
       pager(page, query),
     ];
+  }
+
+  function afterAction() {
+    if (selected.size === 0) session.go(here({ after: null }));
+    selected.clear();
   }
 
   function nothing() {
@@ -257,8 +258,15 @@ export function settings({ names: [name] }) {
     });
 
   function show([specs, values]) {
-    const input = ({ name, help }) =>
-      field(name, name, { value: settingAsText(values, name), hint: help, readonly: !canChange() });
+    const input = ({ name, help }) => {
+      const [text, forWorkers] = [name, `worker_${name}`].map((it) => settingAsText(values, it));
+      // Only a setting that has not been set can differ for workers.
+      const shown =
+        forWorkers && forWorkers !== text
+          ? { placeholder: `${text}; for workers, ${forWorkers}` }
+          : { value: text };
+      return field(name, name, { ...shown, hint: help, readonly: !canChange() });
+    };
     return h(
       "div.settings",
       form(
@@ -278,5 +286,5 @@ export function settings({ names: [name] }) {
 
 function settingAsText(values, name) {
   if (`${name}_seconds` in values) return exactly(values[`${name}_seconds`]);
-  return values[name].rawJSON ?? String(values[name]);
+  return values[name]?.toString();
 }

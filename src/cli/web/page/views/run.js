@@ -2,7 +2,8 @@
 
 import { get, path } from "../api.js";
 import { h } from "../dom.js";
-import { duration, fromBase64, moment, size, valueOf, wordAsText } from "../format.js";
+import { duration, fromBase64, moment, quoteValues, readable, size, valueOf } from "../format.js";
+import { withoutColours, wordAsText } from "../format.js";
 import { atAndAgo, badge, facts, grid, heading, here, pager, passage, runLink } from "../parts.js";
 import { runsLink, section, when, workOf } from "../parts.js";
 import { actionsOn } from "./run-actions.js";
@@ -13,7 +14,6 @@ const PAGE = 100;
 const EVENT_PAGE = 200;
 /** While it follows a run, the page keeps so many events, and so much of their text. */
 const [KEPT_EVENTS, KEPT_CHARACTERS] = [1000, 1 << 20];
-const COLOUR_CODE = /\x1b\[[0-9;]*[mK]/g;
 
 export function run({ names: [id], query }) {
   const address = path`/runs/${id}`;
@@ -22,7 +22,7 @@ export function run({ names: [id], query }) {
 
   /** Unless the address names a place, it begins at the end, and then reads only what is new. */
   async function loadEvents() {
-    const read = (after) => get(`${address}/events`, { after, limit: EVENT_PAGE });
+    const read = (after) => get(`${address}/events`, { after, limit: EVENT_PAGE }, quoteValues);
     if (query.events) return (events = await read(query.events));
     const last = events.at(-1)?.number;
     const page = await read(last ?? -EVENT_PAGE);
@@ -43,7 +43,7 @@ export function run({ names: [id], query }) {
       part("children", query.children),
       part("signals"),
       loadEvents(),
-      values?.stamp === stamp ? values : get(`${address}/values`),
+      values?.stamp === stamp ? values : get(`${address}/values`, {}, quoteValues),
     ]);
     values = { ...loaded, stamp };
     return { info, underWay, steps, history, children, signals, events, values };
@@ -51,23 +51,25 @@ export function run({ names: [id], query }) {
 
   function show({ info, underWay, steps, history, children, signals, events, values }) {
     const valueSection = (title, name) => {
-      const text = valueOf(values, name, 2);
+      const text = valueOf(values, name);
       const note =
         `${name}_preview` in values &&
         h("small", "A preview, since the value is pickled or large.");
-      return text !== null && !info.command && section(title, passage(text), note);
+      return text !== null && !info.command && section(title, passage(readable(text)), note);
     };
     const trouble = { failed: "Failure", blocked: "Why it is blocked" }[info.state];
     return [
       heading([h("span.id", id), " ", badge(info.state)], actionsOn(info, steps)),
       summary(info),
-      trouble && info.outcome && section(trouble, h("div.alarming", passage(info.outcome))),
+      trouble &&
+        info.outcome &&
+        section(trouble, h("div.alarming", passage(withoutColours(info.outcome)))),
       h("div.values", valueSection("Input", "input"), valueSection("Result", "result")),
       steps.length + underWay.length + history.length > 0 &&
         section(
           "Timeline",
           earlierAndLater("steps", steps, PAGE),
-          timeline(info, { steps, underWay, history, children }),
+          scrolled(null, timeline(info, { steps, underWay, history, children })),
           earlierAndLater("history", history, PAGE, "attempts"),
         ),
       events.length > 0 && eventSection(info, events),
@@ -93,15 +95,22 @@ export function run({ names: [id], query }) {
   }
 
   function eventSection(info, events) {
-    const pages = earlierAndLater("events", events, Math.min(EVENT_PAGE, events.length));
-    // The column is reversed, so that the browser keeps its end in view as it grows.
-    const log = (content) => h("div.log", { tabindex: 0, role: "log" }, content);
+    const pages = earlierAndLater(
+      "events",
+      events,
+      Math.min(EVENT_PAGE, events.length),
+      info.command ? "output" : "events",
+    );
+    const log = (content) => scrolled("log", content);
     if (info.command) return section("Output", pages, log(h("pre", output(events))));
     return section("Events", pages, log(eventGrid(events)));
   }
 
   return { title: id, load, show, every: 1000 };
 }
+
+/** The column is reversed, so that the browser keeps its end in view as it grows. */
+const scrolled = (role, content) => h("div.log", { tabindex: 0, role }, content);
 
 function newest(events) {
   let characters = 0;
@@ -147,13 +156,11 @@ function output(events) {
     if (name === "restart")
       return h("span.restart", { key: number }, `It began again at ${moment(at)}.`);
     if (!Object.hasOwn(decoders, name)) return null;
-    const bytes = value_base64 ? fromBase64(value_base64) : new TextEncoder().encode(value ?? "");
+    const bytes = value_base64
+      ? fromBase64(value_base64)
+      : new TextEncoder().encode(JSON.parse(value) ?? "");
     const text = decoders[name].decode(bytes, { stream: true });
-    return h(
-      `span.${name}`,
-      { key: number },
-      text.replace(COLOUR_CODE, "").replace(/\r\n?/g, "\n"),
-    );
+    return h(`span.${name}`, { key: number }, withoutColours(text).replace(/\r\n?/g, "\n"));
   };
   return events.map(piece);
 }
