@@ -77,6 +77,7 @@ pub use worker::{Job, JobOutcome, WorkOptions, Worker, WorkerOptions};
 /// What libqueue's own bindings use. It is no part of the interface.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::backend::Connection;
     pub use crate::record::{Field, Record};
     pub use crate::runtime::{Alarm, Control};
     pub use crate::storage::ManualClock;

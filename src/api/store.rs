@@ -6,9 +6,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
+use once_cell::race::OnceBox;
+
 use super::watch::Watches;
 use super::{EnqueueOptions, OpenOptions, Transaction, Watch};
-use crate::backend::Backend;
+use crate::backend::{Backend, Connection, Ids, PerProcess};
 use crate::error::{Error, Result};
 use crate::types::limits::{check_queue_name, check_users_queue};
 use crate::types::{
@@ -24,6 +26,7 @@ pub struct Store(Arc<Handle>);
 
 struct Handle {
     backend: Box<dyn Backend>,
+    ids: PerProcess<OnceBox<Ids>>,
     interrupts: AtomicU64,
     interrupt_check: Option<fn() -> bool>,
     watches: Watches,
@@ -53,6 +56,7 @@ impl Store {
         let (interrupts, watches, is_known_extensible) = Default::default();
         Self(Arc::new(Handle {
             backend,
+            ids: PerProcess::new(OnceBox::new()),
             interrupts,
             interrupt_check,
             watches,
@@ -64,6 +68,18 @@ impl Store {
     /// Where the store is, in a form that opens it from any directory.
     pub fn location(&self) -> &Path {
         self.backend().location()
+    }
+
+    /// The location with its password, if it was given one, for a process that is to open it too.
+    #[doc(hidden)]
+    pub fn location_for_a_child(&self) -> &Path {
+        self.backend().location_for_a_child()
+    }
+
+    pub(crate) fn new_id(&self) -> Result<MessageId> {
+        let ids =
+            self.0.ids.ours(|| Ok(OnceBox::new()))?.get_or_try_init(|| Ids::new().map(Box::new))?;
+        Ok(ids.next(self.backend().now()))
     }
 
     pub(super) fn interrupt_check(&self) -> Option<fn() -> bool> {
@@ -104,6 +120,14 @@ impl Store {
     /// Begins a transaction. It holds no lock, and can stay open for as long as you like.
     pub fn begin(&self) -> Transaction {
         Transaction::new(self.clone())
+    }
+
+    /// A handle whose commits are part of the transaction that is open on the application's
+    /// `connection`. It can enqueue, start and signal, and take nothing.
+    #[doc(hidden)]
+    pub fn within(&self, connection: Box<dyn Connection>) -> Result<Self> {
+        let backend = self.backend().within(connection)?;
+        Ok(Self::with_clock(backend, self.interrupt_check(), self.has_manual_clock()))
     }
 
     /// Enqueues one message in a transaction of its own.

@@ -58,7 +58,7 @@ impl Transaction {
         body: impl AsRef<[u8]>,
         options: &EnqueueOptions,
     ) -> Result<MessageId> {
-        let id = self.store.backend().new_id()?;
+        let id = self.store.new_id()?;
         self.enqueue_with_id(queue, id, body.as_ref(), options).map(|()| id)
     }
 

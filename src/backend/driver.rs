@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use super::ids::Ids;
 use super::interrupted;
 use super::lookouts::{Duty, Lookouts};
 use crate::engine::{Engine, Now, Poll, SLICE, Sweep};
@@ -24,7 +23,7 @@ pub const LONGEST_REST: Duration = Duration::from_secs(15);
 pub struct Driver {
     pub storage: Storage,
     pub this_process: Holder,
-    pub ids: Ids,
+
     has_swept: AtomicBool,
     lookouts: Lookouts,
 }
@@ -34,7 +33,7 @@ impl Driver {
         Ok(Self {
             storage: Storage::open(path, sync, host)?,
             this_process: Holder::this_process(),
-            ids: Ids::new()?,
+
             has_swept: AtomicBool::new(false),
             lookouts: Lookouts::default(),
         })

@@ -8,18 +8,19 @@ use once_cell::race::OnceBox;
 
 use super::driver::{Deadline, Driver};
 use super::per_process::PerProcess;
-use super::{Backend, Create, in_doubt};
+use super::{Backend, Create, Upkeep, in_doubt};
 use crate::engine::{
     Dequeue, Engine, Event, Peek, Poll, Search, Sleep, Transfer, Walk, Whereabouts,
-    default_settings, empty_receipt, no_such_queue,
+    settings_in_force,
 };
 use crate::error::{Error, ErrorKind, IoContext, Result};
 use crate::storage::{Host, would_be_new};
 use crate::sys::random;
+use crate::types::refusals::{empty_receipt, message_is_claimed, no_such_message, no_such_queue};
 use crate::types::{
     Address, Claim, ClaimKey, ClaimRequest, Commit, Committed, Cursor, Disposal, Filter, KeyRange,
-    Message, MessageId, Micros, Observation, Page, Place, Receipt, Release, Row, SettingChange,
-    Settings, Stats, Stop, Totals, micros,
+    Message, Micros, Observation, Page, Place, Receipt, Release, Row, SettingChange, Settings,
+    Stats, Stop, Totals, micros,
 };
 
 /// Nothing announces that the one message which a dequeue waits for has gone.
@@ -127,17 +128,11 @@ impl Local {
                 found => return Ok(found == Whereabouts::Claimed),
             }
         }
-        let names: Vec<String> = queues.iter().map(|name| format!("{name:?}")).collect();
-        let message = format_args!("there is no message {id} in {}", names.join(" or "));
-        Err(Error::new(ErrorKind::NotFound, message))
+        Err(no_such_message(id, queues))
     }
 
     fn check_id_is_unclaimed(&self, queue: &str, filter: &Filter) -> Result<()> {
-        if !self.check_id(&[queue], filter)? {
-            return Ok(());
-        }
-        let message = "the message with that id is claimed; `lq claims` shows who holds it";
-        Err(Error::new(ErrorKind::Conflict, message))
+        if self.check_id(&[queue], filter)? { Err(message_is_claimed()) } else { Ok(()) }
     }
 }
 
@@ -153,14 +148,6 @@ impl Backend for Local {
 
     fn is_remote(&self) -> bool {
         false
-    }
-
-    fn is_extensible(&self) -> Result<bool> {
-        Ok(self.is_missing() || self.driver()?.storage.is_extensible()?)
-    }
-
-    fn new_id(&self) -> Result<MessageId> {
-        Ok(self.driver()?.ids.next(self.now()))
     }
 
     fn now(&self) -> Micros {
@@ -358,7 +345,7 @@ impl Backend for Local {
 
     fn settings(&self, queue: &str) -> Result<Settings> {
         if self.is_missing() {
-            return Ok(default_settings(queue));
+            return Ok(settings_in_force(queue, &[]));
         }
         self.driver()?.once(|engine| engine.settings(queue))
     }
@@ -416,17 +403,15 @@ impl Backend for Local {
         driver.run(Stop::NEVER, |engine| engine.remove_queue(queue))?;
         Ok(count)
     }
+}
 
-    fn backup(&self, destination: &Path, stop: Stop) -> Result<()> {
-        self.driver()?.storage.backup(destination, stop)
-    }
-
-    fn compact(&self, stop: Stop) -> Result<()> {
-        self.driver()?.storage.compact(stop)
-    }
-
+impl Upkeep for Local {
     fn exists(&self) -> Result<bool> {
         Ok(!self.is_missing())
+    }
+
+    fn is_extensible(&self) -> Result<bool> {
+        Ok(self.is_missing() || self.driver()?.storage.is_extensible()?)
     }
 
     fn upgrade(&self) -> Result<()> {
@@ -434,5 +419,13 @@ impl Backend for Local {
             return Ok(());
         }
         self.driver()?.storage.upgrade()
+    }
+
+    fn backup(&self, destination: &Path, stop: Stop) -> Result<()> {
+        self.driver()?.storage.backup(destination, stop)
+    }
+
+    fn compact(&self, stop: Stop) -> Result<()> {
+        self.driver()?.storage.compact(stop)
     }
 }

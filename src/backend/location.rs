@@ -4,6 +4,8 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+#[cfg(feature = "postgres")]
+use super::postgres::open as open_postgres;
 use super::remote::{Endpoint, Remote};
 use super::{Backend, Create, Local};
 use crate::error::{Error, Result};
@@ -16,6 +18,9 @@ pub fn connect(
     host: Arc<dyn Host>,
 ) -> Result<Box<dyn Backend>> {
     let location = or_default(location)?;
+    if is_postgres(&location) {
+        return open_postgres(&location, sync, create, host);
+    }
     // What does not parse may be another program's address, with a password, so it is not repeated.
     let endpoint = Endpoint::parse(location.as_os_str())
         .map_err(|error| error.during("cannot open the store"))?;
@@ -31,11 +36,42 @@ pub fn connect(
     open().map_err(|error| error.during(format_args!("cannot open {location:?}")))
 }
 
-/// The directory of a store that is not remote.
+/// Where a store's data is, for the commands that work on all of it.
 #[cfg(feature = "cli")]
-pub fn local_directory(location: Option<&Path>) -> Result<Option<PathBuf>> {
+pub enum Whereabouts {
+    Directory(PathBuf),
+    /// In a directory, behind `lq serve`.
+    Served,
+    /// In a database, which can `export` and `import` it.
+    Database,
+}
+
+#[cfg(feature = "cli")]
+pub fn whereabouts(location: Option<&Path>) -> Result<Whereabouts> {
     let location = or_default(location)?;
-    Ok(Endpoint::parse(location.as_os_str())?.is_none().then_some(location))
+    if is_postgres(&location) {
+        return Ok(Whereabouts::Database);
+    }
+    Ok(Endpoint::parse(location.as_os_str())?
+        .map_or(Whereabouts::Directory(location), |_| Whereabouts::Served))
+}
+
+/// With one slash too, as a path's type leaves it, lest that become a directory with a password in its name.
+fn is_postgres(location: &Path) -> bool {
+    let text = location.to_string_lossy();
+    let scheme = text
+        .trim_start_matches('\u{feff}')
+        .trim_start()
+        .split_once(":/")
+        .map(|it| it.0.to_ascii_lowercase());
+    scheme.is_some_and(|it| matches!(it.split('+').next(), Some("postgres" | "postgresql")))
+}
+
+#[cfg(not(feature = "postgres"))]
+fn open_postgres(_: &Path, _: bool, _: Create, _: Arc<dyn Host>) -> Result<Box<dyn Backend>> {
+    Err(Error::invalid(
+        "this libqueue was built without PostgreSQL; build it with the feature `postgres`",
+    ))
 }
 
 fn or_default(location: Option<&Path>) -> Result<PathBuf> {

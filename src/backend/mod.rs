@@ -8,7 +8,10 @@ mod local;
 mod location;
 mod lookouts;
 mod per_process;
+#[cfg(feature = "postgres")]
+pub mod postgres;
 pub mod remote;
+mod upkeep;
 
 use std::path::Path;
 use std::time::Duration;
@@ -16,14 +19,19 @@ use std::time::Duration;
 pub use backoff::Backoff;
 pub use local::Local;
 pub use location::connect;
+pub use upkeep::Upkeep;
+pub use {ids::Ids, per_process::PerProcess};
 #[cfg(feature = "cli")]
-pub use {ids::Ids, location::local_directory};
+pub use {
+    location::{Whereabouts, whereabouts},
+    upkeep::Exported,
+};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::types::{
     Address, Claim, ClaimKey, ClaimRequest, Commit, Committed, Cursor, Disposal, Filter, KeyRange,
-    Message, MessageId, Micros, Observation, Page, Place, Receipt, Release, Row, SettingChange,
-    Settings, Stats, Stop, Tether,
+    Message, Micros, Observation, Page, Place, Receipt, Release, Row, SettingChange, Settings,
+    Stats, Stop, Tether,
 };
 
 /// When a store that is missing is made.
@@ -35,21 +43,18 @@ pub enum Create {
     WhenNeeded,
 }
 
-pub trait Backend: Send + Sync {
+/// The rules of queues and tables. `tests/model` is the suite that each backend must pass.
+pub trait Backend: Upkeep + Send + Sync {
+    /// It has no password in it.
     fn location(&self) -> &Path;
+
+    /// The location with its password, if it was given one, for a process that is to open the store too.
+    fn location_for_a_child(&self) -> &Path {
+        self.location()
+    }
 
     /// Whether claims depend on a connection, which can drop while this process lives.
     fn is_remote(&self) -> bool;
-
-    /// Whether the store, and its server if it has one, can hold what release 0.1.0 does not know.
-    fn is_extensible(&self) -> Result<bool>;
-
-    /// Why not, for a call that needs `what`.
-    fn why_not_extensible(&self, what: &str) -> Error {
-        crate::types::features::needs_upgrade(what)
-    }
-
-    fn new_id(&self) -> Result<MessageId>;
 
     /// The store's wall clock.
     fn now(&self) -> Micros;
@@ -112,6 +117,16 @@ pub trait Backend: Send + Sync {
     #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     fn await_match(&self, queue: &str, filter: &Filter, wait: Duration, stop: Stop) -> Result<()>;
 
+    /// The same store, whose commits and reads of tables go through the application's `connection`,
+    /// and so are part of its transaction.
+    fn within(&self, _connection: Box<dyn Connection>) -> Result<Box<dyn Backend>> {
+        Err(Error::invalid(format_args!(
+            "the store {:?} is not in PostgreSQL, so it cannot commit on a connection to that; \
+             commit it after the database's transaction",
+            self.location()
+        )))
+    }
+
     /// Makes every wait ask its `Stop` again. Safe in a signal handler.
     fn wake_waiters(&self);
 
@@ -139,19 +154,17 @@ pub trait Backend: Send + Sync {
 
     /// Forgets a queue, which must be empty unless this `purges` it. Says how many messages it held.
     fn remove(&self, queue: &str, purges: bool) -> Result<u64>;
+}
 
-    /// Brings the store to the newest format.
-    fn upgrade(&self) -> Result<()>;
-
-    /// Copies the store as it was at one moment to a new or an empty directory.
-    fn backup(&self, destination: &Path, stop: Stop) -> Result<()>;
-
-    /// Gives back the disk space that the store no longer needs.
-    fn compact(&self, stop: Stop) -> Result<()>;
-
-    /// False while a store that is made `WhenNeeded` has not been.
-    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
-    fn exists(&self) -> Result<bool>;
+/// An application's connection to PostgreSQL, by whatever driver.
+pub trait Connection: Send + Sync {
+    /// Runs a statement that gives one text, or null. If it has `parameters`, it has a `%s` for each.
+    /// After a failure of the driver, which this must keep for its caller, it gives `None`.
+    fn query(
+        &self,
+        statement: &str,
+        parameters: Option<(&str, &[Vec<u8>])>,
+    ) -> Option<Option<String>>;
 }
 
 /// Says of a commit that failed after it may have reached the log that it is in doubt.

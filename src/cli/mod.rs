@@ -42,9 +42,10 @@ use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::backend::Create;
+use crate::backend::{Create, Whereabouts, whereabouts};
 pub use crate::sys::memory::ExitWhenExhausted;
-use crate::{ErrorKind, OpenOptions, Result, Store};
+use crate::types::refusals::left_to_the_database;
+use crate::{Error, ErrorKind, OpenOptions, Result, Store};
 
 const NOTHING_TO_DEQUEUE: u8 = 3;
 /// `EX_TEMPFAIL` of sysexits.h.
@@ -71,7 +72,7 @@ struct Cli {
 #[derive(Args)]
 #[command(next_help_heading = "Store")]
 pub(crate) struct Location {
-    /// A directory, unix:PATH, tcp://HOST:PORT or ssh://[USER@]HOST[:PORT]/PATH
+    /// A directory, unix:PATH, tcp://HOST:PORT, ssh://[USER@]HOST[:PORT]/PATH or postgres://...
     /// [default: $LQ_STORE, else $XDG_DATA_HOME/libqueue]
     #[arg(long, global = true, value_name = "LOCATION")]
     store: Option<PathBuf>,
@@ -106,12 +107,18 @@ impl Location {
         self.store.as_ref().map_or_else(|| options.open_default(), |store| options.open(store))
     }
 
+    fn is_in_a_database(&self) -> Result<bool> {
+        Ok(matches!(whereabouts(self.store.as_deref())?, Whereabouts::Database))
+    }
+
     fn directory(&self, command: &str) -> Result<PathBuf> {
-        crate::backend::local_directory(self.store.as_deref())?.ok_or_else(|| {
-            crate::Error::invalid(format_args!(
+        match whereabouts(self.store.as_deref())? {
+            Whereabouts::Directory(path) => Ok(path),
+            Whereabouts::Served => Err(Error::invalid(format_args!(
                 "`lq {command}` works on a store's files; run it on the store's machine, with its path"
-            ))
-        })
+            ))),
+            Whereabouts::Database => Err(left_to_the_database(command)),
+        }
     }
 }
 

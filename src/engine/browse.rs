@@ -18,8 +18,7 @@ use crate::types::{ClaimKey, Cursor, Filter, MessageId, Page};
 
 /// A page ends early once its bodies come to this many bytes.
 const PAGE_BYTES: usize = 16 << 20;
-/// Sets a place behind a group apart from a rank, since a cursor has no field to say so.
-const BEHIND: u128 = 1 << 127;
+const BEHIND: u128 = Cursor::BEHIND;
 
 impl Cursor {
     const FIRST_DELAYED: Self = Self { among_delayed: true, from: 0 };

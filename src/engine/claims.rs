@@ -10,8 +10,9 @@ use super::keys::{self, Compose, Timer};
 use super::queue::Queue;
 use super::records::{ClaimRecord, Lease};
 use super::{Engine, SLICE};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::storage::{Key, successor};
+use crate::types::refusals::lost;
 use crate::types::{Claim, ClaimKey, Message, MessageId, Micros, Receipt, system_time};
 
 impl ClaimKey {
@@ -23,14 +24,6 @@ impl ClaimKey {
         let (token, sequence) = keys::last_two_numbers(key);
         Self { token, sequence }
     }
-}
-
-pub fn lost() -> Error {
-    Error::new(
-        ErrorKind::Lost,
-        "a claim has ended, and its message may have gone to another consumer; \
-         take a longer lease, or extend it in time",
-    )
 }
 
 impl Engine<'_, '_, '_> {

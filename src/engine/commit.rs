@@ -2,10 +2,10 @@
 
 use std::mem::take;
 
-use super::claims::lost;
 use super::enqueue::QueueFull;
 use super::{Engine, Poll};
 use crate::error::Result;
+use crate::types::refusals::lost;
 use crate::types::{ClaimKey, Commit, FenceAction, MessageId};
 
 /// The ids of the enqueues that were dropped as duplicates, or why nothing was done.

@@ -13,11 +13,12 @@ use super::payload::Body;
 use super::placement::Rank;
 use super::queue::Queue;
 use super::records::{Envelope, Slot};
-use super::replace::key_to_tag;
+
 use super::{Engine, missing_record};
-use crate::error::{Error, ErrorKind, QUEUE_IS_FULL, Result};
+use crate::error::{Error, Result};
 use crate::types::limits::check_transaction;
-use crate::types::{Due, Enqueue, GROUP_TAG, KEY_TAG, MessageId};
+use crate::types::refusals::Overflow;
+use crate::types::{Due, Enqueue, GROUP_TAG, KEY_TAG, MessageId, key_to_tag};
 
 type Enqueues = BTreeMap<String, Vec<Enqueue>>;
 
@@ -81,20 +82,10 @@ impl Engine<'_, '_, '_> {
             if queue.length() <= max_length.max(length) {
                 continue;
             }
-            let incoming = queue.length() - length;
-            let could_ever_fit = incoming <= max_length;
-            let remedy = match could_ever_fit {
-                true if queue.limits.drops_oldest => "none is ready to be dropped, so drain it",
-                true => "drain it",
-                false => "enqueue fewer at a time",
-            };
-            let message = format_args!(
-                "{QUEUE_IS_FULL} {incoming} more on {name:?}: it holds {length}, and its max_length \
-                 is {max_length}; {remedy}, or raise the limit with `lq config`"
-            );
-            let error = Error::new(ErrorKind::Full, message);
-            let wait = if could_ever_fit { wait } else { Duration::ZERO };
-            return Ok(Some(QueueFull { queue: name, wait, error }));
+            let (incoming, drops_oldest) = (queue.length() - length, queue.limits.drops_oldest);
+            let overflow = Overflow { queue: name, length, incoming, max_length, drops_oldest };
+            let wait = if overflow.could_ever_fit() { wait } else { Duration::ZERO };
+            return Ok(Some(QueueFull { error: overflow.to_error(), queue: overflow.queue, wait }));
         }
         Ok(None)
     }

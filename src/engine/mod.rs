@@ -48,19 +48,17 @@ use serde::{Serialize, de::DeserializeOwned};
 
 pub use browse::{Peek, Walk, Whereabouts};
 pub use dequeue::Dequeue;
-pub use queue::no_such_queue;
-pub use receipts::empty_receipt;
+
 pub use select::Search;
-pub use settings::default_settings;
+pub use settings::settings_in_force;
 pub use sweep::Sweep;
 pub use transfer::Transfer;
 pub use waiting::{Event, LOOK_AT_THE_CALENDAR, LOOK_FOR_DEATHS, Sleep};
 #[cfg(feature = "cli")]
 pub use {
-    items::{Item, StoredMessage},
-    receipts::DEFAULT_LEASE,
+    failures::FAILURES_KEPT,
+    items::{Item, StoredMessage, check_next_sequence},
     records::{Envelope, FailureRecord, Slot, StoredTotals},
-    replace::{key_from_tag, key_to_tag},
     survey::{Finding, next_number, survey},
 };
 

@@ -10,9 +10,10 @@ use super::records::{Counts, QueueRecord, StoredTotals};
 use super::settings::Limits;
 use super::waiting::Event;
 use super::{Engine, NEVER, Poll, SLICE};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::storage::Key;
 use crate::types::limits::DEAD_SUFFIX;
+use crate::types::refusals::{no_such_queue, queue_has_claims, queue_is_in_use};
 use crate::types::{Micros, Stats, Totals};
 
 /// A queue's record while it is being worked on. There must be only one for a name at a time.
@@ -53,10 +54,6 @@ impl<'n> Queue<'n> {
     pub fn earliest(&self, timer: Timer) -> Micros {
         self.record.earliest[timer as usize].unwrap_or(NEVER)
     }
-}
-
-pub fn no_such_queue(name: &str) -> Error {
-    Error::new(ErrorKind::NotFound, format_args!("there is no queue {name:?}"))
 }
 
 fn key_of(name: &str) -> Key {
@@ -137,13 +134,7 @@ impl Engine<'_, '_, '_> {
         self.when_settled(name, |_, queue| match queue.map(|queue| queue.record.counts.claimed) {
             None => Err(no_such_queue(name)),
             Some(0) => Ok(Poll::Done(())),
-            Some(claimed) => Err(Error::new(
-                ErrorKind::Conflict,
-                format_args!(
-                    "cannot remove {name:?} while {claimed} of its messages are claimed; \
-                     `lq claims` shows who holds them"
-                ),
-            )),
+            Some(claimed) => Err(queue_has_claims(name, claimed)),
         })
     }
 
@@ -151,10 +142,7 @@ impl Engine<'_, '_, '_> {
     pub fn remove_queue(&mut self, name: &str) -> Result<Poll<()>> {
         let Some(queue) = self.queue(name)? else { return Ok(Poll::Done(())) };
         if queue.length() > 0 {
-            return Err(Error::new(
-                ErrorKind::Conflict,
-                format_args!("{name:?} was purged but not removed, since it is still in use"),
-            ));
+            return Err(queue_is_in_use(name));
         }
         if self.forget_rated_claims(&queue, NEVER, SLICE)? == SLICE {
             return Ok(Poll::Again);

@@ -4,15 +4,14 @@
 //! end together, so a receipt that can be resumed at all is whole. One that is too large to end in
 //! a slice is first marked as *ending*. It cannot be resumed then, and a sweep finishes the work.
 
-use super::claims::lost;
 use super::keys::{self, Compose};
 use super::records::Ending;
 use super::{Engine, Poll, SLICE};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::storage::{TOKENS, successor};
-use crate::types::{ClaimKey, Micros, Receipt, Release, Retry};
+use crate::types::refusals::{empty_receipt, lost};
+use crate::types::{ClaimKey, Receipt, Release, Retry};
 
-pub const DEFAULT_LEASE: Micros = 3600 * 1_000_000;
 const _: () = assert!(TOKENS.end <= Receipt::from_random(0).token());
 
 impl Engine<'_, '_, '_> {
@@ -24,7 +23,8 @@ impl Engine<'_, '_, '_> {
             } else {
                 self.withdraw(&[claim], |engine, queue, _, record| {
                     let length = record.lease.map(|lease| lease.length);
-                    let length = length.or(queue.record.settings.lease()).unwrap_or(DEFAULT_LEASE);
+                    let length =
+                        length.or(queue.record.settings.lease()).unwrap_or(Receipt::DEFAULT_LEASE);
                     engine.file_claim(
                         queue,
                         ClaimKey { token: receipt.token(), ..claim },
@@ -87,14 +87,4 @@ impl Engine<'_, '_, '_> {
         }
         self.release(&claims, Release { retry, delay, cause: &cause }).map(|()| true)
     }
-}
-
-pub fn empty_receipt(receipt: Receipt) -> Error {
-    Error::new(
-        ErrorKind::Lost,
-        format_args!(
-            "receipt {receipt} holds nothing: it was committed or rolled back, \
-                 its lease ran out, or it is not from this store"
-        ),
-    )
 }

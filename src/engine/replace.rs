@@ -9,16 +9,7 @@ use super::queue::Queue;
 use super::records::Slot;
 use crate::error::Result;
 use crate::storage::Key;
-use crate::types::{GROUP_TAG, KEY_TAG, Tags};
-
-/// A key is bytes and a tag is text, so each byte becomes the character of that number.
-pub fn key_to_tag(key: &[u8]) -> String {
-    key.iter().copied().map(char::from).collect()
-}
-
-pub fn key_from_tag(tag: &str) -> Vec<u8> {
-    tag.chars().map(|character| character as u8).collect()
-}
+use crate::types::{GROUP_TAG, KEY_TAG, Tags, key_from_tag};
 
 /// Where a message with `tags` is filed while it is unclaimed, if it has a key.
 pub fn keyed_entry(queue: u64, sequence: u64, tags: &Tags) -> Option<Key> {

@@ -130,7 +130,7 @@ impl StoredSettings {
 impl Engine<'_, '_, '_> {
     pub fn settings(&mut self, name: &str) -> Result<Settings> {
         self.kv.depend_on_all_commits();
-        let Some(queue) = self.queue(name)? else { return Ok(default_settings(name)) };
+        let Some(queue) = self.queue(name)? else { return Ok(settings_in_force(name, &[])) };
         let mut settings = queue.record.settings.in_force(queue.is_dead_queue());
         for setting in queue.record.flow.chosen_settings() {
             let SettingChange { spec, value } = setting?;
@@ -140,12 +140,11 @@ impl Engine<'_, '_, '_> {
     }
 
     pub fn configure(&mut self, name: &str, changes: &[SettingChange]) -> Result<()> {
+        changes.iter().try_for_each(|change| change.check_for(name))?;
         let mut queue = self.queue_or_new(name)?;
         changes.iter().try_for_each(|change| self.change_setting(&mut queue, change))?;
         let limits = Limits::of(&queue.record.flow)?;
-        if limits.copy_to.iter().any(|target| target == name) {
-            return Err(Error::invalid(format_args!("copy_to: {name:?} cannot copy to itself")));
-        }
+
         if limits.group_limit != queue.limits.group_limit && queue.length() > 0 {
             queue.record.flow.regroup_from = Some(String::new());
         }
@@ -162,12 +161,6 @@ impl Engine<'_, '_, '_> {
         let (spec, is_dead_queue) = (change.spec, queue.is_dead_queue());
         let default = SettingChange { spec, value: None };
         match (change.to_setting(), default.to_setting()) {
-            (Some(Setting::MaxAttempts(Some(1..))), _) if is_dead_queue => {
-                return Err(Error::invalid(format_args!(
-                    "{:?} is a dead queue, which has no max_attempts",
-                    queue.name
-                )));
-            }
             (Some(setting), Some(default)) => {
                 let mut unset = queue.record.settings.clone();
                 unset.apply(default);
@@ -187,7 +180,11 @@ impl Engine<'_, '_, '_> {
     }
 }
 
-/// The settings of a queue that does not exist.
-pub fn default_settings(queue: &str) -> Settings {
-    StoredSettings::default().in_force(queue.ends_with(DEAD_SUFFIX))
+/// The settings of a queue of which these have been `chosen`.
+pub fn settings_in_force(queue: &str, chosen: &[SettingChange]) -> Settings {
+    let mut stored = StoredSettings::default();
+    chosen.iter().filter_map(SettingChange::to_setting).for_each(|setting| stored.apply(setting));
+    let later = chosen.iter().filter(|change| change.to_setting().is_none());
+    let others = later.filter_map(|it| Some((it.spec.name, it.value.clone()?))).collect();
+    Settings { others, ..stored.in_force(queue.ends_with(DEAD_SUFFIX)) }
 }

@@ -8,8 +8,9 @@ use super::keys::{self, Compose};
 use super::payload::Body;
 use super::records::{Chunks, TableRecord};
 use super::{Engine, SLICE};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::storage::{Key, successor};
+use crate::types::refusals::table_has_changed;
 use crate::types::{KeyRange, Observation, Payload, Row, features};
 
 /// A slice of a scan ends after this many bytes, to keep the lock's holder brief.
@@ -44,7 +45,7 @@ impl Engine<'_, '_, '_> {
         })?;
         range.end = end;
         let observation =
-            Observation { table: table.into(), range, rows: rows.len(), newest_version };
+            Observation { table: table.into(), range, rows: rows.len(), version: newest_version };
         Ok((rows, observation))
     }
 
@@ -55,20 +56,11 @@ impl Engine<'_, '_, '_> {
             newest_version = engine.read_existing::<u64>(stored_key)?.max(newest_version);
             Ok(rows <= seen.rows)
         })?;
-        Ok((rows, newest_version) == (seen.rows, seen.newest_version))
+        Ok((rows, newest_version) == (seen.rows, seen.version))
     }
 
     pub(super) fn check_unchanged(&mut self, seen: &Observation) -> Result<()> {
-        if self.is_unchanged(seen)? {
-            return Ok(());
-        }
-        Err(Error::new(
-            ErrorKind::Conflict,
-            format_args!(
-                "table {:?} has changed since this transaction read it; run the transaction again",
-                seen.table
-            ),
-        ))
+        if self.is_unchanged(seen)? { Ok(()) } else { Err(table_has_changed(&seen.table)) }
     }
 
     /// Puts `value` under `key`, or deletes the row.

@@ -7,7 +7,8 @@
 use super::keys::{self, Compose};
 use super::queue::Queue;
 use super::{Engine, missing_record};
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::types::refusals::batch_is_too_large;
 use crate::types::{Micros, Rate};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -33,13 +34,7 @@ impl Queue<'_> {
 
     pub fn check_batch_size(&self, at_least: usize) -> Result<()> {
         let most = self.largest_batch();
-        if at_least <= most {
-            return Ok(());
-        }
-        Err(Error::invalid(format_args!(
-            "at_least is {at_least}, and the max_claimed or rate of {:?} allows {most} at once",
-            self.name
-        )))
+        if at_least <= most { Ok(()) } else { Err(batch_is_too_large(self.name, at_least, most)) }
     }
 }
 

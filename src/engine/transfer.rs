@@ -5,7 +5,8 @@ use super::message::Content;
 use super::queue::Queue;
 use super::records::Slot;
 use super::{Engine, Poll};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
+use crate::types::refusals::move_has_filled;
 use crate::types::{Disposal, Filter, REASON_TAG};
 
 /// A move or a purge, and how far it has got.
@@ -120,12 +121,8 @@ impl Engine<'_, '_, '_> {
 /// How many more `target` can take, which is not zero. A move never drops a message to make room.
 fn room_in(target: &Queue, moved: u64) -> Result<u64> {
     let max_length = target.record.settings.max_length().unwrap_or(u64::MAX);
-    max_length.checked_sub(target.length()).filter(|&room| room > 0).ok_or_else(|| {
-        let message = format_args!(
-            "moved {moved}, and then {:?} held its max_length of {max_length}; \
-             drain it, or raise the limit with `lq config`",
-            target.name
-        );
-        Error::new(ErrorKind::Full, message)
-    })
+    max_length
+        .checked_sub(target.length())
+        .filter(|&room| room > 0)
+        .ok_or_else(|| move_has_filled(target.name, max_length, moved))
 }

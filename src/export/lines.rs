@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use super::Timestamp;
 use super::queue_line::Queue;
-use crate::engine::{
-    Envelope, FailureRecord, Item, Slot, StoredMessage, StoredTotals, key_from_tag, key_to_tag,
+use crate::engine::{Envelope, FailureRecord, Item, Slot, StoredMessage, StoredTotals};
+use crate::types::{
+    GROUP_TAG, KEY_TAG, Micros, key_from_tag, key_to_tag, limits, system_time, wall_time,
 };
-use crate::types::{GROUP_TAG, KEY_TAG, Micros, limits, system_time, wall_time};
 use crate::{Error, MessageId, Result, Tags};
 
 pub const FORMAT: u32 = 1;

@@ -7,10 +7,12 @@ mod values;
 
 #[cfg(any(test, feature = "_fuzzing"))]
 pub use import::fill;
-pub use import::import;
+pub use import::{import, import_through};
 pub use lines::Line;
 pub use values::{SettingFields, Timestamp, seconds};
 
+use crate::Store;
+use crate::backend::Exported;
 use crate::engine::{Finding, next_number, survey};
 use crate::error::Result;
 use crate::storage::Image;
@@ -32,5 +34,16 @@ pub fn export(
         if let Finding::Item(item) = finding { write(item.into()) } else { Ok(()) }
     })?;
     image.check_fresh()?;
+    write(Line::End {})
+}
+
+/// Like `export`, for a store that has no files here.
+pub fn export_through(store: &Store, write: &mut dyn FnMut(Line) -> Result<()>) -> Result<()> {
+    store.backend().export(&mut |exported| match exported {
+        Exported::NextSequence(next_sequence) => {
+            write(Line::Libqueue { format: lines::FORMAT, next_sequence })
+        }
+        Exported::Item(item) => write((*item).into()),
+    })?;
     write(Line::End {})
 }

@@ -64,10 +64,7 @@ impl<'s> Start<'s> {
         layout::put_value(txn, &record.journal.input(), self.input, false)?;
         if let Some(deadline) = record.placement.deadline {
             let (tags, due) = ([(RUN_TAG.into(), id.into())].into(), Due::At(deadline));
-            txn.enqueue_unchecked(
-                TIMERS,
-                Enqueue { tags, due, ..Enqueue::new(store.backend().new_id()?) },
-            );
+            txn.enqueue_unchecked(TIMERS, Enqueue { tags, due, ..Enqueue::new(store.new_id()?) });
         }
         let begins_at =
             record.placement.not_before.or((self.head_start > 0).then_some(record.created_at));
@@ -95,7 +92,7 @@ impl<'s> Start<'s> {
         let until = placement.not_before;
         Ok(RunRecord {
             workflow: self.workflow.into(),
-            journal: Journal(*store.backend().new_id()?.as_bytes()),
+            journal: Journal(*store.new_id()?.as_bytes()),
             input_digest: self.input_digest,
             phase: Phase::Active,
             has_message: true,
@@ -126,7 +123,7 @@ impl<'s> Start<'s> {
 }
 
 pub fn new_uuid(store: &Store) -> Result<String> {
-    Ok(store.backend().new_id()?.to_string())
+    Ok(store.new_id()?.to_string())
 }
 
 /// Makes the run finished, and tells the runs that wait for it. Its message is the caller's affair.

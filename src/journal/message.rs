@@ -97,7 +97,7 @@ pub fn send_as(
         group,
         priority: record.placement.priority,
         due: due_at.map_or(Due::After(0), Due::At),
-        ..Enqueue::new(txn.store().backend().new_id()?)
+        ..Enqueue::new(txn.store().new_id()?)
     };
     txn.enqueue_unchecked(&address.queue, enqueue);
     Ok(())

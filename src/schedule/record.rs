@@ -130,8 +130,7 @@ impl ScheduleRecord {
 
     /// Gives it a message that is due `at`. The caller must have seen to the one before.
     pub fn set_timer(&mut self, txn: &mut Transaction, name: &str, at: Micros) -> Result<()> {
-        let (id, tags) =
-            (txn.store().backend().new_id()?, [(SCHEDULE_TAG.into(), name.into())].into());
+        let (id, tags) = (txn.store().new_id()?, [(SCHEDULE_TAG.into(), name.into())].into());
         txn.enqueue_unchecked(TIMERS, Enqueue { tags, due: Due::At(at), ..Enqueue::new(id) });
         self.next = Some((at, *id.as_bytes()));
         Ok(())

@@ -57,3 +57,15 @@ pub fn await_any(descriptors: &[BorrowedFd], timeout: Option<Duration>) -> io::R
     rustix::io::retry_on_intr(|| poll(&mut watched, timeout.as_ref()))?;
     Ok(watched.iter().map(|fd| !fd.revents().is_empty()).collect())
 }
+
+/// Sleeps until `socket` can be read, `or_written`, or `timeout` has passed. A signal ends it too.
+/// Says whether the socket is why.
+#[cfg(feature = "postgres")]
+pub fn await_socket(socket: impl AsFd, or_written: bool, timeout: Duration) -> io::Result<bool> {
+    let wanted = if or_written { PollFlags::IN | PollFlags::OUT } else { PollFlags::IN };
+    let timeout = Timespec::try_from(timeout).ok();
+    match poll(&mut [PollFd::new(&socket, wanted)], timeout.as_ref()) {
+        Err(rustix::io::Errno::INTR) => Ok(false),
+        count => Ok(count? > 0),
+    }
+}

@@ -1,6 +1,5 @@
 //! The journal's rules, with a clock that moves only when told to.
 
-use std::sync::atomic::Ordering::SeqCst;
 use std::thread;
 use std::time::Duration;
 
@@ -144,23 +143,6 @@ fn an_owner_that_lost_its_claim_records_nothing() -> Result<()> {
     let mut current = next(&other);
     assert_fails(late.record(&done("1")), ErrorKind::Lost, "claim");
     assert_eq!(step(&mut current, "charge", "2")?, "2");
-    Ok(())
-}
-
-#[test]
-fn deferred_steps_share_a_sync_and_are_saved_before_the_next_activity() -> Result<()> {
-    let machine = Machine::new();
-    let store = machine.open();
-    let mut run = started(&store);
-    let before = machine.syncs.load(SeqCst);
-    for _ in 0..100 {
-        run.step("uuid4", StepOptions::new().deferred(true))?;
-        run.record(&done("1"))?;
-    }
-    assert!(step_names(&store, "r").is_empty());
-    run.step("charge", &StepOptions::new())?;
-    assert_eq!(machine.syncs.load(SeqCst) - before, 1);
-    assert_eq!(step_names(&store, "r").len(), 100);
     Ok(())
 }
 

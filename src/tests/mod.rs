@@ -13,6 +13,9 @@ mod journal;
 mod machine;
 mod model;
 mod opening;
+#[cfg(feature = "postgres")]
+mod postgres;
+mod runs_on_disk;
 mod schedules;
 #[cfg(feature = "cli")]
 mod served;

@@ -11,10 +11,9 @@ use super::mtime::Mtime;
 use super::operation::{Dequeued, Draft, Key, Operation, Part};
 use super::tables::{self, Tables};
 use super::{Errno, MISSING, Quota, Result, STALE, Share, serial, text};
-use crate::engine::DEFAULT_LEASE;
 use crate::mutex::lock;
 use crate::types::limits::check_queue_name;
-use crate::{DequeueOptions, Filter, Message, Store, Transaction};
+use crate::{DequeueOptions, Filter, Message, Receipt, Store, Transaction};
 
 /// How long the mark of something that expired is kept.
 pub const MARK_LIFETIME: Duration = Duration::from_secs(24 * 3600);
@@ -74,7 +73,7 @@ impl Scope {
 
     fn lease_of(&self, queue: &str) -> Result<Duration> {
         let lease = self.store.settings(queue)?.lease;
-        Ok(if lease.is_zero() { Duration::from_micros(DEFAULT_LEASE) } else { lease })
+        Ok(if lease.is_zero() { Duration::from_micros(Receipt::DEFAULT_LEASE) } else { lease })
     }
 
     /// Creates `queue` if need be, and shows it in this scope.
@@ -283,7 +282,7 @@ impl Pending {
     }
 
     fn has_expired(&self) -> bool {
-        let lease = self.lease.unwrap_or(Duration::from_micros(DEFAULT_LEASE));
+        let lease = self.lease.unwrap_or(Duration::from_micros(Receipt::DEFAULT_LEASE));
         self.touched_at.elapsed() > lease
             && self.named.values().all(|operation| operation.idle_time() > lease)
             && self.tables.written().all(|value| value.changed_at().elapsed() > lease)

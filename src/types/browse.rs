@@ -74,6 +74,11 @@ pub struct Cursor {
     pub(crate) from: u128,
 }
 
+impl Cursor {
+    /// Sets a place behind a group apart from a rank, since a cursor has no field to say so.
+    pub(crate) const BEHIND: u128 = 1 << 127;
+}
+
 impl fmt::Display for Cursor {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         write!(formatter, "{}{:x}", if self.among_delayed { 'w' } else { 'p' }, self.from)

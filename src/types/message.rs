@@ -22,6 +22,15 @@ pub const RESUMED_TAG: &str = "lq.resumed";
 /// Holds the key that the message is filed under. It is neither indexed as a tag, nor shown.
 pub const KEY_TAG: &str = "lq.key";
 
+/// A key is bytes and a tag is text, so each byte becomes the character of that number.
+pub fn key_to_tag(key: &[u8]) -> String {
+    key.iter().copied().map(char::from).collect()
+}
+
+pub fn key_from_tag(tag: &str) -> Vec<u8> {
+    tag.chars().map(|character| character as u8).collect()
+}
+
 /// A message's tags.
 pub type Tags = BTreeMap<String, String>;
 

@@ -13,6 +13,7 @@ pub mod limits;
 mod message;
 mod payload;
 mod receipt;
+pub mod refusals;
 mod retry;
 mod rows;
 mod settings;
@@ -25,6 +26,7 @@ pub use commit::{Commit, Committed, Due, Enqueue, FenceAction};
 pub use filter::Filter;
 pub use message::{
     Failure, GROUP_TAG, KEY_TAG, Message, MessageId, REASON_TAG, RESUMED_TAG, SLOT_TAG, Tags,
+    key_from_tag, key_to_tag,
 };
 pub use payload::{CHUNK_BYTES, Payload};
 pub use receipt::Receipt;

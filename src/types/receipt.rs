@@ -19,6 +19,8 @@ fn receipts_only<'de, D: serde::Deserializer<'de>>(source: D) -> Result<u64, D::
 }
 
 impl Receipt {
+    pub(crate) const DEFAULT_LEASE: super::Micros = 3600 * 1_000_000;
+
     pub(crate) const fn from_random(random: u64) -> Self {
         Self(random | RECEIPT_BIT)
     }

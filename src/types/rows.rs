@@ -46,13 +46,14 @@ pub struct Observation {
     pub table: String,
     pub range: KeyRange,
     pub rows: usize,
-    pub newest_version: u64,
+    /// Something that changes with any write to those rows. It is 0 for none.
+    pub version: u64,
 }
 
 impl Observation {
     /// What a read of `range` gives if it has no rows.
     pub fn of_nothing(table: &str, range: KeyRange) -> Self {
-        Self { table: table.into(), range, rows: 0, newest_version: 0 }
+        Self { table: table.into(), range, rows: 0, version: 0 }
     }
 }
 

@@ -86,7 +86,7 @@ impl Chores {
     fn new(owner: &Housekeeper, serves: Option<(Vec<String>, Vec<String>)>) -> Result<Self> {
         let backend = owner.control.store().backend();
         let (key, started_at, Holder { host, pid }) =
-            (*backend.new_id()?.as_bytes(), backend.now(), Holder::this_process());
+            (*owner.control.store().new_id()?.as_bytes(), backend.now(), Holder::this_process());
         let entry = serves.map(|(queues, workflows)| {
             (
                 key,

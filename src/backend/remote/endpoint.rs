@@ -44,7 +44,7 @@ impl Endpoint {
             (_, Some(_)) if !scheme.contains('/') => {
                 return Err(Error::invalid(format_args!(
                     "{scheme:?} is not a kind of location that this libqueue knows; \
-                     name a directory, or use unix:, tcp:// or ssh://"
+                     name a directory, or use unix:, tcp://, ssh:// or postgres://"
                 )));
             }
             _ => return Ok(None),

@@ -28,9 +28,9 @@ pub use supplement::Supplemented;
 
 use self::link::{Link, not_ours};
 use self::protocol::{Call, NO_MEMORY, VERSION, capability, encode};
-use super::ids::Ids;
+
 use super::per_process::PerProcess;
-use super::{Backend, in_doubt, interrupted};
+use super::{Backend, Upkeep, in_doubt, interrupted};
 use crate::error::{Error, ErrorKind, Result};
 use crate::mutex::lock;
 use crate::storage::Host;
@@ -38,8 +38,8 @@ use crate::sys::futex::{ANYONE, ring};
 use crate::types::limits::check_size;
 use crate::types::{
     Address, Claim, ClaimKey, ClaimRequest, Commit, Committed, Cursor, Disposal, Enqueue, Filter,
-    Holder, KeyRange, Message, MessageId, Micros, Observation, Page, Place, Receipt, Release, Row,
-    Selector, SettingChange, Settings, Stats, Stop, Tether, features,
+    Holder, KeyRange, Message, Micros, Observation, Page, Place, Receipt, Release, Row, Selector,
+    SettingChange, Settings, Stats, Stop, Tether, features,
 };
 
 pub const MAX_TOKEN_BYTES: usize = 1024;
@@ -55,19 +55,7 @@ pub struct Remote {
     bell: Arc<AtomicU32>,
     /// The server's wall clock less our boot clock, as of its latest answer.
     clock_offset: AtomicU64,
-    lines: PerProcess<Line>,
-}
-
-/// What a forked child cannot share.
-struct Line {
-    ids: Ids,
-    link: Mutex<Option<Arc<Link>>>,
-}
-
-impl Line {
-    fn new() -> Result<Self> {
-        Ok(Self { ids: Ids::new()?, link: Mutex::default() })
-    }
+    links: PerProcess<Mutex<Option<Arc<Link>>>>,
 }
 
 impl Remote {
@@ -84,15 +72,15 @@ impl Remote {
         let token = clean_token(&env::var("LQ_TOKEN").unwrap_or_default()).to_owned();
         check_size("$LQ_TOKEN", token.len(), MAX_TOKEN_BYTES, "bytes")?;
         let (bell, clock_offset) = Default::default();
-        let lines = PerProcess::new(Line::new()?);
-        let remote = Self { location, endpoint, token, sync, host, bell, clock_offset, lines };
+        let links = PerProcess::new(Mutex::default());
+        let remote = Self { location, endpoint, token, sync, host, bell, clock_offset, links };
         remote.link()?;
         Ok(remote)
     }
 
     /// The connection, made anew if it has ended.
     fn link(&self) -> Result<Arc<Link>> {
-        let mut current = lock(&self.lines.ours(Line::new)?.link);
+        let mut current = lock(self.links.ours(|| Ok(Mutex::default()))?);
         if let Some(link) = current.as_ref().filter(|link| link.client.is_open()) {
             return Ok(link.clone());
         }
@@ -258,22 +246,6 @@ impl Backend for Remote {
 
     fn is_remote(&self) -> bool {
         true
-    }
-
-    fn is_extensible(&self) -> Result<bool> {
-        Ok(self.call_if_able(capability::JOBS, Call::IsExtensible)?.unwrap_or(false))
-    }
-
-    fn why_not_extensible(&self, what: &str) -> Error {
-        match self.link() {
-            Ok(link) if link.offers(capability::JOBS) => features::needs_upgrade(what),
-            Ok(_) => too_old(format_args!("hold {what}")),
-            Err(error) => error,
-        }
-    }
-
-    fn new_id(&self) -> Result<MessageId> {
-        Ok(self.lines.ours(Line::new)?.ids.next(self.now()))
     }
 
     fn now(&self) -> Micros {
@@ -461,6 +433,24 @@ impl Backend for Remote {
     fn remove(&self, queue: &str, purges: bool) -> Result<u64> {
         self.call(Call::Remove { queue, purges })
     }
+}
+
+impl Upkeep for Remote {
+    fn exists(&self) -> Result<bool> {
+        Ok(self.call_if_able(capability::EXISTS, Call::Exists)?.unwrap_or(true))
+    }
+
+    fn is_extensible(&self) -> Result<bool> {
+        Ok(self.call_if_able(capability::JOBS, Call::IsExtensible)?.unwrap_or(false))
+    }
+
+    fn why_not_extensible(&self, what: &str) -> Error {
+        match self.link() {
+            Ok(link) if link.offers(capability::JOBS) => features::needs_upgrade(what),
+            Ok(_) => too_old(format_args!("hold {what}")),
+            Err(error) => error,
+        }
+    }
 
     fn upgrade(&self) -> Result<()> {
         self.call_if_able(capability::UPGRADE, Call::Upgrade)?
@@ -473,9 +463,5 @@ impl Backend for Remote {
 
     fn compact(&self, _: Stop) -> Result<()> {
         Err(only_where_the_files_are("compact"))
-    }
-
-    fn exists(&self) -> Result<bool> {
-        Ok(self.call_if_able(capability::EXISTS, Call::Exists)?.unwrap_or(true))
     }
 }

@@ -47,7 +47,7 @@ frozen_copy! {
         due_at: Option<SystemTime>,
         claim: Option<ClaimKey>,
     } without { group, failures }
-    struct Observation { table: String, range: KeyRange, rows: usize, newest_version: u64 }
+    struct Observation { table: String, range: KeyRange, rows: usize, version: u64 }
     struct Stats { ready: u64, claimed: u64, delayed: u64, retrying: u64 } without { behind, totals }
     struct Totals { enqueued: u64, committed: u64, failed: u64, dead_lettered: u64, dropped: u64 }
     struct Failure { at: SystemTime, host: String, pid: u32, cause: String }

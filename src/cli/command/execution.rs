@@ -186,7 +186,7 @@ impl Executor<'_> {
     fn launch(&self, run: &mut Run, spec: &Spec, script: &Script) -> Result<Launch> {
         let mut launch = spec.to_launch();
         launch
-            .set("LQ_STORE", self.store.location())
+            .set("LQ_STORE", self.store.location_for_a_child())
             .set("LQ_RUN_ID", run.id())
             .set("LQ_ATTEMPT", (run.script_failures()? + run.attempt_number()).to_string())
             .set("LQ_IDEMPOTENCY_KEY", run.key_of_the_command())

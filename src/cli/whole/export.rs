@@ -5,6 +5,7 @@ use std::path::Path;
 use clap::Args;
 
 use super::Tally;
+use crate::backend::Create;
 use crate::cli::signals::cleaning_up;
 use crate::cli::terminal::{self, Progress};
 use crate::cli::{Location, output, text};
@@ -97,6 +98,10 @@ pub struct Export {
 
 impl Export {
     pub fn run(self, location: &Location) -> Result<()> {
+        if location.is_in_a_database()? {
+            let store = location.open_creating(Create::WhenNeeded)?;
+            return output::print_json_lines(|write| export::export_through(&store, write));
+        }
         let path = location.directory("export")?;
         let needs_a_copy = !self.salvage && storage::is_in_use(&path);
         let image = if needs_a_copy { image_of_a_copy(&path) } else { Image::read(&path) }?;

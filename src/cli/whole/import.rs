@@ -32,14 +32,19 @@ impl Import {
             Some(file) => File::open(&file).cannot(format_args!("open {file:?}"))?,
             None => io::stdin().as_fd().try_clone_to_owned().cannot("read stdin")?.into(),
         };
-        let (storage, mut tally) = (super::open(&location.directory("import")?)?, Tally::default());
-        let progress = Progress::counting("lines", None);
-        cleaning_up(|latch| {
-            export::import(&storage, BufReader::new(Input(input, latch)), &mut |item| {
-                tally.count(item);
-                progress.advance(1);
-            })
-        })?;
+        let (progress, mut tally) = (Progress::counting("lines", None), Tally::default());
+        let count = &mut |item: &_| {
+            tally.count(item);
+            progress.advance(1);
+        };
+        if location.is_in_a_database()? {
+            export::import_through(&location.open()?, BufReader::new(input), count)?;
+        } else {
+            let storage = super::open(&location.directory("import")?)?;
+            cleaning_up(|latch| {
+                export::import(&storage, BufReader::new(Input(input, latch)), count)
+            })?;
+        }
         drop(progress);
         terminal::note(format_args!("imported {tally}"));
         Ok(())

@@ -1,4 +1,4 @@
-//! The commands on a store as a whole. All but `upgrade` work on its files, and so only where those are.
+//! The commands on a store as a whole. On a directory, all but `upgrade` work on its files.
 
 mod copy;
 mod export;

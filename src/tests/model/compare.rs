@@ -111,16 +111,6 @@ impl World {
         (self.were_ready, self.were_behind) = (those(Plain::is_ready), those(Plain::is_behind));
     }
 
-    #[cfg(feature = "cli")]
-    pub(super) fn assert_passes_check(&self) {
-        let image = crate::storage::Image::read(&self.machine.file("")).unwrap();
-        let survey = crate::engine::survey(&image, &mut |finding| match finding {
-            crate::engine::Finding::Fault(fault) => panic!("{fault}"),
-            crate::engine::Finding::Item(_) => Ok(()),
-        });
-        survey.unwrap();
-    }
-
     /// Takes from the store the jitter of backoffs, and the order of messages that died together.
     fn learn_what_is_not_promised(&mut self, store: &Store) {
         let is_vague = |item: &Item| matches!(item.state, State::Delayed { earliest, latest } if earliest < latest);

@@ -1,4 +1,5 @@
-//! Random operations over several handles, with deaths, reboots and checkpoints, against a model.
+//! The suite that every backend must pass: random operations over several handles, with deaths and
+//! reboots, against a model.
 //!
 //! `LQ_SEEDS=1000..2000` runs other seeds than the usual few. The odd ones use flow control.
 
@@ -25,22 +26,74 @@ const ROWS: [&[u8]; 7] = [b"", b"a", b"a\0", b"ab", b"b", b"\xff", b"\xff\xff"];
 const HANDLES: usize = 3;
 const STEPS: usize = 2500;
 
+/// A store of some backend, on a machine whose clock the test moves.
+pub trait Subject {
+    fn open_as(&self, sync: bool) -> Store;
+
+    fn now(&self) -> u64;
+
+    fn pass(&self, time: Duration);
+
+    /// Returns once the store can tell that no more than so many handles with claims live.
+    fn await_deaths(&self, _holders: usize) {}
+
+    /// With every handle closed. Says whether that has ended the receipts.
+    fn reboot(&self) -> bool;
+
+    /// Looks, at the end, for damage that no call shows.
+    fn check(&self);
+}
+
+impl Subject for Arc<Machine> {
+    fn open_as(&self, sync: bool) -> Store {
+        self.try_open(sync).unwrap()
+    }
+
+    fn now(&self) -> u64 {
+        self.wall.load(SeqCst)
+    }
+
+    fn pass(&self, time: Duration) {
+        self.advance(time);
+    }
+
+    fn reboot(&self) -> bool {
+        Machine::reboot(self);
+        true
+    }
+
+    fn check(&self) {
+        assert!(self.checkpoints.load(SeqCst) > 0);
+        #[cfg(feature = "cli")]
+        {
+            let image = crate::storage::Image::read(&self.file("")).unwrap();
+            let survey = crate::engine::survey(&image, &mut |finding| match finding {
+                crate::engine::Finding::Fault(fault) => panic!("{fault}"),
+                crate::engine::Finding::Item(_) => Ok(()),
+            });
+            survey.unwrap();
+        }
+    }
+}
+
 #[test]
 fn the_store_behaves_like_the_model() {
-    let seeds = std::env::var("LQ_SEEDS").unwrap_or("0..16".into());
+    conform("0..16", || Box::new(Machine::new()));
+}
+
+pub fn conform(usual_seeds: &str, new_subject: impl Fn() -> Box<dyn Subject>) {
+    let seeds = std::env::var("LQ_SEEDS").unwrap_or(usual_seeds.into());
     let (first, end) = seeds.split_once("..").expect("a range such as 0..12");
-    let mut seen = BTreeMap::new();
-    for seed in first.parse().unwrap()..end.parse().unwrap() {
+    let (seeds, mut seen) = (first.parse().unwrap()..end.parse().unwrap(), BTreeMap::new());
+    let meets_every_case = seeds.clone().count() >= 16;
+    for seed in seeds {
         println!("seed {seed}");
-        let mut world = World::new(seed, seen);
+        let mut world = World::new(seed, seen, new_subject());
         for _ in 0..STEPS {
             world.act();
             world.compare();
         }
-        #[cfg(feature = "cli")]
-        world.assert_passes_check();
-        *world.seen.entry("checkpoint".into()).or_default() +=
-            world.machine.checkpoints.load(SeqCst);
+        world.machine.check();
         seen = std::mem::take(&mut world.seen);
     }
     println!("{seen:?}");
@@ -52,7 +105,6 @@ fn the_store_behaves_like_the_model() {
         "filtered",
         "resume",
         "dead",
-        "checkpoint",
         "behind",
         "turn",
         "follower",
@@ -64,7 +116,10 @@ fn the_store_behaves_like_the_model() {
         "dequeue NotFound",
         "second choice",
     ] {
-        assert!(seen.get(case) > Some(&10), "too few cases of {case}: {seen:?}");
+        assert!(
+            !meets_every_case || seen.get(case) > Some(&10),
+            "too few cases of {case}: {seen:?}"
+        );
     }
 }
 
@@ -78,7 +133,7 @@ struct Open {
 
 struct World {
     rng: Rng,
-    machine: Arc<Machine>,
+    machine: Box<dyn Subject>,
     handles: Vec<Store>,
     open: Vec<Open>,
     receipts: Vec<(Receipt, u64)>,
@@ -95,11 +150,10 @@ fn time(micros: u64) -> Duration {
 }
 
 impl World {
-    fn new(seed: u64, seen: BTreeMap<String, u64>) -> Self {
-        let machine = Machine::new();
+    fn new(seed: u64, seen: BTreeMap<String, u64>, machine: Box<dyn Subject>) -> Self {
         let mut plain = Plain::default();
-        plain.now = machine.wall.load(SeqCst);
-        let handles = (0..HANDLES).map(|at| machine.try_open(at > 0).unwrap()).collect();
+        plain.now = machine.now();
+        let handles = (0..HANDLES).map(|at| machine.open_as(at > 0)).collect();
         Self {
             rng: Rng::with_seed(seed),
             machine,
@@ -170,7 +224,7 @@ impl World {
             1..4 => self.kill(),
             4..16 => {
                 let passed = self.rng.u64(..5) * 1_000_000;
-                self.machine.advance(time(passed));
+                self.machine.pass(time(passed));
                 self.plain.now += passed;
             }
             16..22 => self.configure(),
@@ -554,10 +608,23 @@ impl World {
         }
     }
 
+    fn await_deaths(&self) {
+        let has_claims = |txn: &&Open| {
+            txn.plain
+                .claims
+                .iter()
+                .any(|it| Some(it.1) != txn.receipt && !self.plain.claims_of(it.1).is_empty())
+        };
+        let holders =
+            BTreeSet::from_iter(self.open.iter().filter(has_claims).map(|txn| txn.handle));
+        self.machine.await_deaths(holders.len());
+    }
+
     fn kill(&mut self) {
         let handle = self.rng.usize(..HANDLES);
         self.end_process(handle);
-        self.handles[handle] = self.machine.try_open(self.rng.bool()).unwrap();
+        self.handles[handle] = self.machine.open_as(self.rng.bool());
+        self.await_deaths();
         self.handles[handle].stats("a").unwrap();
     }
 
@@ -565,15 +632,18 @@ impl World {
     fn reboot(&mut self) {
         (0..HANDLES).for_each(|handle| self.end_process(handle));
         self.handles.clear();
+        self.await_deaths();
         // How long a rate remembers the claims of an earlier boot is not promised.
-        if self.one_in(2) && self.plain.rules.values().all(|rules| rules.rated_claims.is_empty()) {
-            self.machine.reboot();
+        if self.one_in(2)
+            && self.plain.rules.values().all(|rules| rules.rated_claims.is_empty())
+            && self.machine.reboot()
+        {
             for item in self.plain.items.clone() {
                 if let State::Claimed { token, .. } = item.state {
                     self.plain.revoke(token);
                 }
             }
         }
-        self.handles = (0..HANDLES).map(|at| self.machine.try_open(at > 0).unwrap()).collect();
+        self.handles = (0..HANDLES).map(|at| self.machine.open_as(at > 0)).collect();
     }
 }

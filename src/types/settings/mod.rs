@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 pub use table::{DEFAULT_DEDUP_WINDOW, DEFAULT_MAX_ATTEMPTS, DROP_OLDEST, SETTINGS, SettingSpec};
 pub use value::{SettingKind, SettingValue};
 
+use super::limits::DEAD_SUFFIX;
 use crate::error::{Error, Result};
 
 /// The settings in force for a queue. Zero turns a setting off.
@@ -145,6 +146,23 @@ impl SettingChange {
             }
         }
         kept
+    }
+
+    /// Refuses what makes no sense for this one queue.
+    pub fn check_for(&self, queue: &str) -> Result<()> {
+        match (self.spec.name, &self.value) {
+            ("max_attempts", Some(SettingValue::Count(1..))) if queue.ends_with(DEAD_SUFFIX) => {
+                Err(Error::invalid(format_args!(
+                    "{queue:?} is a dead queue, which has no max_attempts"
+                )))
+            }
+            ("copy_to", Some(SettingValue::Queues(names)))
+                if names.iter().any(|it| it == queue) =>
+            {
+                Err(Error::invalid(format_args!("copy_to: {queue:?} cannot copy to itself")))
+            }
+            _ => Ok(()),
+        }
     }
 
     pub fn is_default(&self) -> bool {

@@ -1,0 +1,155 @@
+//! `sslmode`, as libpq has it.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::crypto::{
+    WebPkiSupportedAlgorithms, ring, verify_tls12_signature, verify_tls13_signature,
+};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use tokio_postgres::config::SslMode;
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use super::address::Address;
+use crate::error::{Error, Result};
+
+/// The value of `sslrootcert` that stands for the machine's own authorities.
+const SYSTEM: &str = "system";
+
+pub struct Tls {
+    pub mode: SslMode,
+    pub connector: MakeRustlsConnect,
+}
+
+impl Tls {
+    pub fn new(address: &Address) -> Result<Self> {
+        let root_file = address.file("sslrootcert", ".postgresql/root.crt");
+        let default =
+            if root_file.as_deref() == Some(SYSTEM.as_ref()) { "verify-full" } else { "prefer" };
+        let (mode, checks_chain, checks_name) =
+            match &*address.get("sslmode").unwrap_or(default).to_lowercase() {
+                "disable" => (SslMode::Disable, false, false),
+                "allow" | "prefer" => (SslMode::Prefer, false, false),
+                "require" => (SslMode::Require, root_file.is_some(), false),
+                "verify-ca" => (SslMode::Require, true, false),
+                "verify-full" => (SslMode::Require, true, true),
+                _ => {
+                    return Err(Error::invalid(
+                        "sslmode is disable, allow, prefer, require, verify-ca or verify-full",
+                    ));
+                }
+            };
+        let trusted =
+            checks_chain.then(|| authorities(root_file.as_deref(), checks_name)).transpose()?;
+        #[allow(deprecated, reason = "ring has no post-quantum key exchange")]
+        let provider = Arc::new(ring::default_provider());
+        let verifier = Verifier {
+            trusted,
+            checks_name,
+            algorithms: provider.signature_verification_algorithms,
+        };
+        let builder =
+            ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+        let builder = builder
+            .map_err(Error::invalid)?
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(verifier));
+        let config = match address
+            .file("sslcert", ".postgresql/postgresql.crt")
+            .filter(|_| mode != SslMode::Disable)
+        {
+            None => builder.with_no_client_auth(),
+            Some(file) => {
+                let key_file = address.file("sslkey", ".postgresql/postgresql.key");
+                let key_file = key_file.ok_or_else(|| Error::invalid("sslcert needs an sslkey"))?;
+                let key = PrivateKeyDer::from_pem_file(&key_file).map_err(unreadable(&key_file))?;
+                builder
+                    .with_client_auth_cert(certificates(&file)?, key)
+                    .map_err(unreadable(&file))?
+            }
+        };
+        Ok(Self { mode, connector: MakeRustlsConnect::new(config) })
+    }
+}
+
+/// Anybody can have a certificate from a public authority, so those count only if the name does.
+fn authorities(file: Option<&Path>, checks_name: bool) -> Result<Vec<CertificateDer<'static>>> {
+    match file.filter(|file| *file != Path::new(SYSTEM)) {
+        Some(file) => certificates(file),
+        None if checks_name => Ok(rustls_native_certs::load_native_certs().certs),
+        None => Err(Error::invalid("this sslmode needs a file as sslrootcert; or use verify-full")),
+    }
+}
+
+fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    CertificateDer::pem_file_iter(file).and_then(Iterator::collect).map_err(unreadable(file))
+}
+
+fn unreadable<E: std::fmt::Display>(file: &Path) -> impl Fn(E) -> Error {
+    move |cause| Error::invalid(format_args!("cannot use {file:?}: {cause}"))
+}
+
+#[derive(Debug)]
+struct Verifier {
+    /// `None` lets any certificate pass, as libpq does unless it is told otherwise.
+    trusted: Option<Vec<CertificateDer<'static>>>,
+    checks_name: bool,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        certificate: &CertificateDer,
+        chain: &[CertificateDer],
+        name: &ServerName,
+        _: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        let Some(trusted) = &self.trusted else { return Ok(ServerCertVerified::assertion()) };
+        let parsed = ParsedCertificate::try_from(certificate)?;
+        // A self-signed certificate is its own authority, which a chain cannot end in.
+        if !trusted.contains(certificate) {
+            let mut roots = RootCertStore::empty();
+            roots.add_parsable_certificates(trusted.iter().cloned());
+            verify_server_cert_signed_by_trust_anchor(
+                &parsed,
+                &roots,
+                chain,
+                now,
+                self.algorithms.all,
+            )?;
+        }
+        if self.checks_name {
+            verify_server_name(&parsed, name)?;
+        }
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls12_signature(message, certificate, signature, &self.algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls13_signature(message, certificate, signature, &self.algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
+}
