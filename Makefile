@@ -3,15 +3,16 @@
 # make install    installs them under PREFIX (and DESTDIR); make uninstall removes them
 # make test       runs every check, after installing the Debian packages that they need (its parts:
 #                 lint, and test-rust, -python, -lua, -tcl, -languages, -serve, -bridge, -install,
-#                 -machines, -jobs, -commands, -web and -releases)
+#                 -machines, -jobs, -commands, -web, -postgres and -releases)
 # make test-matrix
 #                 builds release 0.1.0 from its commit, and tests it together with this checkout;
 #                 runs the Python package's tests on the oldest and the newest Python (needs micromamba)
 # make demo       checksums the files of FOLDER with several workers, and kills one midway;
 #                 then kills and resumes a workflow
 # make bench      measures libqueue beside its peers; make figures puts the results in the manual
-# make soak       runs the tests of power cuts, kills, faults and damage at length (soak-store), and
-#                 kills the leaders of a RabbitMQ cluster while messages cross it (soak-bridge)
+# make soak       runs the tests of power cuts, kills, faults and damage at length (soak-store), kills
+#                 workers (soak-jobs), the leaders of a RabbitMQ cluster while messages cross it
+#                 (soak-bridge), and PostgreSQL's primary under load (soak-postgres)
 # make fuzz       fuzzes each parser for two minutes
 # make header     rewrites include/libqueue.h from src/ffi
 # make names      adds new public names to the lists that tests/releases guards
@@ -26,6 +27,8 @@ TCLDIR     ?= $(PREFIX)/lib/tcltk
 CARGO      ?= cargo
 # release or debug
 PROFILE    ?= release
+# Of the libraries. Set it to nothing to leave out stores in PostgreSQL.
+FEATURES   ?= postgres
 # The interpreters to build for. Set one to nothing to leave it out.
 LUA54      ?= $(shell command -v lua5.4)
 LUAJIT     ?= $(shell command -v luajit)
@@ -66,6 +69,7 @@ SHELL_SCRIPTS = $(shell grep -rlIE '^\#!.*[/ ](ba)?sh$$' . --exclude-dir=target 
 .PHONY: all library lq lua tcl python install uninstall demo bench figures soak soak-store fuzz header clean
 .PHONY: names test-releases test-machines test-jobs test-commands test-web soak-jobs test-matrix
 .PHONY: old-release test-old-release test-django $(PYTHONS:%=python-%) $(PYTHONS:%=test-python-%)
+.PHONY: test-postgres soak-postgres
 .PHONY: lint lint-rust lint-python lint-lua
 .PHONY: test test-packages test-rust test-python test-lua test-tcl test-languages test-install
 .PHONY: test-programs test-servers test-serve rabbitmq postgresql test-bridge soak-bridge python-testsuite
@@ -88,8 +92,8 @@ library: $(STAGE)/include/libqueue.h $(STAGE)/lib/libqueue.so $(STAGE)/lib/libqu
 # The library leaves out the `cli` feature. It has a target directory of its own, because cargo gives
 # the files of both builds the same names. Leaving out the rlib is what lets cargo use LTO.
 $(STAGE)/lib/$(SONAME): $(SOURCES)
-	$(CARGO) rustc $(CARGO_FLAGS) --lib --no-default-features --crate-type cdylib,staticlib \
-	    --target-dir $(TARGET)/c $(if $(filter debug,$(PROFILE)),-- -D warnings)
+	$(CARGO) rustc $(CARGO_FLAGS) --lib --no-default-features --features '$(FEATURES)' \
+	    --crate-type cdylib,staticlib --target-dir $(TARGET)/c $(if $(filter debug,$(PROFILE)),-- -D warnings)
 	install -D $(TARGET)/c/$(PROFILE)/libqueue.so $@
 
 $(STAGE)/lib/libqueue.so: | $(STAGE)/lib/$(SONAME)
@@ -111,7 +115,8 @@ $(STAGE)/bin/lq: $(SOURCES)
 	install -D $(TARGET)/$(PROFILE)/lq $@
 
 $(STAGE)/lib/lua/%/libqueue.so: $(LUA_SOURCES)
-	CARGO="$(CARGO)" PROFILE=$(PROFILE) bindings/lua/build $(if $(filter 5.4,$*),$(LUA54),$(LUAJIT)) $@
+	CARGO="$(CARGO)" PROFILE=$(PROFILE) FEATURES="$(FEATURES)" \
+	    bindings/lua/build $(if $(filter 5.4,$*),$(LUA54),$(LUAJIT)) $@
 
 # It finds $(SONAME) through a link beside it, so it needs no ldconfig and its tree can be moved.
 $(TCL_PACKAGE)/libtclqueue.so: $(wildcard bindings/tcl/*.[ch]) include/libqueue.h $(STAGE)/lib/$(SONAME)
@@ -166,7 +171,7 @@ test:
 	$(call side-by-side, test-servers rabbitmq postgresql python-testsuite debug-library, test-programs)
 	$(MAKE) debug-all python
 	$(call side-by-side, test-rust test-serve test-machines test-jobs test-commands test-web test-install, \
-	    lint test-python test-lua test-tcl test-languages test-bridge test-releases)
+	    lint test-python test-lua test-tcl test-languages test-bridge test-postgres test-releases)
 
 test-programs:
 	$(CARGO) test --locked --no-run
@@ -178,8 +183,8 @@ test-servers: test-packages
 	scripts/unpack $(TARGET)/unpacked $(TEST_SERVERS)
 
 postgresql:
-	scripts/need liblz4-1 libpq5 libsystemd0 libxml2
-	scripts/unpack $(TARGET)/unpacked $(POSTGRESQL)
+	scripts/need libc-ares2 libevent-2.1-7 liblz4-1 libpq5 libreadline8 libsystemd0 libxml2 openssl
+	scripts/unpack $(TARGET)/unpacked $(POSTGRESQL) $(subst -,-client-,$(POSTGRESQL)) pgbouncer
 
 rabbitmq:
 	scripts/need libstdc++6 libsystemd0 libtinfo6 openssl procps util-linux zlib1g
@@ -221,7 +226,7 @@ lint-python: $(VENV)/requirements.txt
 lint-lua: test-packages
 	luacheck --quiet .
 
-test-rust: test-packages
+test-rust: test-packages postgresql
 	$(CARGO) test --locked --no-fail-fast
 
 test-python: python postgresql python-testsuite debug-library
@@ -235,7 +240,7 @@ test-lua: debug-lua
 test-tcl: debug-tcl
 	TCLLIBPATH="{$(DEBUG_STAGE)/lib/tcltk}" tclsh8.6 bindings/tcl/tests/all.tcl
 
-test-languages: python debug-all test-servers
+test-languages: python debug-all test-servers postgresql
 	LQ_STAGE="$(DEBUG_STAGE)" $(VENV)/bin/pytest tests/languages
 
 test-serve: $(VENV)/requirements.txt debug-lq test-servers
@@ -261,6 +266,12 @@ test-commands: python debug-lq
 
 test-web: python debug-lq
 	LQ_STAGE="$(DEBUG_STAGE)" $(VENV)/bin/pytest tests/web
+
+test-postgres: python debug-lq postgresql test-servers
+	LQ_STAGE="$(DEBUG_STAGE)" $(VENV)/bin/pytest tests/postgres
+
+soak-postgres: python debug-lq postgresql
+	LQ_SOAK=1 LQ_STAGE="$(DEBUG_STAGE)" $(VENV)/bin/pytest --capture=no tests/postgres/test_failover.py
 
 soak-jobs: python debug-lq
 	LQ_SOAK_RUNS=20000 LQ_STAGE="$(DEBUG_STAGE)" $(VENV)/bin/pytest --capture=no tests/jobs/test_soak.py
@@ -305,7 +316,7 @@ bench: library lq
 figures:
 	python3 benches/publish.py $(TARGET)/tmp
 
-soak: soak-store soak-bridge soak-jobs
+soak: soak-store soak-bridge soak-jobs soak-postgres
 
 soak-store: test-packages
 	LQ_SOAK=1 $(CARGO) test --locked --test disasters -- --include-ignored --nocapture

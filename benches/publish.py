@@ -20,6 +20,7 @@ CHARTED = {
     "jobs": "Python",
     "remote": "TCP",
     "bridge": "Bridge",
+    "postgres": "PostgreSQL",
 }
 MARKED_TABLE = re.compile(r"(<!-- figures: (\w+) -->\n\n)((?:\|.*\n)*)")
 ROW, LABELS, DECADE, LOWEST = 18, 400, 110, 0.1

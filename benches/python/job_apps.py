@@ -1,7 +1,8 @@
 """One empty task with a stored result, and one that tells when it began, for each engine.
 
 $JOB_ENGINE chooses, in the benchmark and in the workers that it starts. Each engine's `start`
-gives a function that waits for the result.
+gives a function that waits for the result. $JOB_DATABASE is the address of PostgreSQL, if they are
+to use that.
 """
 
 import os
@@ -71,10 +72,34 @@ elif ENGINE == "celery":
     def start(name: str, number: int) -> Any:
         return tasks[name].delay(number).get
 
+elif ENGINE == "procrastinate":
+    import procrastinate
+
+    connector = procrastinate.PsycopgConnector(conninfo=os.environ["JOB_DATABASE"])
+    app = procrastinate.App(connector=connector)
+    tasks = {name: app.task(name=name)(it) for name, it in FUNCTIONS.items()}
+    commands = [[__file__]] * WORKERS
+
+    def start(name: str, number: int) -> Any:
+        job = tasks[name].defer(number=number)
+
+        def wait() -> int:
+            """It stores no result, only that the job has succeeded."""
+            while app.job_manager.get_job_status(job).value != "succeeded":
+                time.sleep(0.001)
+            return number
+
+        return wait
+
+    if __name__ == "__main__":
+        app.run_worker()
+    else:
+        app.open().schema_manager.apply_schema()
+
 else:
     from dbos import DBOS, DBOSClient
 
-    DATABASE = "sqlite:///dbos.sqlite"
+    DATABASE = os.environ.get("JOB_DATABASE", "sqlite:///dbos.sqlite")
     commands = [[__file__]] * WORKERS
     clients: list[Any] = []
 

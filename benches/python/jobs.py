@@ -16,7 +16,7 @@ from typing import Any
 
 from engines import serving
 
-TASKS = {"libqueue": 3000, "huey": 1500, "celery": 600, "dbos": 200}
+TASKS = {"libqueue": 3000, "huey": 1500, "celery": 600, "dbos": 200, "procrastinate": 1000}
 WARM_UP, SAMPLES = 30, 300
 
 
@@ -67,7 +67,7 @@ def main(folder: str, engine: str, what: str) -> None:
         os.environ.update(
             JOB_ENGINE=engine,
             JOB_PORT=str(port),
-            LQ_STORE="store",
+            LQ_STORE=os.environ.get("JOB_DATABASE", "store"),
             PYTHONPATH=str(here),
             C_FORCE_ROOT="1",
         )

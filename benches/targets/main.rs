@@ -9,6 +9,7 @@ mod footprint;
 mod jobs;
 mod journal;
 mod peers;
+mod postgres;
 mod python;
 mod remote;
 mod report;
@@ -19,7 +20,7 @@ mod support;
 mod web;
 mod workload;
 
-const GROUPS: [(&str, fn()); 17] = [
+const GROUPS: [(&str, fn()); 18] = [
     ("peers", peers::run),
     ("python", python::run),
     ("journal", journal::run),
@@ -37,6 +38,7 @@ const GROUPS: [(&str, fn()); 17] = [
     ("web", web::run),
     ("remote", remote::run),
     ("bridge", bridge::run),
+    ("postgres", postgres::run),
 ];
 
 fn main() {

@@ -17,7 +17,7 @@ pub enum Exported {
 
 pub trait Upkeep {
     /// False while a store that is made `WhenNeeded` has not been.
-    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
+    #[cfg_attr(not(any(feature = "cli", feature = "postgres")), expect(dead_code))]
     fn exists(&self) -> Result<bool>;
 
     /// Whether the store, and its server if it has one, can hold what release 0.1.0 does not know.

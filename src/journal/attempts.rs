@@ -7,7 +7,7 @@ use super::cancel::{cancel_if_unfinished, is_forced};
 use super::fence::unless_conflict;
 use super::history::{self, Ending, Past};
 use super::layout::{
-    self, Counters, JOURNAL, Mark, MarkState, Phase, RunRecord, StepRecord, StepState,
+    self, Counters, JOURNAL, Mark, MarkState, Phase, RunRecord, StepRecord, StepState, StoredValue,
 };
 use super::options::{FailureKind, StepOptions};
 use super::run::{Run, not_yet};
@@ -30,6 +30,14 @@ pub struct Attempt {
     pub is_in_doubt: bool,
     /// Only one that something could interrupt has one.
     pub alarm: Option<Alarm>,
+    /// Its result, once that is known to have been committed early.
+    pub early: Option<StoredValue>,
+}
+
+impl Attempt {
+    pub fn new(step: StepRecord, options: StepOptions) -> Self {
+        Self { ordinal: step.attempts, step, options, is_in_doubt: false, alarm: None, early: None }
+    }
 }
 
 impl Mark {
@@ -90,7 +98,7 @@ impl Run {
         }
         let ordinal = step.attempts + deaths;
         self.attempt =
-            Some(Attempt { step, options: options.clone(), ordinal, is_in_doubt, alarm });
+            Some(Attempt { ordinal, is_in_doubt, alarm, ..Attempt::new(step, options.clone()) });
         Ok(())
     }
 
@@ -183,13 +191,8 @@ impl Run {
             // The binding has no value for this failure yet, and finishes a task by itself.
             let options =
                 StepOptions { digest: 0, is_repeatable: mark.is_repeatable, ..options.clone() };
-            let attempt = Attempt {
-                step,
-                options,
-                ordinal: mark.attempt + mark.deaths,
-                is_in_doubt: false,
-                alarm: None,
-            };
+            let attempt =
+                Attempt { ordinal: mark.attempt + mark.deaths, ..Attempt::new(step, options) };
             let is_final =
                 self.record_failed(attempt, &failure, Ending::TimedOut, FailureKind::Transient)?;
             return Ok(is_final.then_some(failure));
@@ -211,11 +214,9 @@ impl Run {
         self.log(format_args!("run {id:?} was in {call} when {cause}"));
         if !is_repeatable {
             let attempt = Attempt {
-                step: StepRecord { call, ..step },
-                options: options.clone(),
                 ordinal: deaths,
                 is_in_doubt: true,
-                alarm: None,
+                ..Attempt::new(StepRecord { call, ..step }, options.clone())
             };
             return Err(self.block_in_doubt(attempt, &cause));
         }

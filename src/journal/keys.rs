@@ -37,6 +37,10 @@ impl Keys {
         Ok(Self(vec![Era { after: 0, salt: random()?, retried: None }]))
     }
 
+    pub fn were_renewed(&self) -> bool {
+        !self.0.is_empty()
+    }
+
     /// `call` is the one in progress, if any.
     pub fn key(&self, id: &str, number: u64, call: Option<&StepCall>) -> String {
         match self.salt(number, call) {

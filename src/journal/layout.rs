@@ -286,6 +286,11 @@ impl Journal {
         self.key(b'k', &[&digest.to_be_bytes()])
     }
 
+    /// A `StoredValue`: what the call with this digest has committed. See `early`.
+    pub fn early(self, digest: u128) -> Vec<u8> {
+        self.key(b'd', &[&digest.to_be_bytes()])
+    }
+
     /// A `Blame`.
     pub fn blame(self) -> Vec<u8> {
         self.key(b'b', &[])

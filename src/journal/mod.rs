@@ -21,6 +21,7 @@ mod children;
 #[cfg(feature = "cli")]
 mod commands;
 mod continuing;
+mod early;
 mod events;
 mod fence;
 mod history;

@@ -160,7 +160,10 @@ impl Run {
     /// A key that is the same in every attempt at the present step, for services that deduplicate.
     /// It never stands for another call.
     pub fn idempotency_key(&self) -> String {
-        let call = self.attempt.as_ref().map(|it| &it.step.call);
+        self.key_of(self.attempt.as_ref().map(|it| &it.step.call))
+    }
+
+    pub(super) fn key_of(&self, call: Option<&StepCall>) -> String {
         match self.branches.place().zip(call) {
             Some((place, call)) => self.keys.key_of_overlapping(&self.id, place, call),
             None => self.keys.key(&self.id, self.number, call),

@@ -42,6 +42,9 @@ impl Run {
                         run.store().backend().why_not_extensible("a step that is not repeatable");
                     return Err(run.block_with(refusal, Phase::Blocked));
                 }
+                if let outcome @ Some(_) = run.adopt_early(&step)? {
+                    return Ok(outcome);
+                }
                 let mark = run.own_steps_mark().filter(|mark| mark.is_unaccounted(Some(&step)));
                 if let Some(mark) = mark.cloned() {
                     match run.account_for(mark, step, options)? {
@@ -117,6 +120,7 @@ impl Run {
         attempt: Attempt,
         outcome: &Outcome,
     ) -> Result<()> {
+        self.delete_early(&mut txn, &attempt)?;
         let Attempt { step, options, .. } = attempt;
         if options.is_task() {
             return self.finish_task(&txn, &step, outcome);
@@ -334,12 +338,12 @@ impl Run {
     /// Says what interrupted the activity, if anything did.
     fn check_outcome(&mut self, outcome: &Outcome) -> Result<Option<Interruption>> {
         self.guarded(|_| Ok(()))?;
-        let Some(Attempt { step, alarm, .. }) = &self.attempt else {
+        let Some(Attempt { step, alarm, early, .. }) = &self.attempt else {
             return Err(Error::invalid("there is no step to record; ask for one first"));
         };
         let interruption = alarm.as_ref().and_then(Alarm::end_with_reason);
         if let Some(late @ Interruption::Timeout(_)) =
-            interruption.filter(|_| !outcome.is_failure())
+            interruption.filter(|_| !outcome.is_failure() && early.is_none())
         {
             return Err(late.into());
         }

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from drivers import Driver
+from postgres import postgres
 from servers import ROOT, STAGE, Server
 
 HERE = Path(__file__).parent
@@ -30,7 +31,18 @@ def served(tmp_path):
         yield server.location
 
 
-@pytest.fixture(params=["embedded", "served"])
+@pytest.fixture(scope="session")
+def new_database():
+    with postgres() as new_database:
+        yield new_database
+
+
+@pytest.fixture
+def in_postgres(new_database):
+    return new_database()
+
+
+@pytest.fixture(params=["embedded", "served", "in_postgres"])
 def location(request):
     """Where the store is. Each parameter names a fixture that makes one kind of location."""
     return request.getfixturevalue(request.param)

@@ -1,7 +1,7 @@
 """PostgreSQL servers of a test's own, from the Debian packages that `make` has unpacked.
 
-$LQ_POSTGRES_PROGRAMS names another folder that has `initdb` and `postgres`. As a program, this prints
-the address of a server, which lasts until its stdin ends.
+$LQ_POSTGRES_PROGRAMS names another folder that has `initdb` and `postgres`. As a program, this
+prints the address of a server, which lasts until its stdin ends.
 """
 
 import contextlib
@@ -91,7 +91,10 @@ class Postgres:
 
         def is_up():
             assert self.process.poll() is None, self.log()
-            return pid_file.exists() and pid_file.read_text().split()[-1:] == ["ready"]
+            return pid_file.exists() and pid_file.read_text().split()[-1:] in (
+                ["ready"],
+                ["standby"],
+            )
 
         eventually(is_up)
 
@@ -103,6 +106,15 @@ class Postgres:
         if self.process.poll() is None:
             self.process.send_signal(signal.SIGQUIT)
         self.process.wait(PATIENCE)
+
+    def kill(self):
+        """As its machine's death would, with every one of its processes."""
+        self.process.send_signal(signal.SIGSTOP)
+        pid = self.process.pid
+        for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+            os.kill(int(child), signal.SIGKILL)
+        self.process.kill()
+        self.process.wait()
 
     def address(self, database, user="test"):
         return f"postgresql://{user}@/{database}?host={self.folder}&port={self.port}"
@@ -141,7 +153,9 @@ class PgBouncer(Daemon):
             f"listen_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
             f"auth_type = any\npool_mode = {mode}\n" + "user = nobody\n" * bool(AS_A_USER)
         )
-        super().__init__([UNPACKED / "usr/sbin/pgbouncer", config], config.with_suffix(".log"), "process up")
+        super().__init__(
+            [UNPACKED / "usr/sbin/pgbouncer", config], config.with_suffix(".log"), "process up"
+        )
 
     def address(self, database):
         return f"postgresql://test@127.0.0.1:{self.port}/{database}"
@@ -155,6 +169,6 @@ def postgres():
 
 
 if __name__ == "__main__":
-    with Postgres(*sys.argv[1:]) as server:
+    with Postgres(durable="--durable" in sys.argv) as server:
         print(server.address("postgres"), flush=True)
         sys.stdin.read()

@@ -41,6 +41,10 @@ FOR_TESTS: dict[str | None, Callable[[], Store]] = {}
 """How to open each of `libqueue.testing`'s stores, whose handles must share a clock."""
 
 
+_WITH_PASSWORD: dict[str, str] = {}
+"""The locations that this process has opened with a password, which a pickle must not hold."""
+
+
 class _RunChanges(TypedDict, total=False):
     max_attempts: int | None
     lease: Duration | str | None
@@ -62,6 +66,13 @@ class Store(_native.Store):
     """
 
     _interrupts = 0
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if (whole := self._location_for_a_child()) != self.location:
+            from multiprocessing.reduction import ForkingPickler
+
+            _WITH_PASSWORD[self.location] = whole
+            ForkingPickler.register(type(self), _for_a_child)
 
     def work(
         self,
@@ -345,6 +356,8 @@ class Store(_native.Store):
     def __reduce__(self) -> tuple[Callable[..., Store], tuple[Any, ...]]:
         if self.location in FOR_TESTS:
             return open, (self.location,)
+        if self.location in _WITH_PASSWORD:
+            return _reopen, (self.location, self.sync)
         return type(self), (self.location, self.sync)
 
     def __repr__(self) -> str:
@@ -352,9 +365,18 @@ class Store(_native.Store):
         return f"<libqueue.Store {self.location!r}{notes}>"
 
 
+def _reopen(location: str, sync: bool) -> Store:
+    return Store(_WITH_PASSWORD.get(location, location), sync)
+
+
+def _for_a_child(store: Store) -> tuple[type[Store], tuple[str, bool]]:
+    """What `multiprocessing` sends is kept nowhere."""
+    return type(store), (store._location_for_a_child(), store.sync)
+
+
 def open(location: str | os.PathLike[str] | None = None, *, sync: bool = True) -> Store:
-    """Opens the store in the directory `location`, which is created if it is missing, or a served
-    one at `unix:PATH`, `tcp://HOST:PORT` or `ssh://HOST/PATH`.
+    """Opens the store in the directory `location`, which is created if it is missing, a served
+    one at `unix:PATH`, `tcp://HOST:PORT` or `ssh://HOST/PATH`, or one at `postgres://...`.
 
     The default is `$LQ_STORE`, else `$XDG_DATA_HOME/libqueue`. With `sync=False` a commit does not
     wait for the disk: it survives a killed process, and a power cut may lose the newest ones.

@@ -12,7 +12,7 @@ use crate::convert::{Raise, call_python};
 const GREENLETS: &str = "libqueue._greenlets";
 
 thread_local! {
-    /// What a signal handler raised during this thread's wait.
+    /// What Python raised during this thread's call: a signal handler, or a database's driver.
     static RAISED: Cell<Option<PyErr>> = const { Cell::new(None) };
     /// What this thread holds that others need, and lets go of during such a call.
     static HELD: RefCell<Option<Py<PyAny>>> = const { RefCell::new(None) };
@@ -32,7 +32,12 @@ pub fn handler_has_raised() -> bool {
         return false;
     }
     let raised = Python::try_attach(|py| py.check_signals().err()).flatten();
-    raised.map(|error| RAISED.set(Some(error))).is_some()
+    raised.map(keep_raised).is_some()
+}
+
+/// Has the present call raise `error` in place of the core's own.
+pub fn keep_raised(error: PyErr) {
+    RAISED.set(Some(error));
 }
 
 pub fn blocking<T: Send>(

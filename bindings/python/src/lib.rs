@@ -5,6 +5,7 @@ mod alarm;
 mod audit;
 mod blocking;
 mod clock;
+mod connection;
 mod convert;
 mod digest;
 mod hooks;

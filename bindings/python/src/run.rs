@@ -234,6 +234,14 @@ impl Run {
         self.read(|run| txn.finish(py, |txn| run.record_with(txn, &outcome.0)))?
     }
 
+    fn record_early(&self, txn: &Transaction, result: Packed) -> PyResult<()> {
+        self.read(|run| txn.buffer(|txn| run.record_early(txn, &result.into_value(None))))?
+    }
+
+    fn has_recorded_early(&self, py: Python, waits: bool) -> PyResult<bool> {
+        self.call(py, |run| run.has_recorded_early(waits))
+    }
+
     fn patched(&self, py: Python, name: &str) -> PyResult<bool> {
         self.call(py, |run| run.patched(name))
     }

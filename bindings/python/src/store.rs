@@ -10,6 +10,7 @@ use queue::{OpenOptions, SettingValue};
 
 use crate::blocking::{blocking, handler_has_raised};
 use crate::clock::Clock;
+use crate::connection::Connection;
 use crate::convert::{Data, Given, Id, Instant, Names, Pairs, Raise, Span, call_python, invalid};
 use crate::message::Message;
 use crate::options;
@@ -87,8 +88,19 @@ impl Store {
     }
 
     /// Begins a transaction. It holds no lock, and can stay open for as long as you like.
-    fn transaction(&self) -> PyResult<Transaction> {
-        Ok(Transaction::new(self.open()?.begin()))
+    ///
+    /// With the `connection` of psycopg, SQLAlchemy or Django to the database that the store is in,
+    /// its commit becomes part of that connection's transaction. It can then only `enqueue`,
+    /// `start`, `signal` and `record_step`.
+    #[pyo3(signature = (*, connection=None))]
+    fn transaction(&self, py: Python, connection: Option<&Bound<PyAny>>) -> PyResult<Transaction> {
+        let Some(connection) = connection else {
+            return Ok(Transaction::new(self.open()?.begin()));
+        };
+        let connection = call_python(py, "libqueue._connection", "Connection", (connection,))?;
+        let guest = Box::new(Connection(connection.clone().unbind()));
+        let store = self.run(py, |store| store.within(guest))?;
+        Ok(Transaction::on(connection.unbind(), store.begin()))
     }
 
     /// Enqueues one message in a transaction of its own. See `Transaction.enqueue`.
@@ -110,7 +122,7 @@ impl Store {
         replace: bool,
         wait: Option<Span>,
     ) -> PyResult<String> {
-        let txn = self.transaction()?;
+        let txn = self.transaction(py, None)?;
         let id = txn.enqueue(
             queue,
             body,
@@ -134,7 +146,7 @@ impl Store {
         self.run(py, |store| store.resume(receipt.parse()?)).map(Transaction::new)
     }
 
-    /// Counts the messages of `queue`, in constant time.
+    /// Counts the messages of `queue`. In a directory that takes constant time.
     fn stats<'py>(&self, py: Python<'py>, queue: &str) -> PyResult<Bound<'py, PyAny>> {
         let queue::Stats { ready, claimed, delayed, retrying, behind, totals, .. } =
             self.run(py, |store| store.stats(queue))?;
@@ -281,6 +293,11 @@ impl Store {
     #[getter]
     fn closed(&self) -> bool {
         self.inner.map(|_| ()).is_none()
+    }
+
+    /// The location with its password, if it was given one.
+    fn _location_for_a_child(&self) -> PyResult<std::ffi::OsString> {
+        Ok(self.open()?.location_for_a_child().into())
     }
 
     fn _interrupt(&self) -> PyResult<()> {

@@ -30,11 +30,19 @@ type Object<'py> = Bound<'py, PyAny>;
 pub struct Transaction {
     open: Mutex<Option<queue::Transaction>>,
     committed: OnceLock<queue::Committed>,
+    /// The application's, if it commits there.
+    connection: Option<Py<PyAny>>,
 }
 
 impl Transaction {
     pub fn new(inner: queue::Transaction) -> Self {
-        Self { open: Mutex::new(Some(inner)), committed: OnceLock::new() }
+        Self { open: Mutex::new(Some(inner)), committed: OnceLock::new(), connection: None }
+    }
+
+    pub fn on(connection: Py<PyAny>, inner: queue::Transaction) -> Self {
+        let mut txn = Self::new(inner);
+        txn.connection = Some(connection);
+        txn
     }
 
     /// Never waits: the other caller may be waiting for ever, or be this thread under a signal.
@@ -47,7 +55,7 @@ impl Transaction {
     }
 
     /// For calls that only add to the transaction's buffer.
-    fn buffer<T>(
+    pub fn buffer<T>(
         &self,
         call: impl FnOnce(&mut queue::Transaction) -> queue::Result<T>,
     ) -> PyResult<T> {
@@ -263,6 +271,9 @@ impl Transaction {
 
     /// The table `name` as a mapping of bytes, as this transaction sees it.
     fn table<'py>(this: &Bound<'py, Self>, name: &str) -> PyResult<Bound<'py, PyAny>> {
+        if this.get().connection.is_some() {
+            return Err(invalid("a transaction on the application's connection cannot use tables"));
+        }
         this.get().buffer(|txn| txn.table(name).map(drop))?;
         call_python(this.py(), "libqueue._table", "Table", (this, name))
     }
@@ -297,6 +308,16 @@ impl Transaction {
         })
     }
 
+    /// In an activity or a task, on the application's connection: has its transaction commit
+    /// `result` as that of the call. If that commits, the call has succeeded and is never repeated.
+    #[pyo3(signature = (result=None))]
+    fn record_step(this: &Bound<Self>, result: Option<&Bound<PyAny>>) -> PyResult<()> {
+        let needs_one = || invalid("record_step needs a transaction that was given connection=");
+        let connection = this.get().connection.as_ref().ok_or_else(needs_one)?;
+        call_python(this.py(), "libqueue._durable.early", "record", (this, connection, result))
+            .map(drop)
+    }
+
     /// Makes everything in the transaction happen, or nothing, and ends it.
     pub fn commit(&self, py: Python) -> PyResult<()> {
         let committed = self.finish(py, queue::Transaction::commit_and_report)?;
@@ -329,8 +350,13 @@ impl Transaction {
         Ok(self.finish(py, queue::Transaction::detach)?.to_string())
     }
 
+    /// That of the store which it will commit to by itself, if any.
     fn _location(&self) -> PyResult<Option<std::ffi::OsString>> {
-        Ok(self.state()?.as_ref().map(|txn| txn.store().location().into()))
+        Ok(self
+            .state()?
+            .as_ref()
+            .filter(|_| self.connection.is_none())
+            .map(|txn| txn.store().location().into()))
     }
 
     fn _get<'py>(

@@ -21,6 +21,8 @@ from .rules.marks import mark_of
 from .state import Unrecordable
 
 _UNFINISHED = ("ready", "running", "waiting", "blocked")
+_LOCATION = "LQ_STORE_TO_CHECK"
+"""Anybody could read its password among the arguments."""
 _WOULD_STOP = 70
 
 
@@ -62,16 +64,19 @@ def fault_in_run(store: Store, id: str, function: Callable[..., Any]) -> str | N
 def fault_in_script(store: Store, id: str, path: str) -> str | None:
     """A script needs a process of its own, with its hash seed."""
     facts = runner.pinned(Journal(store).rehearse(id))
+    variables = {
+        "PYTHONHASHSEED": facts.get("hash_seed", "0"),
+        _LOCATION: store._location_for_a_child(),
+    }
     done = subprocess.run(
         [
             sys.executable,
             "-c",
             f"import {__name__} as it; it.main()",
-            store.location,
             id,
             os.path.abspath(path),
         ],
-        env=os.environ | {"PYTHONHASHSEED": facts.get("hash_seed", "0")},
+        env=os.environ | variables,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
@@ -79,8 +84,8 @@ def fault_in_script(store: Store, id: str, path: str) -> str | None:
     return done.stderr.decode(errors="replace").strip() if done.returncode else None
 
 
-def _rehearse_script(location: str, id: str, path: str) -> None:
-    store = Store(location, True)
+def _rehearse_script(id: str, path: str) -> None:
+    store = Store(os.environ.pop(_LOCATION), True)
     run = Journal(store).rehearse(id)
     facts = runner.pinned(run)
     sys.path[0] = str(Path(path).resolve().parent)

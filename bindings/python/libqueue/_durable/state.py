@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from .._native import Run
     from .._store import Store
+    from .early import Early
     from .runtime.as_written import AsWritten
     from .runtime.event_loop import Hold
     from .runtime.execution import Execution
@@ -89,6 +90,8 @@ class Task(NamedTuple):
     store: Store
     run: Run
     can_pickle: bool
+    early: list[Early]
+    """Each `record_step` of the present attempt."""
 
 
 class Phase:

@@ -23,13 +23,13 @@ def execute(
 ) -> Any:
     """Returns or raises what its last attempt does. If it has to stop first, raises the reason."""
     try:
-        return copy_context().run(_execute, Task(store, run, can_pickle), function, policy)
+        return copy_context().run(_execute, Task(store, run, can_pickle, []), function, policy)
     finally:
         run.release(is_interrupted=ends_the_worker(sys.exc_info()[1]))
 
 
 def _execute(task: Task, function: Callable[..., Any], policy: Policy) -> Any:
-    _, run, can_pickle = task
+    run, can_pickle = task.run, task.can_pickle
     OWNER.set(None)
     CURRENT.set(None)
     STEP.set(None)
@@ -42,7 +42,7 @@ def _execute(task: Task, function: Callable[..., Any], policy: Policy) -> Any:
             if (recorded := _next_attempt(run, policy)) is not None:
                 break
             try:
-                result = _call(run.alarm(), function, args, kwargs)
+                result = _attempt(task, function, args, kwargs)
             except BaseException as error:
                 if ends_the_worker(error) or run.record_failure(
                     _failure(task, error), policy.kind_of(error)
@@ -73,6 +73,19 @@ def _next_attempt(run: Run, policy: Policy) -> Packed | None:
             if run.has_halted():
                 raise
             _greenlets.pause()
+
+
+def _attempt(
+    task: Task, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    task.early.clear()
+    try:
+        result = _call(task.run.alarm(), function, args, kwargs)
+    except BaseException as error:
+        if not (task.early and task.early[-1].stands(error)):
+            raise
+        return task.early[-1].result
+    return task.early[-1].result if task.early and task.early[-1].stands(None) else result
 
 
 def _call(

@@ -91,9 +91,21 @@ class Backend(BaseTaskBackend):  # type: ignore[misc]
             at=task.run_after and task.run_after.timestamp(),
             tags={"task": task.module_path},
         )
-        result = self._result(task, self.store.start(options, call).id, call)
+        result = self._result(task, self._start(options, call), call)
         task_enqueued.send(type(self), task_result=result)
         return result
+
+    def _start(self, options: libqueue.Options[..., Any], call: dict[str, Any]) -> str:
+        """In an `atomic` block on the store's own database, it commits with the block."""
+        for connection in connections.all(initialized_only=True):
+            if connection.vendor == "postgresql" and connection.in_atomic_block:
+                try:
+                    txn = self.store.transaction(connection=connection)
+                except libqueue.InvalidError:
+                    continue
+                with txn:
+                    return txn.start(options, call)
+        return self.store.start(options, call).id
 
     def get_result(self, result_id: str) -> Any:
         try:

@@ -24,6 +24,7 @@ from ..state import CURRENT, STEP, Packed, Phase, Unwind, hide_frames, outside
 from . import records
 
 if TYPE_CHECKING:
+    from ..early import Early
     from .execution import Execution
 
 Effects = dict[str, Any]
@@ -48,6 +49,8 @@ class Step:
         self.activity = activity
         self.name = activity.name
         self.effects: Effects = {}
+        self.early: list[Early] = []
+        """Each `record_step` of the present attempt."""
         self._arguments = arguments
 
     def must_run(self) -> bool:
@@ -71,11 +74,20 @@ class Step:
     def __exit__(
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
     ) -> bool:
+        if self.early:
+            early, self.early = self.early[-1], []
+            try:
+                if early.stands(error):
+                    self.result, error = early.result, None
+            except Exception as refusal:
+                if self.fail(refusal):
+                    raise
+                return True
         if error is not None:
             return not self.fail(error)
         self.is_over = True
         self.result = self.succeed(self.result)
-        return False
+        return kind is not None
 
     # The first run
 

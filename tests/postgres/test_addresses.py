@@ -1,0 +1,195 @@
+"""Reaching a server, and what is said when that cannot be done."""
+
+import pickle
+import shutil
+import subprocess
+
+import libqueue
+import pytest
+from postgres import PgBouncer, Postgres, vacant_port
+from servers import eventually
+
+PASSWORD = "s3cr/t @é"
+ESCAPED = "s3cr%2Ft%20%40%C3%A9"
+
+
+@pytest.fixture(scope="module")
+def guarded():
+    """Over TCP it wants a password, and TLS with a certificate for localhost."""
+    with Postgres() as server:
+        server.sql(f"alter role test password '{PASSWORD}'")
+        server.stop()
+        certificate = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes "
+        script = f"""{certificate} -subj /CN=authority -keyout ca.key -out ca.crt
+            {certificate} -subj /CN=stranger -keyout other.key -out other.crt
+            {certificate} -subj /CN=localhost -keyout server.key -out server.crt -CA ca.crt \
+                -CAkey ca.key -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:false
+            printf 'local all all trust\nhostssl all all all scram-sha-256\n' >pg_hba.conf
+            chown --reference=. server.key"""
+        subprocess.run(["sh", "-ec", script], cwd=server.data, check=True, capture_output=True)
+        server.settings.append("ssl=on")
+        server.start()
+        yield server
+
+
+def login(server, password=ESCAPED, host="127.0.0.1", query=""):
+    return f"postgres://test:{password}@{host}:{server.port}/postgres{query}"
+
+
+def test_a_password_comes_from_the_address_a_variable_or_a_file(app, guarded):
+    app(f"printf address | lq --store '{login(guarded)}' enqueue q")
+    app.env |= {"LQ_STORE": "postgres://", "PGHOST": "127.0.0.1", "PGPORT": str(guarded.port)}
+    app.env |= {"PGUSER": "test", "PGDATABASE": "postgres", "HOME": str(app.folder)}
+    app.fails("lq stats", 1, "wants a password")
+    app(f"printf variable | PGPASSWORD='{PASSWORD}' lq enqueue q")
+    (app.folder / ".pgpass").write_text(f"other:*:*:*:no\r\n\r\n*:*:*:test:{PASSWORD}\r\n")
+    (app.folder / ".pgpass").chmod(0o600)
+    assert [body for body, _ in app.messages("q")] == ["address", "variable"]
+
+
+def test_tls_is_checked_as_far_as_sslmode_asks(guarded):
+    def connect(host, mode, authority):
+        query = f"?sslmode={mode}&sslrootcert={guarded.data}/{authority}.crt"
+        return libqueue.open(login(guarded, host=host, query=query)).queues()
+
+    connect("localhost", "verify-full&hostaddr=127.0.0.1", "ca")
+    connect("127.0.0.1", "verify-ca", "ca")
+    for mode, authority in [("verify-full", "ca"), ("verify-ca", "other")]:
+        with pytest.raises(libqueue.Error, match="certificate"):
+            connect("127.0.0.1", mode, authority)
+
+
+def test_a_server_without_tls_is_refused_if_that_is_required(server):
+    with pytest.raises(libqueue.Error, match="TLS"):
+        libqueue.open(server.tcp_address("postgres") + "?sslmode=require").queues()
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "postgres://test:hunter2@127.0.0.1:{port}/postgres",
+        "postgres://test@127.0.0.1:{port}/postgres?password=hunter2",
+        "postgres://test:hunter2@127.0.0.1:{vacant}/postgres",
+        "postgres://test:hunter2@127.0.0.1:x/postgres",
+        "postgres://test:hunter2/x@127.0.0.1:{vacant}/postgres",
+        "postgres://test:x?hunter2@127.0.0.1:{vacant}/postgres",
+        "postgres://test@127.0.0.1:{vacant}/postgres?pasword=hunter2",
+        "POSTGRESQL://test:hunter2@127.0.0.1:{port}/postgres",
+        "postgresql+psycopg://test:hunter2@127.0.0.1:{port}/postgres",
+    ],
+)
+def test_no_error_shows_the_password(app, guarded, address):
+    app.env["LQ_STORE"] = address.format(port=guarded.port, vacant=vacant_port())
+    for command in ["printf x | lq enqueue q", "lq runs", "lq check", "lq --help", app.script("")]:
+        status, stdout, stderr = app.run(command)
+        assert "hunter2" not in stdout + stderr and (status != 0 or command == "lq --help")
+    assert [it.name for it in app.folder.iterdir()] == ["app0.py"]
+
+
+def test_no_location_pickle_log_or_run_has_the_password(app, guarded):
+    app.env["LQ_STORE"] = address = login(guarded, query="?schema=secret")
+    store = libqueue.open(address)
+    assert "s3cr" not in f"{store.location} {store!r} {pickle.dumps(store)}"
+    assert pickle.loads(pickle.dumps(store)).queues() == []
+    script = app.script("""
+        import multiprocessing
+
+        @libqueue.activity
+        def send(store, run): return store.enqueue("q", run.id)
+
+        @libqueue.workflow
+        def outer(store): send(store, libqueue.start(inner))
+
+        @libqueue.task
+        def inner(): pass
+
+        def put(store): store.enqueue("q", "child")
+
+        if __name__ == "__main__":
+            store.run(outer, store)
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                pool.map(put, [store])
+    """)
+    said = app(f"""exec 2>&1; {script}
+        lq submit -- lq enqueue q; lq runs work --until-idle; lq runs; lq workers""")
+    assert store.stats("q").ready == 3
+    dump = guarded.sql("select string_agg(encode(value, 'escape'), '') from secret.entry")[0][0]
+    assert "outer" in dump and "s3cr" not in said + dump
+
+
+def test_each_obstacle_is_named(app, server, guarded, database, sql):
+    def refusal(address):
+        status, _, stderr = app.run(f"printf x | lq --store '{address}' enqueue q")
+        assert status != 0
+        return stderr
+
+    assert 'password authentication failed for user "test"' in refusal(login(guarded, "wrong"))
+    assert 'database "absent" does not exist' in refusal(server.address("absent"))
+    assert "Connection refused" in refusal(f"postgres://test@127.0.0.1:{vacant_port()}/x")
+    sql("create role stranger login")
+    assert "cannot create the schema" in refusal(server.address(database, "stranger"))
+    app("printf x | lq enqueue q")
+    assert "permission denied for schema lq" in refusal(server.address(database, "stranger"))
+    sql("create database latin encoding latin1 template template0")
+    assert "LATIN1" in refusal(server.address("latin"))
+    assert "schema's name" in refusal(server.address(database) + "&schema=a;b")
+    sql("update lq.store set version = 2")
+    assert "has version 2" in refusal(server.address(database))
+    assert sql("select count(*) from lq.messages") == [(1,)]
+
+
+def test_a_role_that_owns_an_empty_schema_needs_nothing_else(server, database, sql):
+    sql("create role tenant login; create schema tenant authorization tenant")
+    store = libqueue.open(server.address(database, "tenant") + "&schema=Tenant")
+    store.enqueue("q", "x")
+    assert sql("select ready from tenant.queues") == [(1,)]
+
+
+def test_the_primary_is_chosen_and_a_standby_alone_is_named(app):
+    with Postgres() as primary, Postgres(primary=primary) as standby:
+        app.fails(f"lq --store '{standby.address('postgres')}' stats", 75, "it is a standby")
+        ports = [vacant_port(), standby.port, primary.port]
+        hosts = ",".join(f"127.0.0.1:{port}" for port in ports)
+        app(f"printf x | lq --store postgres://test@{hosts}/postgres enqueue q")
+        assert primary.sql("select ready from lq.queues") == [(1,)]
+
+
+def test_through_a_pooler_in_session_mode_all_works(app, server, database):
+    with PgBouncer(server, "session") as pooler:
+        app.env["LQ_STORE"] = pooler.address(database)
+        for _ in range(3):
+            assert app("printf x | lq enqueue q; lq dequeue q") == "x"
+        holder = app.start(app.script("""
+            txn = store.transaction()
+            txn.dequeue("q", wait=60)
+            time.sleep(3600)
+        """))  # fmt: skip
+        app("printf held | lq enqueue q")
+        eventually(lambda: app.json("claims"))
+        holder.kill()
+        assert app("lq dequeue q --wait 60s") == "held"
+
+
+def test_through_a_pooler_in_transaction_mode_only_consumers_are_refused(app, server, database):
+    with PgBouncer(server, "transaction") as pooler:
+        pooled = libqueue.open(pooler.address(database))
+        for number in range(20):
+            pooled.enqueue("q", str(number))
+        with pytest.raises(libqueue.Error, match="transaction mode"):
+            pooled.transaction().dequeue("q")
+        id = app(f"lq --store {pooler.address(database)} submit -- true").strip()
+        app.start("lq runs work")
+        app(f"lq --store {pooler.address(database)} runs wait {id}")
+        assert pooled.stats("q").ready == 20
+
+
+def test_a_store_that_is_dropped_is_not_taken_for_an_empty_one(store, sql):
+    store.enqueue("q", "x")
+    sql("drop schema lq cascade")
+    with pytest.raises(libqueue.Error, match="lq"):
+        store.enqueue("q", "y")
+
+
+def test_the_library_needs_no_libpq():
+    needed = subprocess.check_output([shutil.which("ldd"), libqueue._native.__file__], text=True)
+    assert "libc" in needed and "libpq" not in needed and "libssl" not in needed
