@@ -6,7 +6,8 @@
 #                 -machines, -jobs, -commands, -web, -postgres and -releases)
 # make test-matrix
 #                 builds release 0.1.0 from its commit, and tests it together with this checkout;
-#                 runs the Python package's tests on the oldest and the newest Python (needs micromamba)
+#                 runs the Python package's tests on the oldest and the newest Python, and those of
+#                 PostgreSQL on its oldest and newest (needs micromamba)
 # make demo       checksums the files of FOLDER with several workers, and kills one midway;
 #                 then kills and resumes a workflow
 # make bench      measures libqueue beside its peers; make figures puts the results in the manual
@@ -37,8 +38,9 @@ TCL        ?= $(shell pkg-config --exists 'tcl >= 8.6 tcl < 8.7' 2>/dev/null && 
 
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 STAGE  := $(TARGET)/stage$(if $(filter debug,$(PROFILE)),-debug)
-# The oldest and the newest that the package is for.
+# The oldest and the newest that libqueue is for.
 PYTHONS := 3.10 3.14
+POSTGRESQLS := 14 18
 SONAME := libqueue.so.0
 VENV   := $(TARGET)/venv
 DEBUG_STAGE := $(abspath $(TARGET))/stage-debug
@@ -69,7 +71,7 @@ SHELL_SCRIPTS = $(shell grep -rlIE '^\#!.*[/ ](ba)?sh$$' . --exclude-dir=target 
 .PHONY: all library lq lua tcl python install uninstall demo bench figures soak soak-store fuzz header clean
 .PHONY: names test-releases test-machines test-jobs test-commands test-web soak-jobs test-matrix
 .PHONY: old-release test-old-release test-django $(PYTHONS:%=python-%) $(PYTHONS:%=test-python-%)
-.PHONY: test-postgres soak-postgres
+.PHONY: test-postgres $(POSTGRESQLS:%=test-postgres-%) soak-postgres
 .PHONY: lint lint-rust lint-python lint-lua
 .PHONY: test test-packages test-rust test-python test-lua test-tcl test-languages test-install
 .PHONY: test-programs test-servers test-serve rabbitmq postgresql test-bridge soak-bridge python-testsuite
@@ -271,6 +273,7 @@ test-postgres: python debug-lq postgresql test-servers
 	LQ_STAGE="$(DEBUG_STAGE)" $(VENV)/bin/pytest tests/postgres
 
 soak-postgres: python debug-lq postgresql
+	LQ_SEEDS=0..16 $(CARGO) test --locked --lib postgres::the_store_behaves_like_the_model
 	LQ_SOAK=1 LQ_STAGE="$(DEBUG_STAGE)" $(VENV)/bin/pytest --capture=no tests/postgres/test_failover.py
 
 soak-jobs: python debug-lq
@@ -279,8 +282,8 @@ soak-jobs: python debug-lq
 test-releases: python debug-all
 	LQ_STAGE="$(DEBUG_STAGE)" $(VENV)/bin/pytest tests/releases
 
-test-matrix: python debug-all postgresql
-	$(call side-by-side, old-release, $(PYTHONS:%=python-%))
+test-matrix: python debug-all postgresql test-servers
+	$(call side-by-side, old-release, $(PYTHONS:%=python-%) $(POSTGRESQLS:%=test-postgres-%))
 	$(call side-by-side, test-old-release test-python-$(firstword $(PYTHONS)), \
 	    test-python-$(lastword $(PYTHONS)) test-django)
 
@@ -297,6 +300,14 @@ $(PYTHONS:%=python-%): python-%:
 $(PYTHONS:%=test-python-%): test-python-%:
 	LQ_STAGE="$(DEBUG_STAGE)" $(TARGET)/pythons/$*/bin/python -m pytest bindings/python/tests \
 	    -k 'not passes_its_own_tests'
+
+$(TARGET)/postgresqls/%/bin/postgres:
+	micromamba create --yes --quiet --prefix "$(abspath $(TARGET))/postgresqls/$*" \
+	    --channel conda-forge postgresql=$*
+
+$(POSTGRESQLS:%=test-postgres-%): test-postgres-%: $(TARGET)/postgresqls/%/bin/postgres
+	LQ_POSTGRES_PREFIX="$(abspath $(TARGET))/postgresqls/$*" LQ_STAGE="$(DEBUG_STAGE)" \
+	    $(VENV)/bin/pytest tests/postgres tests/languages -k 'postgres and not lua and not tcl'
 
 # django.tasks needs a newer Python than Debian's.
 test-django:

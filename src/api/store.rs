@@ -37,7 +37,7 @@ struct Handle {
 
 impl Store {
     /// Opens the store in the directory `location`, which is created if it is missing, or the one
-    /// that is served at a `unix:`, `tcp://` or `ssh://` address.
+    /// at a `unix:`, `tcp://`, `ssh://` or `postgres://` address.
     /// [`OpenOptions`] has the other ways to open one.
     pub fn open(location: impl AsRef<Path>) -> Result<Self> {
         OpenOptions::new().open(location)

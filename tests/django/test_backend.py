@@ -161,6 +161,29 @@ TASKS["default"]["OPTIONS"]["retries"] = 0""")
         """) == ["True"]
 
 
+def test_in_one_database_a_task_commits_with_its_block(project):
+    with postgres() as new_database:
+        project.configure(f"""
+from psycopg.conninfo import conninfo_to_dict
+options = conninfo_to_dict(address := {new_database()!r})
+DATABASES["default"] = {{
+    "ENGINE": "django.db.backends.postgresql", "NAME": options.pop("dbname"), "OPTIONS": options,
+}}""")
+        code = """
+            import contextlib, django.db.transaction
+            for name in ["undone", "kept"]:
+                with contextlib.suppress(KeyError), django.db.transaction.atomic():
+                    add_group.enqueue(name)
+                    {"kept": None}[name]
+            print(len(backend.store.runs()))
+        """
+        assert project.shell(code) == ["2"]
+        project.configure("TASKS['default']['OPTIONS']['store'] = address")
+        assert project.shell(code) == ["1"]
+        project("python manage.py migrate; python manage.py libqueue_worker --until-idle")
+        assert project.shell("print(Group.objects.get().name)") == ["kept"]
+
+
 def test_mistakes_are_named_and_nobody_else_loads_django(project):
     project.fails("python manage.py libqueue_worker --jobs 0", 1, "--jobs is at least 1")
     project.configure("TASKS['default']['OPTIONS']['retrys'] = 1")

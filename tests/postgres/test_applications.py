@@ -210,6 +210,6 @@ def test_the_guide_works_from_its_first_command(app):
             psql() {{ command psql "$LQ_STORE" -qAt -v ON_ERROR_STOP=1 "$@"; }}
             psql -f {app.folder}/guide.sql
             python {app.folder}/guide.py
-            psql -c "set role shop; select lq.enqueue('mail', 'x'); select ready from lq.queues"
+            psql -c "set role shop; select lq.enqueue('mail', 'x')" -c "select ready from lq.queues"
             ! psql -c "set role shop; select * from lq.message" 2>&1""")
     assert re.search(r"hello.*from the directory.*mail\|1\n100\n.*\n2\n.*denied", said, re.S), said

@@ -1,6 +1,5 @@
 """Handles in processes that fork, die, wait and lose their server, and `lq`'s commands."""
 
-import json
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
@@ -168,9 +167,9 @@ def test_the_server_the_file_tree_and_the_page_are_in_front_of_it(app, address, 
     app.start("lq mount tree")
     try:
         eventually((app.folder / "tree").is_mount)
-        app("printf mounted >tree/queues/q/enqueue/name")
+        app("printf mounted >tree/queues/q/enqueue/name; touch tree/queues/q/commit/name")
     finally:
         app.run("fusermount3 -uz tree")
     with Web(app.folder, address) as web:
-        assert [(it["queue"], it["ready"]) for it in web.get("/queues")] == [("q", 2)]
-        assert json.dumps(web.get("/overview")) and web.get("/runs") == []
+        assert [(it["name"], it["ready"]) for it in web.get("/queues")] == [("q", 2)]
+        assert web.get("/runs") == []

@@ -1,7 +1,7 @@
 """PostgreSQL servers of a test's own, from the Debian packages that `make` has unpacked.
 
-$LQ_POSTGRES_PROGRAMS names another folder that has `initdb` and `postgres`. As a program, this
-prints the address of a server, which lasts until its stdin ends.
+$LQ_POSTGRES_PREFIX names another installation. As a program, this prints the address of a server,
+which lasts until its stdin ends.
 """
 
 import contextlib
@@ -33,16 +33,19 @@ def users_folder(parent=None):
 
 @functools.cache
 def _installation():
-    if named := os.environ.get("LQ_POSTGRES_PROGRAMS"):
-        return Path(named), None
-    [programs] = UNPACKED.glob("usr/lib/postgresql/*/bin")
+    if named := os.environ.get("LQ_POSTGRES_PREFIX"):
+        prefix, parts = Path(named), ["bin", "lib", "share"]
+        programs = prefix / "bin"
+    else:
+        prefix, parts = UNPACKED, ["usr/lib/postgresql", "usr/share/postgresql"]
+        [programs] = prefix.glob("usr/lib/postgresql/*/bin")
     if not AS_A_USER:
         return programs, None
     # Another user may be unable to reach the checkout.
-    copy, unused = users_folder(), shutil.ignore_patterns("bitcode", "man")
-    for part in ("usr/lib/postgresql", "usr/share/postgresql"):
-        shutil.copytree(UNPACKED / part, f"{copy.name}/{part}", symlinks=True, ignore=unused)
-    return copy.name / programs.relative_to(UNPACKED), copy
+    copy, unused = users_folder(), shutil.ignore_patterns("bitcode", "man", "*.a")
+    for part in parts:
+        shutil.copytree(prefix / part, f"{copy.name}/{part}", symlinks=True, ignore=unused)
+    return copy.name / programs.relative_to(prefix), copy
 
 
 def program(name):

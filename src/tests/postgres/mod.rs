@@ -12,7 +12,7 @@ use machine::Machine;
 
 use super::*;
 
-/// `make test-matrix` runs all the usual seeds, on the oldest and the newest server.
+/// `make soak-postgres` runs all the usual seeds.
 #[test]
 fn the_store_behaves_like_the_model() {
     model::conform("0..2", || Box::new(Machine::new()));

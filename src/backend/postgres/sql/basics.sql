@@ -38,7 +38,8 @@ return pg_try_advisory_xact_lock_shared(holder);
 create function lq.set_durability(syncs boolean) returns boolean language sql volatile
 return case
     when not syncs then set_config('synchronous_commit', 'off', true)
-    when current_setting('synchronous_commit') = 'off' then set_config('synchronous_commit', 'on', true)
+    when current_setting('synchronous_commit') = 'off'
+        then set_config('synchronous_commit', 'on', true)
     end is not null;
 
 -- The client words the error from the name of the `refusal` and its `facts`.

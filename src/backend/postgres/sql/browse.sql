@@ -20,7 +20,8 @@ begin
 end $$;
 
 -- It ends after `how_many` messages or 16 MiB, with a row of nulls if there are more.
-create function lq.page(queue_id integer, f lq.filter, state lq.state, start lq.place, how_many bigint)
+create function lq.page(
+    queue_id integer, f lq.filter, state lq.state, start lq.place, how_many bigint)
 returns setof lq.delivery language plpgsql stable as $$
 declare
     wanted bigint := case when f.id is null then how_many + 1 else 1 end;
@@ -49,7 +50,8 @@ begin
 end $$;
 
 -- Whether the message is claimed. No row if it is in none of the queues.
-create function lq.is_claimed(names text[], wanted uuid) returns setof boolean language plpgsql as $$
+create function lq.is_claimed(names text[], wanted uuid)
+returns setof boolean language plpgsql as $$
 begin
     return query
     select m.token is not null from lq.message m
@@ -80,7 +82,8 @@ begin
     select q.name::text collate "default", held.* from lq.queue q, lateral (
         select m.id, m.failed_attempts, m.pid, m.host, m.token, m.claimed_at,
             nullif(m.rank, lq.never()) - lq.now()
-        from lq.message m where m.queue = q.id and m.state = 'claimed' order by m.rank, m.turn) held;
+        from lq.message m where m.queue = q.id and m.state = 'claimed'
+        order by m.rank, m.turn) held;
 end $$;
 
 -- What a move or a purge is to take. In this order, each group keeps its own. Messages from the
@@ -94,14 +97,16 @@ declare
 begin
     horizon := coalesce(horizon, lq.last_number() + 1);
     numbers := array(
-        select number from unnest(lq.find_unclaimed(q.id, f, 'ready', lq.very_front(), how_many)) number
+        select number
+        from unnest(lq.find_unclaimed(q.id, f, 'ready', lq.very_front(), how_many)) number
         where number < horizon);
 end $$;
 
 -- Moves the messages, or with no `target_name` deletes them. A move drops none to make room: it
 -- stops, and gives the max_length that it has met.
 create function lq.transfer(
-    queue_name text, numbers bigint[], target_name text, syncs boolean, out count bigint, out full_at bigint)
+    queue_name text, numbers bigint[], target_name text, syncs boolean, out count bigint,
+    out full_at bigint)
 language plpgsql as $$
 declare
     target lq.queue;

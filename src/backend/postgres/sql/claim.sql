@@ -29,7 +29,8 @@ end $$;
 
 -- How many of `wanted` claims a pause and max_claimed allow now, and how many the rate does too.
 -- Under a rate of N, a claim may be made once the Nth before it has left the window.
-create function lq.allowance(q lq.queue, wanted bigint, out apart_from_rate bigint, out in_all bigint)
+create function lq.allowance(
+    q lq.queue, wanted bigint, out apart_from_rate bigint, out in_all bigint)
 language plpgsql as $$
 declare
     oldest bigint;
@@ -59,7 +60,8 @@ end $$;
 
 -- Claims a message that the caller has locked, and gives the size of its body. The caller has
 -- locked its group too, unless it is the head of one whose limit is 1.
-create function lq.take(q lq.queue, number bigint, c lq.claimant, is_a_withdrawal boolean default false)
+create function lq.take(
+    q lq.queue, number bigint, c lq.claimant, is_a_withdrawal boolean default false)
 returns bigint language plpgsql as $$
 declare
     now bigint := lq.now();
@@ -67,8 +69,9 @@ declare
     m record;
 begin
     update lq.message set
-        state = 'claimed', rank = coalesce(now + length, lq.never()), out_of_turn = false, due_at = null,
-        token = c.token, holder = c.holder, lease = length, claimed_at = now, host = c.host, pid = c.pid
+        state = 'claimed', rank = coalesce(now + length, lq.never()), out_of_turn = false,
+        due_at = null, token = c.token, holder = c.holder, lease = length, claimed_at = now,
+        host = c.host, pid = c.pid
     where sequence = number
     returning octet_length(body) as bytes, group_name, tags ? 'lq.resumed' as is_resumed into m;
     if q.rate_count > 0 and not is_a_withdrawal and m.is_resumed is not true then
@@ -113,12 +116,14 @@ begin
         -- Others may be claiming the first few.
         sought := case when f.id is null then at_most - had + 4 else 1 end;
         candidates := lq.find_ready(q.id, f, start, sought);
-        exit when candidates is null or (not has_followers and had + cardinality(candidates) < at_least);
+        exit when candidates is null
+            or (not has_followers and had + cardinality(candidates) < at_least);
         foreach candidate in array candidates loop
             if lq.lock_ready(q, candidate.sequence) then
                 bytes := bytes + lq.take(q, candidate.sequence, c);
                 taken := array_append(taken, candidate.sequence);
-                if cardinality(taken) = at_most or (cardinality(taken) >= at_least and bytes >= 1 << 30) then
+                if cardinality(taken) = at_most
+                    or (cardinality(taken) >= at_least and bytes >= 1 << 30) then
                     return taken;
                 end if;
             end if;
@@ -155,7 +160,8 @@ begin
         -- A run that wakes is exempt from the rate. Its workflow is also the value of lq.resumed.
         if at_most = 0 and allowed.apart_from_rate > 0 and f.any_of is not null then
             f.any_of := array(
-                select jsonb_build_object('lq.resumed', t.value) from unnest(f.any_of) it, jsonb_each(it) t);
+                select jsonb_build_object('lq.resumed', t.value)
+                from unnest(f.any_of) it, jsonb_each(it) t);
             at_most := 1;
         end if;
         if at_most < at_least then
@@ -174,7 +180,8 @@ begin
 end $$;
 
 -- Takes from the first of the queues that has enough. Tending costs as much as a claim, so a busy
--- handle asks for it only now and then. It is always done before the answer is that there is nothing.
+-- handle asks for it only now and then. It is always done before the answer is that there is
+-- nothing.
 create function lq.claim(
     names text[], floors bigint[], tends boolean, conditions jsonb, at_least bigint, at_most bigint,
     claimant jsonb)
@@ -229,7 +236,8 @@ begin
     loop
         value := lq.find_pair(queue_ids, tag);
         exit when value is null;
-        numbers := array(select t.sequence from unnest(queue_ids) id, lq.first_tagged(id, tag, value) t);
+        numbers := array(
+            select t.sequence from unnest(queue_ids) id, lq.first_tagged(id, tag, value) t);
         if cardinality(queues) = (
             select count(*) from unnest(numbers) number
             where lq.lock_unclaimed(number) and lq.state_of(number) = 'ready')
@@ -286,7 +294,8 @@ declare
 begin
     foreach name in array names loop
         q := lq.settled(name);
-        if lq.find_ready(q.id, f, lq.very_front(), 1) is not null and (lq.allowance(q, 1)).in_all = 1 then
+        if lq.find_ready(q.id, f, lq.very_front(), 1) is not null
+            and (lq.allowance(q, 1)).in_all = 1 then
             return true;
         end if;
     end loop;

@@ -12,7 +12,8 @@ begin
         claim := claims -> i;
         continue when claim ->> 2 is not null;
         with consumed as (
-            delete from lq.message where sequence = (claim ->> 0)::bigint and token = (claim ->> 1)::bigint
+            delete from lq.message
+            where sequence = (claim ->> 0)::bigint and token = (claim ->> 1)::bigint
             returning queue, group_name
         ), counted as (
             insert into lq.ledger (queue, departed, committed) select queue, 1, 1 from consumed)
@@ -126,7 +127,8 @@ begin
 end $$;
 
 -- As a transaction of its own. The client passes the `topics` to `lq.notify` afterwards.
-create function lq.commit(request jsonb, bytes bytea[], syncs boolean, out duplicates uuid[], out topics text[])
+create function lq.commit(
+    request jsonb, bytes bytea[], syncs boolean, out duplicates uuid[], out topics text[])
 language plpgsql as $$
 declare
     -- An assignment is quicker than PERFORM.

@@ -37,7 +37,8 @@ begin
         count := count + 1;
         if old.sequence > latest then
             latest := old.sequence;
-            place := case when old.tags -> 'lq.group' is not distinct from m.tags -> 'lq.group' then latest end;
+            place := case when old.tags -> 'lq.group' is not distinct from m.tags -> 'lq.group'
+                then latest end;
         end if;
     end loop;
 end $$;
@@ -74,7 +75,8 @@ begin
         sequence, queue, state, rank, turn, out_of_turn, id, priority,
         enqueued_at, due_at, expires_at, group_name, key, tags, body)
     values (
-        number, q.id, its_state, its_rank, number, its_state = 'ready' and (its_rank < 0 or place is not null),
+        number, q.id, its_state, its_rank, number,
+        its_state = 'ready' and (its_rank < 0 or place is not null),
         m.id, m.priority, now, its_due_at, now + m.ttl, its_group, m.key, m.tags, bytes);
     if its_group is not null then
         perform lq.advance_group(q.id, its_group, coalesce(place, 0));
@@ -158,7 +160,8 @@ declare
     before bigint;
     after bigint;
 begin
-    for q in select * from lq.queue where name = any (array(select jsonb_object_keys(lengths))) order by name loop
+    for q in select * from lq.queue where name = any (array(select jsonb_object_keys(lengths)))
+        order by name loop
         before := lengths ->> q.name;
         after := lq.lock_length(q);
         if after > greatest(q.max_length, before) then

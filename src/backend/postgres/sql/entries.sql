@@ -6,12 +6,14 @@
 -- one of them comes later. That could go wrong only if they had read a range too, and missed this
 -- commit's writes. So commits that have read ranges also take the `locks` that the client chooses.
 
-create function lq.read_entries(wanted text, start bytea, stop bytea, how_many bigint, max_bytes bigint)
+create function lq.read_entries(
+    wanted text, start bytea, stop bytea, how_many bigint, max_bytes bigint)
 returns table (key bytea, value bytea, version bigint) language plpgsql stable as $$
 begin
     for key, value, version in
         select e.key, e.value, e.version from lq.entry e
-        where e.table_name = wanted and e.key >= start and e.key < stop order by e.key limit how_many
+        where e.table_name = wanted and e.key >= start and e.key < stop
+        order by e.key limit how_many
     loop
         return next;
         max_bytes := max_bytes - octet_length(value);
@@ -34,13 +36,15 @@ end $$;
 -- `is_written`, and otherwise has only been read.
 create type lq.touched_key as (table_name text, key bytea, value integer, is_written boolean);
 
-create type lq.observation as (table_name text, start bytea, stop bytea, count bigint, versions numeric);
+create type lq.observation as (
+    table_name text, start bytea, stop bytea, count bigint, versions numeric);
 
 -- `keys` and `locks` are in an order that all clients keep.
 create function lq.commit_entries(request jsonb, bytes bytea[]) returns void language plpgsql as $$
 declare
     ours bigint := request ->> 'version';
-    keys lq.touched_key[] := array(select jsonb_populate_recordset(null::lq.touched_key, request -> 'keys'));
+    keys lq.touched_key[] := array(
+        select jsonb_populate_recordset(null::lq.touched_key, request -> 'keys'));
     k lq.touched_key;
     changed text;
     topics text[] := '{}';
@@ -72,7 +76,8 @@ begin
     foreach k in array keys loop
         if k.value is null then
             delete from lq.entry e
-            where e.table_name = k.table_name and e.key = k.key and (k.is_written or e.version = ours);
+            where e.table_name = k.table_name and e.key = k.key
+                and (k.is_written or e.version = ours);
         elsif inserted < cardinality(keys) then
             update lq.entry e set version = ours, value = bytes[k.value]
             where e.table_name = k.table_name and e.key = k.key and e.version <> ours;

@@ -9,7 +9,8 @@
 -- that had begun when `number` was drawn has ended, no turn up to that is still to come.
 
 -- Takes what it last gave, or zeros.
-create function lq.raise_floor(queue_name text, inout floor bigint, inout number bigint, inout witness bigint)
+create function lq.raise_floor(
+    queue_name text, inout floor bigint, inout number bigint, inout witness bigint)
 language plpgsql as $$
 declare
     queue_id integer := (select id from lq.queue where name = queue_name);

@@ -13,7 +13,8 @@ begin
     perform
         lq.check_that(octet_length(name) between 1 and 64, 'a tag''s key must have 1 to 64 bytes'),
         lq.check_that(name not like 'lq.%', 'the tag %L is reserved', name),
-        lq.check_that(jsonb_typeof(value) = 'string', 'the value of the tag %L must be a string', name),
+        lq.check_that(
+            jsonb_typeof(value) = 'string', 'the value of the tag %L must be a string', name),
         lq.check_that(octet_length(value #>> '{}') <= 255, 'the tag %L has over 255 bytes', name);
 end $$;
 
@@ -21,7 +22,7 @@ create function lq.microseconds(length interval) returns bigint language sql imm
 return extract(epoch from length) * 1000000;
 
 create function lq.as_time(microseconds bigint) returns timestamptz language sql stable
-return timestamptz 'epoch' + (microseconds::text || ' microseconds')::interval;
+return to_timestamp(microseconds / 1000000) + microseconds % 1000000 * interval '1 microsecond';
 
 -- Adds a message when the calling transaction commits. Gives its id, or null for a duplicate.
 create function lq.enqueue(
@@ -38,26 +39,31 @@ begin
         lq.check_that(
             octet_length(regexp_replace(queue, '\.dead$', '')) <= 200
                 and queue not in ('', '.', '..') and queue !~ '[/\x01-\x1f\x7f-\x9f]',
-            '%L is not a queue name, which has 1 to 200 bytes, and no "/" or control character', queue),
+            '%L is not a queue name, which has 1 to 200 bytes, and no "/" or control character',
+            queue),
         lq.check_that(queue not like 'lq.%', 'the queue %L is reserved', queue),
         lq.check_that(body is not null, 'the body cannot be null'),
         lq.check_that(octet_length(body) <= 256 << 20, 'the body is over the limit of 256 MiB'),
-        lq.check_that(jsonb_typeof(tags) = 'object', 'tags must be an object, such as {"kind": "image"}'),
+        lq.check_that(
+            jsonb_typeof(tags) = 'object', 'tags must be an object, such as {"kind": "image"}'),
         lq.check_that(delay is null or delay >= '0', 'a delay cannot be negative'),
         lq.check_that(delay is null or at is null, 'give a delay or a time, not both'),
         lq.check_that(at is null or isfinite(at), 'the time must be finite'),
         lq.check_that(ttl is null or ttl > '0', 'a ttl must be longer than zero'),
-        lq.check_that(group_name is null or octet_length(group_name) between 1 and 255, 'a group''s name must have 1 to 255 bytes'),
-        lq.check_that(key is null or octet_length(key) between 1 and 400, 'a key must have 1 to 400 bytes'),
+        lq.check_that(group_name is null or octet_length(group_name) between 1 and 255,
+            'a group''s name must have 1 to 255 bytes'),
+        lq.check_that(
+            key is null or octet_length(key) between 1 and 400, 'a key must have 1 to 400 bytes'),
         lq.check_that(key is not null or replace is not true, 'replace needs a key');
-    perform lq.check_that(count(lq.check_tag(t.key, t.value)::text) <= 32, 'a message can have 32 tags')
+    perform lq.check_that(
+        count(lq.check_tag(t.key, t.value)::text) <= 32, 'a message can have 32 tags')
     from jsonb_each(tags) t;
 
     tags := tags || jsonb_strip_nulls(jsonb_build_object('lq.group', group_name));
     admissions := lq.add_all(queue, jsonb_build_array(jsonb_build_object(
         'id', id, 'body', 1, 'tags', nullif(tags, '{}'), 'priority', coalesce(priority, 0),
-        'delay', lq.microseconds(delay), 'due_at', lq.microseconds(at - 'epoch'), 'ttl', lq.microseconds(ttl),
-        'key', '\x' || encode(convert_to(key, 'UTF8'), 'hex'), 
+        'delay', lq.microseconds(delay), 'due_at', lq.microseconds(at - 'epoch'),
+        'ttl', lq.microseconds(ttl), 'key', '\x' || encode(convert_to(key, 'UTF8'), 'hex'),
         'dedups', key is not null, 'replaces', replace)), array[body], ('{}', '{}'));
     perform lq.check_room(admissions.lengths);
     return case when admissions.duplicates = '{}' then id end;
@@ -68,7 +74,8 @@ create function lq.enqueue(
     delay interval default null, at timestamptz default null, ttl interval default null,
     group_name text default null, key text default null, replace boolean default false)
 returns uuid language sql volatile
-return lq.enqueue(queue, convert_to(body, 'UTF8'), tags, priority, delay, at, ttl, group_name, key, replace);
+return lq.enqueue(
+    queue, convert_to(body, 'UTF8'), tags, priority, delay, at, ttl, group_name, key, replace);
 
 create function lq.enqueue(
     queue text, body jsonb, tags jsonb default null, priority integer default 0,
@@ -79,7 +86,8 @@ return lq.enqueue(queue, body::text, tags, priority, delay, at, ttl, group_name,
 
 -- It acts as the store's owner, so a role needs only the right to call it.
 revoke execute on function
-    lq.enqueue(text, bytea, jsonb, integer, interval, timestamptz, interval, text, text, boolean) from public;
+    lq.enqueue(text, bytea, jsonb, integer, interval, timestamptz, interval, text, text, boolean)
+        from public;
 
 -- A view runs no timers, so it works out for itself that a delay has ended.
 create view lq.messages as

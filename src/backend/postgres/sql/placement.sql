@@ -34,7 +34,8 @@ begin
     where g.queue = queue_id and g.name = group_name and g.owner <> pg_current_xact_id();
     if not found then
         insert into lq.group_lock as g values (queue_id, group_name, pg_current_xact_id())
-        on conflict (queue, name) do update set owner = excluded.owner where g.owner <> excluded.owner;
+        on conflict (queue, name) do update set owner = excluded.owner
+        where g.owner <> excluded.owner;
     end if;
 end $$;
 
@@ -73,7 +74,8 @@ begin
                 state = case when due_at > now then 'delayed'::lq.state else 'ready' end,
                 rank = coalesce(lq.if_later(due_at, now), -priority::bigint),
                 turn = case when sequence = returned then sequence else lq.next_number() end,
-                out_of_turn = lq.if_later(due_at, now) is null and (sequence = returned or priority > 0)
+                out_of_turn = lq.if_later(due_at, now) is null
+                    and (sequence = returned or priority > 0)
             where sequence = first_behind;
             perform lq.announce(q.name);
             return;
@@ -91,7 +93,8 @@ create function lq.make_ready(q lq.queue, number bigint) returns void language p
 begin
     update lq.message set
         state = 'ready', due_at = null, out_of_turn = true,
-        rank = case when q.is_dead then lq.rank_in(q, tags, null, priority) else -priority::bigint end
+        rank = case when q.is_dead then lq.rank_in(q, tags, null, priority)
+            else -priority::bigint end
     where sequence = number;
 end $$;
 
@@ -128,11 +131,13 @@ declare
 begin
     select queue, group_name, tags, due_at into old from lq.message where sequence = number;
     new_tags := case
-        when reason is not null then coalesce(old.tags, '{}') || jsonb_build_object('lq.reason', reason)
+        when reason is not null
+            then coalesce(old.tags, '{}') || jsonb_build_object('lq.reason', reason)
         when target.is_dead then old.tags
         else nullif(old.tags - 'lq.reason', '{}') end;
     new_due_at := case when reason is null then lq.if_later(old.due_at, lq.now()) end;
-    perform lq.lock_group(old.queue, old.group_name), lq.lock_group(target.id, lq.group_in(target, new_tags));
+    perform lq.lock_group(old.queue, old.group_name),
+        lq.lock_group(target.id, lq.group_in(target, new_tags));
     new_number := lq.next_number();
     update lq.message set
         sequence = new_number, queue = target.id, turn = new_number,
@@ -144,7 +149,8 @@ begin
         due_at = new_due_at, expires_at = case when reason is null then expires_at end,
         token = null, holder = null
     where sequence = number;
-    perform lq.advance_group(old.queue, old.group_name), lq.advance_group(target.id, lq.group_in(target, new_tags));
+    perform lq.advance_group(old.queue, old.group_name),
+        lq.advance_group(target.id, lq.group_in(target, new_tags));
 end $$;
 
 -- As much of `reason` as a tag can hold, or its first paragraph if the rest would be cut short.

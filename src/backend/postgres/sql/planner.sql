@@ -8,16 +8,18 @@ declare
     entry record;
 begin
     for entry in
-        select oid::regprocedure as signature, proname in ('enqueue', 'commit_within', 'read_within') as is_a_guest
+        select oid::regprocedure as signature,
+            proname in ('enqueue', 'commit_within', 'read_within') as is_a_guest
         from pg_proc
-        where pronamespace = (select relnamespace from pg_class where oid = $name$lq.store$name$::regclass)
+        where pronamespace = (
+            select relnamespace from pg_class where oid = $name$lq.store$name$::regclass)
             and prolang = (select oid from pg_language where lanname = 'plpgsql')
             and proname = any ('{
-                claim, claim_set, claim_address, has_ready, raise_floor, time_to_next_timer, subscribe,
-                commit, release, extend, detach, resume, claimed_messages, read_entries, table_names,
-                stats, oldest_age, configure, check_removable, remove_queue, peek, is_claimed, locate,
-                claims, plan_transfer, transfer, begin_import, restore,
-                enqueue, commit_within, read_within}')
+                claim, claim_set, claim_address, has_ready, raise_floor, time_to_next_timer,
+                subscribe, commit, release, extend, detach, resume, claimed_messages,
+                read_entries, table_names, stats, oldest_age, configure, check_removable,
+                remove_queue, peek, is_claimed, locate, claims, plan_transfer, transfer,
+                begin_import, restore, enqueue, commit_within, read_within}')
     loop
         execute format($sql$
             alter function %s set plan_cache_mode = force_generic_plan set jit = off

@@ -27,7 +27,8 @@ create function lq.fold_ledger(q lq.queue) returns void language plpgsql as $$
 begin
     with folded as (
         delete from lq.ledger l
-        where l.ctid = any (array(select ctid from lq.ledger where queue = q.id for update skip locked))
+        where l.ctid = any (
+            array(select ctid from lq.ledger where queue = q.id for update skip locked))
         returning l.*)
     insert into lq.ledger
     select q.id, sum(departed), sum(committed), sum(failed), sum(dead_lettered), sum(dropped)
@@ -42,7 +43,8 @@ declare
     entries bigint;
 begin
     select admitted into entered from lq.queue where id = q.id for no key update;
-    select coalesce(sum(departed), 0), count(*) into gone, entries from lq.ledger where queue = q.id;
+    select coalesce(sum(departed), 0), count(*) into gone, entries from lq.ledger
+    where queue = q.id;
     if entries > 100 then
         perform lq.fold_ledger(q);
     end if;
@@ -84,7 +86,8 @@ begin
 end $$;
 
 -- The first ready message of each priority.
-create function lq.heads(wanted integer) returns table (sequence bigint, turn bigint, enqueued_at bigint)
+create function lq.heads(wanted integer)
+returns table (sequence bigint, turn bigint, enqueued_at bigint)
 language sql stable as $$
     with recursive head as (
         (select m.rank, m.sequence, m.turn, m.enqueued_at from lq.message m
@@ -134,7 +137,8 @@ begin
         update lq.queue set admitted = (select enqueued from lq.counts_of(q.id)) where id = q.id;
     end if;
     if changes ? 'group_limit' then
-        for group_name in select g.name from lq.group_lock g where g.queue = q.id order by g.name loop
+        for group_name in select g.name from lq.group_lock g where g.queue = q.id
+            order by g.name loop
             perform lq.lock_group(q.id, group_name), lq.advance_group(q.id, group_name);
         end loop;
     end if;

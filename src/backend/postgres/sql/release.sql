@@ -10,7 +10,8 @@ create function lq.record_failure(number bigint, cause text) returns void langua
 begin
     with failed as (
         update lq.message set failures =
-            case when jsonb_array_length(failures) >= 5 then failures - 0 else coalesce(failures, '[]') end
+            case when jsonb_array_length(failures) >= 5 then failures - 0
+                else coalesce(failures, '[]') end
             || jsonb_build_object('at', lq.now(), 'host', host, 'pid', pid, 'cause', cause)
         where sequence = number returning queue)
     insert into lq.ledger (queue, failed) select queue, 1 from failed;
@@ -22,7 +23,8 @@ language plpgsql as $$
 declare
     first numeric := lq.setting(q.settings, 'backoff', case when is_a_job then 1000000 else 0 end);
     longest bigint := lq.setting(q.settings, 'max_backoff', 3600000000);
-    whole bigint := least(first * 2::numeric ^ least(failures - 1, 63), nullif(longest, 0), 1::bigint << 61);
+    whole bigint := least(
+        first * 2::numeric ^ least(failures - 1, 63), nullif(longest, 0), 1::bigint << 61);
 begin
     return whole - floor(random() * (whole / 2))::bigint;
 end $$;
@@ -45,7 +47,8 @@ begin
     if retry <> 'uncounted' then
         m.failed_attempts := least(m.failed_attempts + 1, 4294967294);
         perform lq.record_failure(number, cause);
-        max_attempts := lq.setting(q.settings, 'max_attempts', case retry when 'failed_job' then 5 else 20 end);
+        max_attempts := lq.setting(
+            q.settings, 'max_attempts', case retry when 'failed_job' then 5 else 20 end);
         if not q.is_dead and max_attempts between 1 and m.failed_attempts then
             perform lq.dead_letter(q, number, format('max_attempts (%s): %s', max_attempts, cause));
             return;
@@ -56,7 +59,8 @@ begin
     perform lq.lock_group(q.id, m.group_name);
     update lq.message set
         state = lq.state_in(q, tags, new_due_at), rank = lq.rank_in(q, tags, new_due_at, priority),
-        turn = sequence, out_of_turn = lq.state_in(q, tags, new_due_at) = 'ready', due_at = new_due_at,
+        turn = sequence, out_of_turn = lq.state_in(q, tags, new_due_at) = 'ready',
+        due_at = new_due_at,
         failed_attempts = m.failed_attempts, was_claimed = true, token = null, holder = null
     where sequence = number;
     perform lq.advance_group(q.id, m.group_name, number), lq.announce(q.name);
@@ -102,13 +106,15 @@ declare
 begin
     perform lq.set_durability(syncs);
     for claim in select * from lq.claims_in(claims) loop
-        select coalesce(m.lease, (select nullif(q.lease, 0) from lq.queue q where q.id = m.queue), default_lease)
+        select coalesce(m.lease, (select nullif(q.lease, 0) from lq.queue q where q.id = m.queue),
+            default_lease)
         into length from lq.message m
         where m.sequence = claim.sequence and m.token = claim.token for update;
         if not found then
             perform lq.refuse('lost');
         end if;
-        update lq.message set token = receipt, holder = null, lease = length, rank = lq.now() + length
+        update lq.message
+        set token = receipt, holder = null, lease = length, rank = lq.now() + length
         where sequence = claim.sequence and token <> receipt;
     end loop;
 end $$;

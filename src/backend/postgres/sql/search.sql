@@ -24,7 +24,8 @@ return (f.id is null or id = f.id)
 
 create function lq.foremost(places lq.place[], how_many bigint) returns lq.place[]
 language sql immutable
-return (select (array_agg(p order by p.rank, p.turn))[:least(how_many, 2147483647)] from unnest(places) p);
+return (select (array_agg(p order by p.rank, p.turn))[:least(how_many, 2147483647)]
+    from unnest(places) p);
 
 -- The first ready messages from a place on that pass `f`. Null if there are none.
 create function lq.find_ready(queue_id integer, f lq.filter, start lq.place, how_many bigint)
@@ -38,7 +39,8 @@ begin
     found_places := array(
         select (front.sequence, front.rank, front.turn)::lq.place from (
             select m.sequence, m.rank, m.turn, m.id, m.tags from lq.message m
-            where m.queue = queue_id and m.state = 'ready' and (m.rank, m.turn) >= (start.rank, start.turn)
+            where m.queue = queue_id and m.state = 'ready'
+                and (m.rank, m.turn) >= (start.rank, start.turn)
             order by m.rank, m.turn limit case when has_tags then how_many + 50 end) front
         where lq.passes(f, front.id, front.tags) limit how_many);
     if not has_tags or cardinality(found_places) = how_many then
@@ -47,12 +49,14 @@ begin
 
     found_places := '{}';
     if coalesce(f.any_of, f.exact) is not null then
-        for tag in select t.* from unnest(coalesce(f.any_of, f.exact[:1])) it, jsonb_each_text(it) t loop
+        for tag in select t.*
+            from unnest(coalesce(f.any_of, f.exact[:1])) it, jsonb_each_text(it) t loop
             found_places := found_places || array(
                 select (t.sequence, t.rank, t.turn)::lq.place from lq.ready_tag t
                 where (t.queue, t.name, t.value) = (queue_id, tag.key, tag.value)
                     and (t.rank, t.turn) >= (start.rank, start.turn)
-                    and (select lq.passes(f, m.id, m.tags) from lq.message m where m.sequence = t.sequence)
+                    and (select lq.passes(f, m.id, m.tags) from lq.message m
+                        where m.sequence = t.sequence)
                 order by t.rank, t.turn limit how_many);
         end loop;
     else
@@ -62,7 +66,8 @@ begin
             where (t.queue, t.name) = (queue_id, tag.key)
                 and t.value between tag.value and tag.value || repeat(chr(1114111), 64)
                 and (t.rank, t.turn) >= (start.rank, start.turn)
-                and (select lq.passes(f, m.id, m.tags) from lq.message m where m.sequence = t.sequence));
+                and (select lq.passes(f, m.id, m.tags) from lq.message m
+                    where m.sequence = t.sequence));
     end if;
     return lq.foremost(found_places, how_many);
 end $$;
@@ -78,7 +83,8 @@ declare
 begin
     foreach wanted in array states[array_position(states, start_state):] loop
         if wanted = 'ready' then
-            numbers := array(select sequence from unnest(lq.find_ready(queue_id, f, start, how_many)));
+            numbers := array(
+                select sequence from unnest(lq.find_ready(queue_id, f, start, how_many)));
         else
             numbers := numbers || array(
                 select m.sequence from lq.message m
@@ -117,7 +123,8 @@ end $$;
 -- Of the values of `tag` that are ready in every queue, the one that is foremost in the first.
 -- It is sought along the first queue and among the values of the others, twice as far each time,
 -- and so costs about as much as the shortest of those ways.
-create function lq.find_pair(queue_ids integer[], tag text) returns text language plpgsql stable as $$
+create function lq.find_pair(queue_ids integer[], tag text)
+returns text language plpgsql stable as $$
 declare
     reach bigint := 16;
     candidates text[];
@@ -126,7 +133,8 @@ declare
 begin
     loop
         candidates := array(
-            select m.tags ->> tag from lq.message m where m.queue = queue_ids[1] and m.state = 'ready'
+            select m.tags ->> tag from lq.message m
+            where m.queue = queue_ids[1] and m.state = 'ready'
             order by m.rank, m.turn limit reach);
         best := lq.foremost_pair(queue_ids, tag, candidates);
         if best is not null or cardinality(candidates) < reach then
@@ -134,7 +142,8 @@ begin
         end if;
         foreach queue_id in array queue_ids loop
             candidates := array(
-                select t.value from lq.ready_tag t where (t.queue, t.name) = (queue_id, tag) limit reach);
+                select t.value from lq.ready_tag t
+                where (t.queue, t.name) = (queue_id, tag) limit reach);
             if cardinality(candidates) < reach then
                 return lq.foremost_pair(queue_ids, tag, candidates);
             end if;
@@ -150,5 +159,6 @@ begin
         select (array_agg(candidate order by first.rank, first.turn))[1]
         from unnest(candidates) candidate, lq.first_tagged(queue_ids[1], tag, candidate) first
         where cardinality(queue_ids) = (
-            select count(*) from unnest(queue_ids) queue_id, lq.first_tagged(queue_id, tag, candidate)));
+            select count(*)
+            from unnest(queue_ids) queue_id, lq.first_tagged(queue_id, tag, candidate)));
 end $$;

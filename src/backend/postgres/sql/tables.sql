@@ -132,7 +132,8 @@ create table lq.group_lock (
 );
 
 -- A queue's totals are the sums of its rows here. With one row, every commit would wait for the
--- sync of the one before. An enqueue writes none: what has entered is what is there or has departed.
+-- sync of the one before. An enqueue writes none: what has entered is what is there or has
+-- departed.
 create table lq.ledger (
     queue integer not null,
     departed bigint not null default 0,
@@ -181,8 +182,9 @@ do $$
 declare
     name text;
 begin
-    foreach name in array
-        '{message, ready_tag, group_lock, ledger, dedup_key, rated_claim, entry, queue, waiter}'::text[]
+    foreach name in array '{
+        message, ready_tag, group_lock, ledger, dedup_key, rated_claim, entry, queue, waiter
+    }'::text[]
     loop
         execute format($sql$
             alter table lq.%I set (

@@ -45,9 +45,11 @@ begin
         select sequence, group_name from lq.message
         where queue = q.id and expires_at <= now and token is null order by expires_at limit at_most
     loop
-        perform from lq.group_lock g where g.queue = q.id and g.name = m.group_name for update skip locked;
+        perform from lq.group_lock g where g.queue = q.id and g.name = m.group_name
+        for update skip locked;
         continue when m.group_name is not null and not found;
-        perform from lq.message where sequence = m.sequence and token is null for update skip locked;
+        perform from lq.message where sequence = m.sequence and token is null
+        for update skip locked;
         if found then
             perform lq.dead_letter(q, m.sequence, 'ttl: expired before it was consumed');
         end if;
@@ -80,7 +82,8 @@ begin
     -- Mostly there is nothing to do, and one statement finds that out.
     select claims.*,
         (select min(m.expires_at) from lq.message m where m.queue = q.id) <= now as has_expired,
-        (select min(m.rank) from lq.message m where m.queue = q.id and m.state = 'delayed') <= now as is_due,
+        (select min(m.rank) from lq.message m
+            where m.queue = q.id and m.state = 'delayed') <= now as is_due,
         (select min(ends_at) from lq.dedup_key) <= now as has_old_keys,
         exists (select from lq.ledger where queue = q.id offset 200) as has_long_ledger
     into due from (

@@ -33,7 +33,8 @@ declare
     now bigint := lq.now();
     awaited text[];
 begin
-    awaited := array(select w.topic from lq.waiter w where w.topic = any (topics) and w.until > now);
+    awaited := array(
+        select w.topic from lq.waiter w where w.topic = any (topics) and w.until > now);
     if awaited = '{}' or awaited <@ lq.held_back() then
         return;
     elsif lq.held_back() is null then
