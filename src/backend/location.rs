@@ -17,7 +17,7 @@ pub fn connect(
     create: Create,
     host: Arc<dyn Host>,
 ) -> Result<Box<dyn Backend>> {
-    let location = or_default(location)?;
+    let location = resolve(location)?;
     if is_postgres(&location) {
         return open_postgres(&location, sync, create, host);
     }
@@ -48,7 +48,7 @@ pub enum Whereabouts {
 
 #[cfg(feature = "cli")]
 pub fn whereabouts(location: Option<&Path>) -> Result<Whereabouts> {
-    let location = or_default(location)?;
+    let location = resolve(location)?;
     if is_postgres(&location) {
         return Ok(Whereabouts::Database);
     }
@@ -67,11 +67,29 @@ fn is_postgres(location: &Path) -> bool {
     scheme.is_some_and(|it| matches!(it.split('+').next(), Some("postgres" | "postgresql")))
 }
 
+/// libpq's other form, or JDBC's.
+fn is_a_connection_string(location: &Path) -> bool {
+    let text = location.to_string_lossy();
+    let keys = text.split([' ', ';']).filter_map(|pair| Some(pair.split_once('=')?.0));
+    text.starts_with("jdbc:")
+        || keys.map(str::to_ascii_lowercase).any(|key| key == "dbname" || key == "password")
+}
+
 #[cfg(not(feature = "postgres"))]
 fn open_postgres(_: &Path, _: bool, _: Create, _: Arc<dyn Host>) -> Result<Box<dyn Backend>> {
     Err(Error::invalid(
         "this libqueue was built without PostgreSQL; build it with the feature `postgres`",
     ))
+}
+
+fn resolve(location: Option<&Path>) -> Result<PathBuf> {
+    let location = or_default(location)?;
+    if is_a_connection_string(&location) && !location.exists() {
+        return Err(Error::invalid(
+            "cannot open the store: write its address as postgres://USER@HOST/DATABASE",
+        ));
+    }
+    Ok(location)
 }
 
 fn or_default(location: Option<&Path>) -> Result<PathBuf> {

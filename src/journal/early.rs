@@ -7,12 +7,12 @@
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::attempts::Attempt;
-use super::layout::{self, JOURNAL, StepCall, StepRecord, StoredValue};
+use super::layout::{self, JOURNAL, Phase, StepCall, StepRecord, StoredValue};
 use super::options::StepOptions;
 use super::run::Run;
 use super::value::{Outcome, Value};
 use crate::Transaction;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::types::{FenceAction, KeyRange, Observation};
 
 impl Run {
@@ -26,6 +26,9 @@ impl Run {
         if txn.store().location() != self.store().location() {
             return Err(Error::invalid("the transaction is on another store than the run"));
         }
+        if attempt.early.is_some() {
+            return self.guarded(Self::refuse_a_second_result);
+        }
         result.check(format_args!("the result of {}", attempt.step.call))?;
         let key = self.early_key(&attempt.step.call);
         let stored = StoredValue::write(txn, &key, result, false)?;
@@ -34,21 +37,35 @@ impl Run {
         layout::put(txn, &key, &stored)
     }
 
+    /// The first was not the whole of the call after all, so no later attempt must adopt it.
+    fn refuse_a_second_result(&mut self) -> Result<()> {
+        let (mut txn, attempt) = (self.ownership.sibling(), self.attempt.as_ref());
+        let attempt = attempt.expect("it has had a result");
+        self.delete_early(&mut txn, attempt)?;
+        let reason = format!(
+            "run {:?} cannot go on: {} used record_step again after that had committed; make each \
+             transaction an activity of its own, and mind that `lq runs retry` repeats the first",
+            self.id, attempt.step.call
+        );
+        self.commit(txn, FenceAction::Keep)?;
+        Err(self.block_with(Error::new(ErrorKind::Blocked, reason), Phase::Blocked))
+    }
+
     /// Whether a transaction from [`record_early`](Self::record_early) has committed. The step then
     /// has succeeded, however late. If this `waits`, it does so for one that is still open.
     #[doc(hidden)]
     pub fn has_recorded_early(&mut self, waits: bool) -> Result<bool> {
         self.guarded(|run| {
-            let Some(call) = run.attempt.as_ref().map(|it| it.step.call.clone()) else {
-                return Ok(false);
-            };
-            let key = run.early_key(&call);
-            if waits {
+            let Some(attempt) = &run.attempt else { return Ok(false) };
+            let key = run.early_key(&attempt.step.call);
+            let mut early =
+                attempt.early.clone().map_or_else(|| run.read_early(&key), |it| Ok(Some(it)))?;
+            if early.is_none() && waits {
                 let mut barrier = run.ownership.sibling();
                 barrier.make_provisional();
                 run.commit_surely(barrier, FenceAction::Keep, &key)?;
+                early = run.read_early(&key)?;
             }
-            let early = run.read_early(&key)?;
             let attempt = run.attempt.as_mut().expect("checked above");
             attempt.early = early;
             Ok(attempt.early.is_some())

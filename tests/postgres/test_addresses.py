@@ -74,6 +74,10 @@ def test_a_server_without_tls_is_refused_if_that_is_required(server):
         "postgres://test:hunter2/x@127.0.0.1:{vacant}/postgres",
         "postgres://test:x?hunter2@127.0.0.1:{vacant}/postgres",
         "postgres://test@127.0.0.1:{vacant}/postgres?pasword=hunter2",
+        "postgres://test@127.0.0.1:{port}/postgres&password=hunter2",
+        "postgres://test@127.0.0.1:{port}&password=hunter2",
+        "host=127.0.0.1 port={port} password=hunter2",
+        "jdbc:postgresql://127.0.0.1:{port}/postgres?password=hunter2",
         "POSTGRESQL://test:hunter2@127.0.0.1:{port}/postgres",
         "postgresql+psycopg://test:hunter2@127.0.0.1:{port}/postgres",
     ],
@@ -140,9 +144,11 @@ def test_each_obstacle_is_named(app, server, guarded, database, sql):
 
 def test_a_role_that_owns_an_empty_schema_needs_nothing_else(server, database, sql):
     sql("create role tenant login; create schema tenant authorization tenant")
-    store = libqueue.open(server.address(database, "tenant") + "&schema=Tenant")
-    store.enqueue("q", "x")
-    assert sql("select ready from tenant.queues") == [(1,)]
+    sql("create role member login in role tenant")
+    for role in ["member", "tenant"]:
+        address = server.address(database, role) + "&schema=Tenant&keepalives_idle=9"
+        libqueue.open(address).enqueue("q", "x")
+    assert sql("select ready from tenant.queues") == [(2,)]
 
 
 def test_the_primary_is_chosen_and_a_standby_alone_is_named(app):

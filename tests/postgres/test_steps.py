@@ -126,26 +126,82 @@ def stall():
     assert run.result() == paid() == 1
 
 
+MISUSE = """
+connection = psycopg.connect(os.environ["LQ_STORE"])
+
+def record():
+    with store.transaction(connection=connection) as txn:
+        txn.record_step()
+
+inner = libqueue.activity(lambda: pay())
+"""
+
+
 @pytest.mark.parametrize(
-    "connection, calls, cause",
+    "body, cause",
     [
-        ("psycopg.connect(address)", 1, "still open"),
-        ("psycopg.connect(address)", 2, "already recorded"),
-        ("psycopg.connect(address, autocommit=True)", 1, "be in a transaction"),
+        ("record()", "was still open"),
+        ("record(); connection.rollback()", "had been rolled back"),
+        ("record(); record()", "record_step cannot come between"),
+        ("record(); libqueue.emit('late')", "emit cannot come between"),
+        ("connection.autocommit = True; record()", "be in a transaction"),
+        ("inner()", "which has called it"),
     ],
 )
 @pytest.mark.parametrize("shape", ["task", "activity"])
-def test_a_misuse_fails_the_call_and_says_why(app, store, shape, connection, calls, cause):
-    script = app.script(SHAPES[shape].format(body="misuse()") + f"""
-address = os.environ["LQ_STORE"]
-connection = {connection}
-
-def misuse():
-    for _ in range({calls}):
-        with store.transaction(connection=connection) as txn:
-            txn.record_step()
-{WORK}""")  # fmt: skip
+def test_a_misuse_fails_the_call_and_says_why(app, store, paid, shape, body, cause):
     run = store.start("job")
-    finish(app, run, script)
+    finish(app, run, app.script(PAY + MISUSE + SHAPES[shape].format(body=body) + WORK))
     with pytest.raises(libqueue.Error, match=cause):
         run.result()
+    assert paid() == 0
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_second_step_in_one_call_never_passes_for_a_success(app, store, paid, shape):
+    script, run = (
+        app.script(PAY + SHAPES[shape].format(body="pay(); pay()") + WORK),
+        store.start("job"),
+    )
+    for count in [1, 2]:
+        finish(app, run, script)
+        with pytest.raises(libqueue.BlockedError, match="record_step again"):
+            run.result()
+        assert paid() == count
+        store.retry(run.id)
+
+
+@pytest.mark.parametrize("driver", ["psycopg", "psycopg2"])
+@pytest.mark.parametrize("other", ["libqueue.task", "in_a_workflow"])
+def test_a_step_leaves_alone_a_connection_that_its_pool_has_lent_again(app, paid, driver, other):
+    script = app.script(f"""
+        import sqlalchemy, threading
+        url = os.environ["LQ_STORE"].replace("postgresql:", "postgresql+{driver}:")
+        engine = sqlalchemy.create_engine(url, pool_size=1, max_overflow=0)
+        returned, written = threading.Event(), threading.Event()
+        add = sqlalchemy.text("update account set paid = paid + 1")
+
+        def in_a_workflow(function):
+            step = libqueue.activity(function)
+            return libqueue.workflow(name=function.__name__, explicit=True)(lambda: step())
+
+        @in_a_workflow
+        def first():
+            with engine.begin() as connection:
+                connection.execute(add)
+            returned.set()
+            written.wait()
+
+        @{other}
+        def second():
+            returned.wait()
+            with engine.begin() as connection:
+                connection.execute(add)
+                written.set()
+                store.result("first")
+
+        runs = [store.start(first, id="first"), store.start(second)]
+        store.run_worker([first, second], until_idle=True, concurrency=2)
+        print([run.info().state for run in runs])
+    """)
+    assert app(script) == "['done', 'done']\n" and paid() == 2

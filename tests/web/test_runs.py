@@ -1,4 +1,5 @@
 import asyncio
+import json
 import re
 import shlex
 
@@ -76,7 +77,9 @@ def test_a_run_is_a_timeline_of_steps_attempts_branches_and_children(page, store
     expect(column("State")).to_contain_text([*["done"] * 6, "failed", "failed ×2", "done"])  # noqa: RUF001
     assert sorted(column("Branch").all_text_contents()[:2]) == ["1", "2"]
     follow(page, "child")
-    expect(page.get_by_role("region", name="Result")).to_contain_text(TEXT)
+    expect(page.get_by_role("region", name="Result")).to_contain_text(
+        json.dumps(TEXT, ensure_ascii=False)
+    )
 
 
 def test_retry_shows_what_will_be_done_again_and_does_only_that(page, store):

@@ -61,10 +61,12 @@ def emit(name: str, value: object = None) -> None:
     A workflow's own code emits once, however often it is replayed. In an activity or a task, each
     attempt emits its own.
     """
+    from ._durable import early
     from ._durable.codec import values
 
     if (run := owner()) is None:
         return
+    early.check_is_not_pending("emit")
     packed = values.pack_event(value, run.can_pickle)
     if isinstance(run, Task):
         run.run.emit(name, packed)

@@ -234,8 +234,8 @@ impl Run {
         self.read(|run| txn.finish(py, |txn| run.record_with(txn, &outcome.0)))?
     }
 
-    fn record_early(&self, txn: &Transaction, result: Packed) -> PyResult<()> {
-        self.read(|run| txn.buffer(|txn| run.record_early(txn, &result.into_value(None))))?
+    fn record_early(&self, py: Python, txn: &Transaction, result: Packed) -> PyResult<()> {
+        self.read(|run| txn.run(py, |txn| run.record_early(txn, &result.into_value(None))))?
     }
 
     fn has_recorded_early(&self, py: Python, waits: bool) -> PyResult<bool> {

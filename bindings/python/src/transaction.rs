@@ -55,14 +55,14 @@ impl Transaction {
     }
 
     /// For calls that only add to the transaction's buffer.
-    pub fn buffer<T>(
+    fn buffer<T>(
         &self,
         call: impl FnOnce(&mut queue::Transaction) -> queue::Result<T>,
     ) -> PyResult<T> {
         call(self.state()?.as_mut().ok_or_else(finished)?).or_raise()
     }
 
-    fn run<T: Send>(
+    pub fn run<T: Send>(
         &self,
         py: Python,
         call: impl FnOnce(&mut queue::Transaction) -> queue::Result<T> + Send,

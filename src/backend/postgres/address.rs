@@ -40,6 +40,16 @@ const PARAMETERS: [(&str, &str); 19] = [
     ("pool_size", ""),
 ];
 
+/// An address that an application shares with us may have these, which we set ourselves.
+const IGNORED: [&str; 6] = [
+    "client_encoding",
+    "keepalives",
+    "keepalives_count",
+    "keepalives_idle",
+    "keepalives_interval",
+    "tcp_user_timeout",
+];
+
 pub struct Address {
     /// As it was written, less its password.
     pub public: String,
@@ -151,6 +161,8 @@ fn split(text: &str) -> Result<(String, BTreeMap<&'static str, String>)> {
     let (user, password) = credentials.split_once(':').unwrap_or((credentials, ""));
     if database.contains('@') {
         return Err(needs_escapes());
+    } else if database.contains('=') || hosts.contains('=') {
+        return Err(Error::invalid("the address is malformed; its parameters must follow a ?"));
     }
     let (hosts_only, ports): (Vec<_>, Vec<_>) = hosts.split(',').map(split_port).unzip();
     let (hosts_only, ports) = (hosts_only.join(","), ports.join(","));
@@ -161,6 +173,9 @@ fn split(text: &str) -> Result<(String, BTreeMap<&'static str, String>)> {
     let mut public_query = Vec::new();
     for pair in query.split('&').filter(|pair| !pair.is_empty()) {
         let (name, value) = pair.split_once('=').ok_or_else(needs_escapes)?;
+        if IGNORED.contains(&name) {
+            continue;
+        }
         let Some((name, _)) =
             PARAMETERS.into_iter().find(|(known, _)| name.eq_ignore_ascii_case(known))
         else {

@@ -85,13 +85,19 @@ pub fn create(connection: &mut Connection, schema: &str) -> Result<(), Fault> {
         )?;
         // A query of the catalog, since a look-up by name may be answered from a cache.
         let existing = connection.query(
-            "select exists (select from pg_class where relnamespace = n.oid and relname = 'store')
+            "select exists (select from pg_class where relnamespace = n.oid and relname = 'store'),
+                (select rolname::text from pg_roles where oid = nspowner and pg_has_role(oid, 'member')
+                    and rolname !~ '^pg_')
              from pg_namespace n where nspname = $1",
             &[&schema],
         )?;
-        match existing.first().map(|row| row.get(0)) {
-            Some(true) => return Ok(()),
-            Some(false) => {}
+        match existing.first().map(|row| (row.get(0), row.get::<_, Option<&str>>(1))) {
+            Some((true, _)) => return Ok(()),
+            // The schema's owner must own the store too, whichever of its members comes first.
+            Some((false, Some(owner))) => {
+                connection.query("select set_config('role', $1, true)", &[&owner])?;
+            }
+            Some((false, None)) => {}
             None => connection.run_script(&format!("create schema \"{schema}\""))?,
         }
         let sql = format!("{}insert into lq.store (version) values ({VERSION})", FILES.concat());

@@ -96,9 +96,13 @@ class Backend(BaseTaskBackend):  # type: ignore[misc]
         return result
 
     def _start(self, options: libqueue.Options[..., Any], call: dict[str, Any]) -> str:
-        """In an `atomic` block on the store's own database, it commits with the block."""
+        """In a transaction on the store's own database, it commits with that."""
         for connection in connections.all(initialized_only=True):
-            if connection.vendor == "postgresql" and connection.in_atomic_block:
+            if (
+                connection.vendor == "postgresql"
+                and connection.connection
+                and not connection.autocommit
+            ):
                 try:
                     txn = self.store.transaction(connection=connection)
                 except libqueue.InvalidError:

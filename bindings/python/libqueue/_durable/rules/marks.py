@@ -6,9 +6,10 @@ import functools
 import gc
 import inspect
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 from weakref import WeakSet
 
@@ -25,6 +26,9 @@ _shadowed: WeakSet[Callable[..., Any]] = WeakSet()
 
 PURE: dict[int, object] = {}
 """Keyed by `id()`. Keeping the reference stops the id from being reused."""
+
+_names_by_place: defaultdict[tuple[str, int], set[str]] = defaultdict(set)
+"""Those of tasks and activities, by where each was written."""
 
 _ONE_ATTEMPT = Policy()
 _MARK = "_libqueue_workflow"
@@ -74,11 +78,22 @@ def put_mark(function: Callable[..., Any], mark: Mark) -> None:
 
         # Read now, since the file may be replaced long before the first run.
         scope_of(inner).read(inner.__code__.co_filename)
+    if mark.policy is not None:
+        _names_by_place[_origin(inner.__code__)].add(mark.name)
     setattr(function, _MARK, mark)
     key = mark.name, file_of(function)
     if key in MARKED and not _is_same(MARKED[key], function):
         _shadowed.add(MARKED[key])
     MARKED[key] = function
+
+
+def names_of(code: CodeType) -> set[str]:
+    """Of the tasks and activities whose code this is, rewritten or not."""
+    return _names_by_place.get(_origin(code), set())
+
+
+def _origin(code: CodeType) -> tuple[str, int]:
+    return code.co_filename, code.co_firstlineno
 
 
 def all_marked() -> list[Callable[..., Any]]:
@@ -173,6 +188,8 @@ def as_activity(function: Callable[..., Any], policy: Policy) -> Any:
         may_overlap=True,
         is_method=_is_written_as_method(inspect.unwrap(function)),
     )
+    if isinstance(inner := inspect.unwrap(function), FunctionType):
+        _names_by_place[_origin(inner.__code__)].add(name)
 
     def call(*args: Any, **kwargs: Any) -> Any:
         if (current := CURRENT.get()) is None:

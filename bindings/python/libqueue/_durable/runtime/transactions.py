@@ -4,10 +4,12 @@ back what the journal has as done."""
 from __future__ import annotations
 
 import sys
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import WeakSet
 
 from ..instrument.names import is_a
 from ..instrument.sources import Scope
@@ -31,6 +33,9 @@ class Database(NamedTuple):
 
 
 _kinds: dict[type, Database] = {}
+_watchers: WeakSet[Observations] = WeakSet()
+_handover = threading.RLock()
+"""Keeps a connection from passing to another user while a step looks at it."""
 
 
 def register(cls: type, database: Database) -> None:
@@ -44,8 +49,21 @@ def kind_of(connection: object) -> Database | None:
 def touch(connection: object) -> None:
     """Says that `connection` is about to be used."""
     backstop.report("use a database")
-    if execution := guarded_execution():
-        _watch(execution.observations, connection)
+    execution = guarded_execution()
+    user = execution.observations if execution else None
+    if _watchers:
+        _hand_over(connection, user)
+    _watch(user, connection)
+
+
+def _hand_over(connection: object, user: Observations | None) -> None:
+    """A pool lends it to one run after another. Steps that left it clean must not judge, or roll
+    back, what the next user does."""
+    with _handover:
+        for watcher in [it for it in _watchers if it is not user]:
+            watched = watcher.databases.get(id(connection))
+            if watched and not watched[1].has_uncommitted(connection):
+                del watcher.databases[id(connection)]
 
 
 def touch_and_call(
@@ -61,7 +79,9 @@ def _watch(observations: Observations | None, connection: object) -> None:
         observations.databases[id(connection)] = None
         # No step leaves anything uncommitted. So what is now is a caller's, such as a test's.
         if (database := kind_of(connection)) and not database.has_uncommitted(connection):
-            observations.databases[id(connection)] = connection, database
+            with _handover:
+                observations.databases[id(connection)] = connection, database
+                _watchers.add(observations)
 
 
 def _globals(scope: Scope) -> list[object]:
@@ -97,8 +117,9 @@ def guard_shared(execution: Execution) -> None:
 def uncommitted(observations: Observations | None) -> list[tuple[Any, Database]]:
     if observations is None or not observations.databases:
         return []
-    watched = filter(None, list(observations.databases.values()))
-    return [(it, database) for it, database in watched if database.has_uncommitted(it)]
+    with _handover:
+        watched = filter(None, list(observations.databases.values()))
+        return [(it, database) for it, database in watched if database.has_uncommitted(it)]
 
 
 def roll_back(observations: Observations | None) -> None:
