@@ -165,15 +165,16 @@ uninstall:
 	rm -f "$(DESTDIR)$(DATADIR)"/man/man1/lq.1 "$(DESTDIR)$(DATADIR)"/man/man1/lq-*.1
 	for place in $(COMPLETIONS); do rm -f "$(DESTDIR)$(DATADIR)/$${place#*:}"; done
 
-# Most parts use one core, so two lists of them run side by side. What builds another lq comes before or
-# after test-rust, since cargo would replace the one that it runs.
+# Most parts use one core, so two run side by side, the longest first. What builds another lq comes
+# before or after test-rust, since cargo would replace the one that it runs.
 side-by-side = printf '%s\n' '$(strip $(1))' '$(strip $(2))' | xargs -P2 -L1 $(MAKE) --keep-going
 
 test:
 	$(call side-by-side, test-servers rabbitmq postgresql python-testsuite debug-library, test-programs)
 	$(MAKE) debug-all python
-	$(call side-by-side, test-rust test-serve test-machines test-jobs test-commands test-web test-install, \
-	    lint test-python test-lua test-tcl test-languages test-bridge test-postgres test-releases)
+	printf '%s\n' 'test-rust test-install' lint test-python test-web test-languages test-serve \
+	    test-jobs test-bridge test-commands test-machines test-postgres test-releases test-lua \
+	    test-tcl | xargs -P2 -L1 $(MAKE) --keep-going
 
 test-programs:
 	$(CARGO) test --locked --no-run
@@ -279,7 +280,7 @@ soak-postgres: python debug-lq postgresql
 soak-jobs: python debug-lq
 	LQ_SOAK_RUNS=20000 LQ_STAGE="$(DEBUG_STAGE)" $(VENV)/bin/pytest --capture=no tests/jobs/test_soak.py
 
-test-releases: python debug-all
+test-releases: python debug-all postgresql
 	LQ_STAGE="$(DEBUG_STAGE)" $(VENV)/bin/pytest tests/releases
 
 test-matrix: python debug-all postgresql test-servers

@@ -44,8 +44,8 @@ def opened(browser: Browser, store: str) -> Iterator[Page]:
 
 
 def time_of(page: Page, address: str) -> float:
-    milliseconds: float = page.evaluate(VISIT, address)
     page.evaluate(VISIT, "/help")
+    milliseconds: float = page.evaluate(VISIT, address)
     return milliseconds
 
 

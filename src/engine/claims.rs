@@ -136,8 +136,10 @@ impl Engine<'_, '_, '_> {
             let record = self.check_claim(claim)?;
             let left =
                 |lease: Lease| Duration::from_micros(lease.ends_at.saturating_sub(self.now.boot));
+            let envelope = self.envelope(claim.sequence)?;
             let info = Claim {
-                id: MessageId::from_bytes(self.envelope(claim.sequence)?.id),
+                id: MessageId::from_bytes(envelope.id),
+                tags: Some(envelope.tags),
                 queue: record.queue,
                 attempt: record.slot.attempt(),
                 pid: record.pid,

@@ -136,7 +136,12 @@ impl Store {
     }
 
     fn newest_first(&self, filter: &RunFilter, after: Option<Position>) -> Result<Source> {
-        let mut unordered = match self.few_that_are_blocked(filter)? {
+        let known = match filter.state {
+            Some(RunState::Blocked) => self.few_that_are_blocked()?,
+            Some(RunState::Running) => self.claimed_runs()?,
+            _ => None,
+        };
+        let mut unordered = match known {
             Some(ids) => Source::Ids(ids.into_iter()),
             None if index::is_complete(self)? => {
                 let classes = filter.class().map_or(Class::ALL.to_vec(), |class| vec![class]);
@@ -155,11 +160,8 @@ impl Store {
     }
 
     /// The index cannot tell blocked runs from a backlog, but each has a dead letter. `None` if
-    /// `filter` wants others, or there are too many.
-    fn few_that_are_blocked(&self, filter: &RunFilter) -> Result<Option<Vec<String>>> {
-        if filter.state != Some(RunState::Blocked) {
-            return Ok(None);
-        }
+    /// there are too many.
+    fn few_that_are_blocked(&self) -> Result<Option<Vec<String>>> {
         let mut ids = Vec::new();
         for queue in self.run_queues()? {
             let dead_queue = queues::dead_letters(&queues::in_the_store(&queue));
@@ -170,6 +172,13 @@ impl Store {
             ids.extend(page.messages.into_iter().filter_map(|mut it| it.tags.remove(RUN_TAG)));
         }
         Ok(Some(ids))
+    }
+
+    /// Nor can it tell running ones, but each has a claim. `None` if those do not say whose they are.
+    fn claimed_runs(&self) -> Result<Option<Vec<String>>> {
+        let queues = Vec::from_iter(self.run_queues()?.iter().map(|it| queues::in_the_store(it)));
+        let claims = self.backend().claims()?.into_iter().filter(|it| queues.contains(&it.queue));
+        Ok(claims.map(|claim| claim.tags?.remove(RUN_TAG)).collect())
     }
 
     /// How many runs of `queue` are in each unfinished state, in constant time.

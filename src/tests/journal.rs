@@ -451,3 +451,28 @@ fn the_journal_s_queue_cannot_be_emptied_by_mistake() {
     assert_fails(store.purge("lq.runs", &crate::Filter::new()), ErrorKind::Invalid, "reserved");
     assert_fails(store.remove("lq.runs"), ErrorKind::Invalid, "reserved");
 }
+
+#[test]
+fn the_newest_running_runs_are_listed_from_among_the_ready() -> Result<()> {
+    let machine = Machine::new();
+    let store = machine.open();
+    for id in ["a", "b", "c", "d"] {
+        store.start("flow", Some(id), &Value::default())?;
+        machine.advance(Duration::from_secs(1));
+    }
+    let worker = store.worker(&["flow"])?;
+    let _running = [worker.next(NOW)?, worker.next(NOW)?];
+    let filter = crate::RunFilter {
+        state: Some(RunState::Running),
+        newest_first: true,
+        ..Default::default()
+    };
+    let ids = |after| {
+        Ok::<_, crate::Error>(Vec::from_iter(
+            store.runs(&filter, after, 9)?.into_iter().map(|it| it.id),
+        ))
+    };
+    assert_eq!(ids(None)?, ["b", "a"]);
+    assert_eq!(ids(Some("b"))?, ["a"]);
+    Ok(())
+}

@@ -157,4 +157,7 @@ pub struct Claim {
     pub claimed_at: SystemTime,
     /// What is left of its lease, if it has one. Zero means overdue.
     pub lease_left: Option<Duration>,
+    /// The message's, which a server does not send.
+    #[serde(skip)]
+    pub(crate) tags: Option<super::Tags>,
 }

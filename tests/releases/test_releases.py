@@ -1,6 +1,7 @@
 """What a release promised still holds. Its folder here is frozen, and is never edited."""
 
 import json
+import lzma
 import os
 import re
 import subprocess
@@ -9,6 +10,7 @@ import sys
 import pytest
 from commands import output
 from names import HERE, SURFACES, list_of
+from postgres import postgres, program
 from servers import STAGE
 
 each_release = pytest.mark.parametrize(
@@ -53,12 +55,10 @@ def test_its_declarations_agree_with_todays(release, tmp_path):
 
 @each_release
 def test_its_c_program_runs_on_todays_library(release, tmp_path):
-    program, library = tmp_path / "program", STAGE / "lib"
-    output(
-        "cc", "-Wall", "-Werror", release / "program.c", f"-L{library}", "-lqueue", "-o", program
-    )
+    binary, library = tmp_path / "program", STAGE / "lib"
+    output("cc", "-Wall", "-Werror", release / "program.c", f"-L{library}", "-lqueue", "-o", binary)
     environment = os.environ | {"LD_LIBRARY_PATH": str(library)}
-    subprocess.run([program, tmp_path / "store"], env=environment, check=True, timeout=60)
+    subprocess.run([binary, tmp_path / "store"], env=environment, check=True, timeout=60)
 
 
 @pytest.mark.parametrize(
@@ -79,3 +79,13 @@ def test_its_store_opens_whole_and_its_runs_finish(script, tmp_path):
     lq("check")
 
     output(STAGE / "bin/lq", "--store", tmp_path / "new", "import", tmp_path / "export.jsonl")
+
+
+@pytest.mark.parametrize("script", sorted(HERE.glob("postgres/*.py")), ids=lambda it: it.stem)
+def test_each_schema_in_postgresql_opens_whole_and_its_runs_finish(script):
+    dump = lzma.decompress(script.with_suffix(".sql.xz").read_bytes())
+    with postgres() as new_database:
+        address = new_database()
+        psql = [program("psql"), "--quiet", "--set=ON_ERROR_STOP=1", address]
+        subprocess.run(psql, input=dump, check=True)
+        assert output("env", f"LQ_STORE={address}", sys.executable, script, "finish") == ""

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use serde::Serialize;
 use serde_json::{Value as Json, json};
 use tokio_postgres::Row;
 
@@ -21,6 +22,16 @@ const TENDING_INTERVAL: Duration = Duration::from_millis(20);
 const REST_AFTER_TENDING: u32 = 20;
 const CLAIMS_FOR_EACH_RAISING: u64 = 32;
 
+/// An `lq.claimant`.
+#[derive(Serialize)]
+struct Claimant<'c> {
+    token: i64,
+    holder: i64,
+    lease: Option<i64>,
+    host: &'c str,
+    pid: i64,
+}
+
 impl Postgres {
     pub(super) fn claim_now(&self, request: &ClaimRequest) -> Result<Vec<Message>> {
         let rows = match self.claim_in_a_session(request) {
@@ -34,26 +45,31 @@ impl Postgres {
 
     fn claim_in_a_session(&self, request: &ClaimRequest) -> Result<Vec<Row>, Fault> {
         let (process, session) = (self.process()?, self.session()?.ok_or_else(behind_a_pooler)?);
-        let Holder { host, pid } = request.holder.unwrap_or(&process.holder);
-        let claimant = json!({
+        let holder: &Holder = request.holder.unwrap_or(&process.holder);
+        let claimant = Claimant {
             // A receipt's token has the highest bit set.
-            "token": random()? >> 1,
-            "holder": session.holder, "lease": request.lease.map(bigint), "host": convert::text(host), "pid": pid,
-        });
+            token: (random()? >> 1) as i64,
+            holder: session.holder,
+            lease: request.lease.map(bigint),
+            host: &convert::text(&holder.host),
+            pid: holder.pid.into(),
+        };
         let batch = |filter| self.claim_batch(request, filter, &claimant, (process, &session));
         let rows = match request.wanted {
-            Selector::Batch { filter, .. } => batch(convert::filter(filter)),
-            Selector::AnyOf { tag, values } => batch(
+            Selector::Batch { filter, .. } => {
+                batch((!filter.is_empty()).then(|| convert::filter(filter)))
+            }
+            Selector::AnyOf { tag, values } => batch(Some(
                 json!({"any_of": Vec::from_iter(values.iter().map(|value| json!({tag: value})))}),
-            ),
+            )),
             Selector::Join { tag } => {
-                process.pool.call("claim_set", &[&request.queues, &tag, &claimant])
+                process.pool.call("claim_set", &[&request.queues, &tag, &json!(claimant)])
             }
             Selector::Exactly(address) | Selector::Withdrawal(address) => {
                 let is_a_withdrawal = matches!(request.wanted, Selector::Withdrawal(_));
                 process.pool.call(
                     "claim_address",
-                    &[&convert::address(address), &is_a_withdrawal, &claimant],
+                    &[&convert::address(address), &is_a_withdrawal, &json!(claimant)],
                 )
             }
         };
@@ -66,8 +82,8 @@ impl Postgres {
     fn claim_batch(
         &self,
         request: &ClaimRequest,
-        filter: Json,
-        claimant: &Json,
+        filter: Option<Json>,
+        claimant: &Claimant,
         (process, session): (&Process, &Session),
     ) -> Result<Vec<Row>, Fault> {
         let known = |queue: &&str| lock(&session.progress).get(*queue).copied().unwrap_or_default();
@@ -75,19 +91,25 @@ impl Postgres {
         let (now, began) = (self.shared.target.host.boot_clock(), Instant::now());
         let tends = before.iter().any(|progress| progress.tend_at <= now);
         let floors = Vec::from_iter(before.iter().map(|progress| progress.floor[0]));
-        let (at_least, at_most) = request.bounds();
-        let rows = process.pool.call(
-            "claim",
-            &[
-                &request.queues,
-                &&floors[..],
-                &tends,
-                &filter,
-                &bigint(at_least),
-                &bigint(at_most),
-                claimant,
-            ],
-        )?;
+        let rows = match (request.queues, filter, request.bounds(), claimant) {
+            ([queue], None, (1, 1), Claimant { token, holder, lease: None, host, pid })
+                if !tends =>
+            {
+                process.pool.call("claim_next", &[queue, &floors[0], token, holder, host, pid])
+            }
+            (queues, filter, (at_least, at_most), _) => process.pool.call(
+                "claim",
+                &[
+                    &queues,
+                    &&floors[..],
+                    &tends,
+                    &filter.unwrap_or(json!({})),
+                    &bigint(at_least),
+                    &bigint(at_most),
+                    &json!(claimant),
+                ],
+            ),
+        }?;
 
         let tend_at = now + micros(TENDING_INTERVAL.max(began.elapsed() * REST_AFTER_TENDING));
         for (&queue, mut progress) in request.queues.iter().zip(before) {

@@ -119,6 +119,7 @@ pub fn listed_claim(row: &Row) -> Claim {
         attempt: unsigned(row, "failed_attempts") as u32 + 1,
         pid: unsigned(row, "pid") as u32,
         host: row.get("host"),
+        tags: Some(tags_in(row)),
         receipt: Receipt::from_token(unsigned(row, "token")),
         claimed_at: system_time(unsigned(row, "claimed_at")),
         lease_left: optional(row, "lease_left").map(Duration::from_micros),

@@ -28,7 +28,7 @@ impl Guest {
     }
 
     /// Gives the ids of the duplicates.
-    pub fn commit(&self, Request { mut fields, bytes }: Request) -> Result<Vec<MessageId>> {
+    pub fn commit(&self, Request { mut fields, bytes, .. }: Request) -> Result<Vec<MessageId>> {
         fields.insert("store".into(), self.store_id.clone().into());
         self.call::<Vec<String>>("commit_within", &fields.into(), &bytes)?
             .iter()

@@ -33,7 +33,7 @@ use self::convert::{bigint, optional};
 use self::fault::{Fault, Refusal};
 use self::guest::Guest;
 use self::pool::{Pool, Target, only};
-use self::request::Request;
+use self::request::{Request, Shortcut};
 use self::session::Session;
 use self::tls::Tls;
 use self::waiting::{Awaited, Bell, Subscriptions};
@@ -184,13 +184,21 @@ impl Postgres {
     fn commit_alone(
         &self,
         commit: &Commit,
-        Request { fields, bytes }: Request,
+        Request { fields, bytes, shortcut }: Request,
         stop: Stop,
     ) -> Result<Vec<MessageId>, Fault> {
         let (pool, request, mut deadline) = (self.pool()?, Json::from(fields), Deadline::default());
         let syncs = self.shared.sync && !commit.is_provisional;
-
-        let attempt = || match pool.call("commit", &[&request, &&bytes[..], &syncs]) {
+        let send = || match &shortcut {
+            None => pool.call("commit", &[&request, &&bytes[..], &syncs]),
+            Some(Shortcut::Body(queue, id)) => {
+                pool.call("commit_body", &[&&**queue, id, &&*bytes[0], &syncs])
+            }
+            Some(Shortcut::Claim(ClaimKey { sequence, token })) => {
+                pool.call("commit_claim", &[&(*sequence as i64), &(*token as i64), &syncs])
+            }
+        };
+        let attempt = || match send() {
             Ok(rows) => only(rows).map(|row| Some(Ok(row))),
             Err(Fault::Refused(Refusal::Full(overflow)))
                 if overflow.could_ever_fit()

@@ -11,7 +11,8 @@ use crate::error::Result;
 use crate::sys::random;
 use crate::types::limits::check_size;
 use crate::types::{
-    Commit, Due, Enqueue, FenceAction, GROUP_TAG, KEY_TAG, KeyRange, Payload, key_from_tag,
+    ClaimKey, Commit, Due, Enqueue, FenceAction, GROUP_TAG, KEY_TAG, KeyRange, Payload,
+    key_from_tag,
 };
 
 /// PostgreSQL takes less than 1 GiB in one statement.
@@ -25,12 +26,55 @@ const MAX_LOCKS: usize = 64;
 pub struct Request {
     pub fields: Map<String, Json>,
     pub bytes: Vec<Vec<u8>>,
+    pub shortcut: Option<Shortcut>,
+}
+
+/// A commit that `shortcuts.sql` has a function for.
+pub enum Shortcut {
+    /// One message, for this queue, that has nothing but its id and its body.
+    Body(String, uuid::Uuid),
+    Claim(ClaimKey),
+}
+
+impl Shortcut {
+    fn of(commit: &Commit) -> Option<Self> {
+        let Commit { claims, enqueues, observations, writes, fence: None, wakes, .. } = commit
+        else {
+            return None;
+        };
+        let has_others = !observations.is_empty() || !writes.is_empty() || !wakes.is_empty();
+        if has_others || claims.len() + enqueues.len() != 1 {
+            return None;
+        } else if let Some((&claim, None)) = claims.first_key_value() {
+            return Some(Self::Claim(claim));
+        }
+        let (queue, messages) = enqueues.first_key_value()?;
+        match &messages[..] {
+            [
+                Enqueue {
+                    id,
+                    tags,
+                    priority: 0,
+                    due: Due::After(0),
+                    ttl: None,
+                    key: None,
+                    group: None,
+                    replace: false,
+                    body: _,
+                    wait: _,
+                },
+            ] if tags.is_empty() => {
+                Some(Self::Body(queue.clone(), uuid::Uuid::from_bytes(*id.as_bytes())))
+            }
+            _ => None,
+        }
+    }
 }
 
 impl Request {
     /// Takes the bodies out of `commit`. `schema` keeps one store's locks apart from another's.
     pub fn new(commit: &mut Commit, schema: &str) -> Result<Self> {
-        let mut request = Self::default();
+        let mut request = Self { shortcut: Shortcut::of(commit), ..Self::default() };
         request.add_claims(commit);
         request.add_enqueues(commit)?;
         request.add_entries(commit, schema)?;
@@ -128,8 +172,8 @@ impl Request {
                 keys.insert((&seen.table, &seen.range.start), (None, false));
             }
             observations.push(json!({
-                "table_name": seen.table, "start": bytea(&seen.range.start), "stop": bytea(stop_of(&seen.range)),
-                "count": seen.rows, "versions": seen.version,
+                "table_name": seen.table, "start": bytea(&seen.range.start),
+                "stop": bytea(stop_of(&seen.range)), "count": seen.rows, "versions": seen.version,
             }));
         }
         for (table, rows) in &mut commit.writes {
@@ -140,7 +184,10 @@ impl Request {
                 );
             }
         }
-        let touched = |((table, key), (value, is_written)): ((_, &Vec<u8>), _)| json!({"table_name": table, "key": bytea(key), "value": value, "is_written": is_written});
+        let touched = |((table, key), (value, is_written)): ((_, &Vec<u8>), _)| {
+            let key = bytea(key);
+            json!({"table_name": table, "key": key, "value": value, "is_written": is_written})
+        };
         entries["keys"] = keys.into_iter().map(touched).collect();
         if !observations.is_empty() {
             entries["observations"] = observations.into();

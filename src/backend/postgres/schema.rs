@@ -10,7 +10,7 @@ use crate::types::{Micros, features};
 const VERSION: i32 = 1;
 
 /// Each file uses only what those before it have made, apart from the bodies of PL/pgSQL functions.
-const FILES: [&str; 17] = [
+const FILES: [&str; 18] = [
     include_str!("sql/tables.sql"),
     include_str!("sql/basics.sql"),
     include_str!("sql/waking.sql"),
@@ -25,6 +25,7 @@ const FILES: [&str; 17] = [
     include_str!("sql/enqueue.sql"),
     include_str!("sql/entries.sql"),
     include_str!("sql/commit.sql"),
+    include_str!("sql/shortcuts.sql"),
     include_str!("sql/restore.sql"),
     include_str!("sql/interface.sql"),
     include_str!("sql/planner.sql"),

@@ -206,7 +206,7 @@ fn the_answers_keep_their_bytes() {
         &format!("0171 {id} 01 02 00 0509 01 0600"),
         &format!(
             "Claim {{ queue: \"q\", id: {shown_id}, attempt: 1, pid: 2, host: None, receipt: None, \
-             claimed_at: {}, lease_left: Some(6s) }}",
+             claimed_at: {}, lease_left: Some(6s), tags: None }}",
             time(5),
         ),
     );

@@ -24,7 +24,7 @@ frozen_copy! {
         receipt: Option<u64>,
         claimed_at: SystemTime,
         lease_left: Option<Duration>,
-    } without { host }
+    } without { host, tags }
     struct ClaimKey { token: u64, sequence: u64 }
     struct Commit {
         claims: Vec<(ClaimKey, Option<String>)>,

@@ -73,7 +73,7 @@ end $$;
 
 create function lq.claims() returns table (
     queue text, id uuid, failed_attempts bigint, pid bigint, host text, token bigint,
-    claimed_at bigint, lease_left bigint)
+    claimed_at bigint, lease_left bigint, tags jsonb)
 language plpgsql as $$
 begin
     perform lq.settled(q.name) from lq.queue q
@@ -81,7 +81,7 @@ begin
     return query
     select q.name::text collate "default", held.* from lq.queue q, lateral (
         select m.id, m.failed_attempts, m.pid, m.host, m.token, m.claimed_at,
-            nullif(m.rank, lq.never()) - lq.now()
+            nullif(m.rank, lq.never()) - lq.now(), coalesce(m.tags, '{}')
         from lq.message m where m.queue = q.id and m.state = 'claimed'
         order by m.rank, m.turn) held;
 end $$;

@@ -19,7 +19,8 @@ begin
                 subscribe, commit, release, extend, detach, resume, claimed_messages,
                 read_entries, table_names, stats, oldest_age, configure, check_removable,
                 remove_queue, peek, is_claimed, locate, claims, plan_transfer, transfer,
-                begin_import, restore, enqueue, commit_within, read_within}')
+                begin_import, restore, enqueue, commit_within, read_within,
+                commit_body, commit_claim, claim_next}')
     loop
         execute format($sql$
             alter function %s set plan_cache_mode = force_generic_plan set jit = off
