@@ -172,7 +172,7 @@ side-by-side = printf '%s\n' '$(strip $(1))' '$(strip $(2))' | xargs -P2 -L1 $(M
 test:
 	$(call side-by-side, test-servers rabbitmq postgresql python-testsuite debug-library, test-programs)
 	$(MAKE) debug-all python
-	printf '%s\n' 'test-rust test-install' lint test-python test-web test-languages test-serve \
+	printf '%s\n' 'test-rust test-install' test-python lint test-web test-languages test-serve \
 	    test-jobs test-bridge test-commands test-machines test-postgres test-releases test-lua \
 	    test-tcl | xargs -P2 -L1 $(MAKE) --keep-going
 

@@ -74,8 +74,8 @@ fn a_long_search_goes_in_steps() {
     let mut txn = store.begin();
     let found = in_steps(&machine, || txn.dequeue("q", DequeueOptions::new().prefix("path", "b/")));
     assert_eq!(found.unwrap().body, (MANY / 2).to_string().as_bytes());
-    let last = store.enqueue("q", "last", &EnqueueOptions::new()).unwrap();
-    assert_eq!(in_steps(&machine, || store.purge("q", Filter::new().id(last))), 1);
+    let elsewhere = store.enqueue("other", "", &EnqueueOptions::new()).unwrap();
+    assert_eq!(in_steps(&machine, || store.purge("q", Filter::new().id(elsewhere))), 0);
 }
 
 #[test]

@@ -19,13 +19,13 @@ DJANGO = """
     import django.db.models, libqueue, os
     from django.conf import settings
     from django.db import connection, transaction
-    from urllib.parse import parse_qs, urlsplit
+    from urllib.parse import parse_qsl, urlsplit
 
     dsn = urlsplit(os.environ["DSN"])
     database = {"ENGINE": "django.db.backends.sqlite3", "NAME": "bank.db"}
     if dsn.scheme == "postgresql":
         database = {"ENGINE": "django.db.backends.postgresql", "NAME": dsn.path[1:], "USER": "test"}
-        database["HOST"] = parse_qs(dsn.query)["host"][0]
+        database["OPTIONS"] = dict(parse_qsl(dsn.query))
     settings.configure(DATABASES={"default": database})
     django.setup()
 

@@ -2,7 +2,7 @@
 # in doubt: django.db.backends.base.base.BaseDatabaseWrapper.schema_editor
 import os
 import time
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 import django
 from django.conf import settings
@@ -10,11 +10,11 @@ from django.db import connection, models, transaction
 
 database = {"ENGINE": "django.db.backends.sqlite3", "NAME": "bank.db"}
 if dsn := os.environ.get("DSN"):
-    [host], name = parse_qs(urlsplit(dsn).query)["host"], urlsplit(dsn).path[1:]
+    options, name = dict(parse_qsl(urlsplit(dsn).query)), urlsplit(dsn).path[1:]
     database = {
         "ENGINE": "django.db.backends.postgresql",
         "NAME": name,
-        "HOST": host,
+        "OPTIONS": options,
         "USER": "test",
     }
 settings.configure(DATABASES={"default": database}, INSTALLED_APPS=["toolbox"])
