@@ -2,12 +2,12 @@
 #                 module and the Tcl package for each interpreter that is present
 # make install    installs them under PREFIX (and DESTDIR); make uninstall removes them
 # make test       runs every check, after installing the Debian packages that they need (its parts:
-#                 lint, and test-rust, -python, -lua, -tcl, -languages, -serve, -bridge, -install,
-#                 -machines, -jobs, -commands, -web, -postgres and -releases)
+#                 lint, and test-rust, -python, -lua, -tcl, -languages, -serve, -bridge, -machines,
+#                 -jobs, -commands, -web, -postgres and -releases)
 # make test-matrix
 #                 builds release 0.1.0 from its commit, and tests it together with this checkout;
 #                 runs the Python package's tests on the oldest and the newest Python, and those of
-#                 PostgreSQL on its oldest and newest (needs micromamba)
+#                 PostgreSQL on its oldest and newest (needs micromamba); tries each way to install
 # make demo       checksums the files of FOLDER with several workers, and kills one midway;
 #                 then kills and resumes a workflow
 # make bench      measures libqueue beside its peers; make figures puts the results in the manual
@@ -166,13 +166,13 @@ uninstall:
 	for place in $(COMPLETIONS); do rm -f "$(DESTDIR)$(DATADIR)/$${place#*:}"; done
 
 # Most parts use one core, so two run side by side, the longest first. What builds another lq comes
-# before or after test-rust, since cargo would replace the one that it runs.
+# before test-rust, since cargo would replace the one that it runs.
 side-by-side = printf '%s\n' '$(strip $(1))' '$(strip $(2))' | xargs -P2 -L1 $(MAKE) --keep-going
 
 test:
 	$(call side-by-side, test-servers rabbitmq postgresql python-testsuite debug-library, test-programs)
 	$(MAKE) debug-all python
-	printf '%s\n' 'test-rust test-install' test-python lint test-web test-languages test-serve \
+	printf '%s\n' test-rust test-python lint test-web test-languages test-serve \
 	    test-jobs test-bridge test-commands test-machines test-postgres test-releases test-lua \
 	    test-tcl | xargs -P2 -L1 $(MAKE) --keep-going
 
@@ -284,7 +284,8 @@ test-releases: python debug-all postgresql
 	LQ_STAGE="$(DEBUG_STAGE)" $(VENV)/bin/pytest tests/releases
 
 test-matrix: python debug-all postgresql test-servers
-	$(call side-by-side, old-release, $(PYTHONS:%=python-%) $(POSTGRESQLS:%=test-postgres-%))
+	$(call side-by-side, old-release test-install, \
+	    $(PYTHONS:%=python-%) $(POSTGRESQLS:%=test-postgres-%))
 	$(call side-by-side, test-old-release test-python-$(firstword $(PYTHONS)), \
 	    test-python-$(lastword $(PYTHONS)) test-django)
 
