@@ -74,8 +74,9 @@ fn a_long_search_goes_in_steps() {
     let mut txn = store.begin();
     let found = in_steps(&machine, || txn.dequeue("q", DequeueOptions::new().prefix("path", "b/")));
     assert_eq!(found.unwrap().body, (MANY / 2).to_string().as_bytes());
-    let elsewhere = store.enqueue("other", "", &EnqueueOptions::new()).unwrap();
-    assert_eq!(in_steps(&machine, || store.purge("q", Filter::new().id(elsewhere))), 0);
+    let absent = store.enqueue("other", "", &EnqueueOptions::new()).unwrap();
+    let purged = in_steps(&machine, || Ok(store.purge("q", Filter::new().id(absent))));
+    assert_fails(purged, ErrorKind::NotFound, "there is no message");
 }
 
 #[test]
