@@ -114,6 +114,7 @@ class Postgres:
         """As its machine's death would, with every one of its processes."""
         self.process.send_signal(signal.SIGSTOP)
         pid = self.process.pid
+        os.waitid(os.P_PID, pid, os.WSTOPPED)
         for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
             os.kill(int(child), signal.SIGKILL)
         self.process.kill()
