@@ -111,6 +111,10 @@ pub fn message(row: &Row, now: Micros) -> Result<Message> {
     })
 }
 
+pub fn uuid(id: MessageId) -> uuid::Uuid {
+    uuid::Uuid::from_bytes(*id.as_bytes())
+}
+
 /// From a row of `lq.claims`.
 pub fn listed_claim(row: &Row) -> Claim {
     Claim {

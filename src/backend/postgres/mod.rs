@@ -162,8 +162,7 @@ impl Postgres {
     /// otherwise says whether that message is claimed.
     fn check_id(&self, queues: &[&str], filter: &Filter) -> Result<bool> {
         let Some(id) = filter.id else { return Ok(false) };
-        let found =
-            self.pool()?.look("is_claimed", &[&queues, &uuid::Uuid::from_bytes(*id.as_bytes())])?;
+        let found = self.pool()?.look("is_claimed", &[&queues, &convert::uuid(id)])?;
         found.first().map(|row| row.get(0)).ok_or_else(|| no_such_message(id, queues))
     }
 

@@ -63,9 +63,7 @@ impl Shortcut {
                     body: _,
                     wait: _,
                 },
-            ] if tags.is_empty() => {
-                Some(Self::Body(queue.clone(), uuid::Uuid::from_bytes(*id.as_bytes())))
-            }
+            ] if tags.is_empty() => Some(Self::Body(queue.clone(), convert::uuid(*id))),
             _ => None,
         }
     }

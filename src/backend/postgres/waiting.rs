@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Postgres;
+use super::convert::bigint;
 use crate::backend::driver::Deadline;
 use crate::backend::interrupted;
 use crate::error::Result;
@@ -136,7 +137,7 @@ impl Postgres {
         };
         if age > Some(SUBSCRIPTION / 2) {
             let asked_at = Instant::now();
-            process.pool.call("subscribe", &[&topics, &(micros(SUBSCRIPTION) as i64)])?;
+            process.pool.call("subscribe", &[&topics, &bigint(micros(SUBSCRIPTION))])?;
             let mut made = lock(&process.subscriptions.0);
             if made.len() + topics.len() > made.capacity() {
                 made.retain(|_, at| at.elapsed() < SUBSCRIPTION);
@@ -148,7 +149,7 @@ impl Postgres {
 
     fn time_to_next_timer(&self, queues: &[&str]) -> Result<Option<Duration>> {
         let rows =
-            self.pool()?.look("time_to_next_timer", &[&queues, &(micros(POLLING_PAUSE) as i64)])?;
+            self.pool()?.look("time_to_next_timer", &[&queues, &bigint(micros(POLLING_PAUSE))])?;
         Ok(rows.first().and_then(|row| row.get::<_, Option<i64>>(0)).map(
             |left| match u64::try_from(left) {
                 Ok(left) => Duration::from_micros(left),

@@ -79,12 +79,17 @@ def put_mark(function: Callable[..., Any], mark: Mark) -> None:
         # Read now, since the file may be replaced long before the first run.
         scope_of(inner).read(inner.__code__.co_filename)
     if mark.policy is not None:
-        _names_by_place[_origin(inner.__code__)].add(mark.name)
+        _note_name(inner, mark.name)
     setattr(function, _MARK, mark)
     key = mark.name, file_of(function)
     if key in MARKED and not _is_same(MARKED[key], function):
         _shadowed.add(MARKED[key])
     MARKED[key] = function
+
+
+def _note_name(function: object, name: str) -> None:
+    if isinstance(function, FunctionType):
+        _names_by_place[_origin(function.__code__)].add(name)
 
 
 def names_of(code: CodeType) -> set[str]:
@@ -179,6 +184,7 @@ def as_activity(function: Callable[..., Any], policy: Policy) -> Any:
         raise TypeError(f"an activity is a function, and {function!r} is not; write retries=N")
     # Without its module, which is `__main__` in one process and has a name in the next.
     name = getattr(function, "__qualname__", type(function).__name__).rpartition("<locals>.")[2]
+    inner = inspect.unwrap(function)
     activity = Activity(
         name,
         policy,
@@ -186,10 +192,9 @@ def as_activity(function: Callable[..., Any], policy: Policy) -> Any:
         is_part_of_run=OWNER.get() is not None,
         is_marked=True,
         may_overlap=True,
-        is_method=_is_written_as_method(inspect.unwrap(function)),
+        is_method=_is_written_as_method(inner),
     )
-    if isinstance(inner := inspect.unwrap(function), FunctionType):
-        _names_by_place[_origin(inner.__code__)].add(name)
+    _note_name(inner, name)
 
     def call(*args: Any, **kwargs: Any) -> Any:
         if (current := CURRENT.get()) is None:
