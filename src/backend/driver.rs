@@ -23,7 +23,6 @@ pub const LONGEST_REST: Duration = Duration::from_secs(15);
 pub struct Driver {
     pub storage: Storage,
     pub this_process: Holder,
-
     has_swept: AtomicBool,
     lookouts: Lookouts,
 }
@@ -33,7 +32,6 @@ impl Driver {
         Ok(Self {
             storage: Storage::open(path, sync, host)?,
             this_process: Holder::this_process(),
-
             has_swept: AtomicBool::new(false),
             lookouts: Lookouts::default(),
         })

@@ -13,7 +13,6 @@ use super::payload::Body;
 use super::placement::Rank;
 use super::queue::Queue;
 use super::records::{Envelope, Slot};
-
 use super::{Engine, missing_record};
 use crate::error::{Error, Result};
 use crate::types::limits::check_transaction;

@@ -48,7 +48,6 @@ use serde::{Serialize, de::DeserializeOwned};
 
 pub use browse::{Peek, Walk, Whereabouts};
 pub use dequeue::Dequeue;
-
 pub use select::Search;
 pub use settings::settings_in_force;
 pub use sweep::Sweep;

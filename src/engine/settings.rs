@@ -144,7 +144,6 @@ impl Engine<'_, '_, '_> {
         let mut queue = self.queue_or_new(name)?;
         changes.iter().try_for_each(|change| self.change_setting(&mut queue, change))?;
         let limits = Limits::of(&queue.record.flow)?;
-
         if limits.group_limit != queue.limits.group_limit && queue.length() > 0 {
             queue.record.flow.regroup_from = Some(String::new());
         }

@@ -28,7 +28,6 @@ pub use supplement::Supplemented;
 
 use self::link::{Link, not_ours};
 use self::protocol::{Call, NO_MEMORY, VERSION, capability, encode};
-
 use super::per_process::PerProcess;
 use super::{Backend, Upkeep, in_doubt, interrupted};
 use crate::error::{Error, ErrorKind, Result};

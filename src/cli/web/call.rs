@@ -11,7 +11,6 @@ use serde::{Deserialize, Serialize};
 
 use super::reply::{self, Reply, WithHeader};
 use super::site::Site;
-
 use crate::{Error, Result, Store};
 
 const DEFAULT_LIMIT: usize = 50;
