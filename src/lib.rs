@@ -82,7 +82,7 @@ pub mod internal {
     pub use crate::record::{Field, Record};
     pub use crate::runtime::{Alarm, Control};
     pub use crate::storage::ManualClock;
-    pub use crate::types::parse_duration;
+    pub use crate::types::{hide_passwords, parse_duration};
     pub use crate::worker::{Consumer, SUPERVISOR_VARIABLE, supervise};
 }
 

@@ -10,7 +10,7 @@ use once_cell::race::OnceBox;
 
 use super::watch::Watches;
 use super::{EnqueueOptions, OpenOptions, Transaction, Watch};
-use crate::backend::{Backend, Connection, Ids, PerProcess};
+use crate::backend::{Backend, Connection, Ids, PerProcess, check_backup_destination};
 use crate::error::{Error, Result};
 use crate::types::limits::{check_queue_name, check_users_queue};
 use crate::types::{
@@ -221,6 +221,7 @@ impl Store {
     /// Copies the store as it was at one moment to `destination`, a new or an empty directory,
     /// while others go on using it. The copy is itself a store. A remote store refuses.
     pub fn backup(&self, destination: impl AsRef<Path>) -> Result<()> {
+        check_backup_destination(destination.as_ref())?;
         self.begin().interruptibly(|stop| self.backend().backup(destination.as_ref(), stop))
     }
 

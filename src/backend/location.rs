@@ -56,6 +56,18 @@ pub fn whereabouts(location: Option<&Path>) -> Result<Whereabouts> {
         .map_or(Whereabouts::Directory(location), |_| Whereabouts::Served))
 }
 
+/// Lest an address become the name of a directory, and the backup be thought to be elsewhere.
+pub fn check_backup_destination(destination: &Path) -> Result<()> {
+    let is_served = !matches!(Endpoint::parse(destination.as_os_str()), Ok(None));
+    if is_served || is_postgres(destination) || is_a_connection_string(destination) {
+        return Err(Error::invalid(
+            "a backup goes to a directory, not to an address; \
+             `lq export` and `lq import` copy a store into PostgreSQL",
+        ));
+    }
+    Ok(())
+}
+
 /// With one slash too, as a path's type leaves it, lest that become a directory with a password in its name.
 fn is_postgres(location: &Path) -> bool {
     let text = location.to_string_lossy();
@@ -67,11 +79,11 @@ fn is_postgres(location: &Path) -> bool {
     scheme.is_some_and(|it| matches!(it.split('+').next(), Some("postgres" | "postgresql")))
 }
 
-/// libpq's other form, or JDBC's.
+/// libpq's other form, or JDBC's, or an address that lacks its colon.
 fn is_a_connection_string(location: &Path) -> bool {
     let text = location.to_string_lossy();
     let keys = text.split([' ', ';']).filter_map(|pair| Some(pair.split_once('=')?.0));
-    text.starts_with("jdbc:")
+    ["jdbc:", "postgres//", "postgresql//"].iter().any(|start| text.starts_with(start))
         || keys.map(str::to_ascii_lowercase).any(|key| key == "dbname" || key == "password")
 }
 

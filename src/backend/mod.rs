@@ -18,7 +18,7 @@ use std::time::Duration;
 
 pub use backoff::Backoff;
 pub use local::Local;
-pub use location::connect;
+pub use location::{check_backup_destination, connect};
 pub use upkeep::Upkeep;
 pub use {ids::Ids, per_process::PerProcess};
 #[cfg(feature = "cli")]

@@ -38,7 +38,6 @@ mod whole;
 mod work;
 mod workers;
 
-use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -48,6 +47,7 @@ use clap::{Args, Parser, Subcommand};
 pub(crate) use self::command::Spec;
 use crate::backend::{Create, Whereabouts, whereabouts};
 pub use crate::sys::memory::ExitWhenExhausted;
+use crate::types::hide_passwords;
 use crate::types::refusals::left_to_the_database;
 use crate::{Error, ErrorKind, OpenOptions, Result, Store};
 
@@ -223,15 +223,12 @@ impl Cli {
     }
 }
 
-/// An error repeats a misplaced argument, which may be an address. `None` if this one does not.
-fn hide_passwords(error: &impl ToString) -> Option<String> {
-    let may_have_one = |word: &String| {
-        let has_login = word.rsplit_once('@').is_some_and(|(it, _)| it.matches(':').count() > 1);
-        word.contains("://") && has_login || word.contains("password=")
-    };
-    let (said, words) = (error.to_string(), std::env::args_os().flat_map(OsString::into_string));
-    let hide = |text: String, word: String| text.replace(&word, "[hidden address]");
-    Some(words.filter(may_have_one).fold(said.clone(), hide)).filter(|hidden| *hidden != said)
+fn without_passwords(error: clap::Error) -> clap::Error {
+    let said = error.to_string();
+    match hide_passwords(&said, std::env::args_os()) {
+        hidden if hidden == said => error,
+        hidden => clap::Error::raw(error.kind(), hidden.trim_start_matches("error: ")),
+    }
 }
 
 /// Runs `lq`. Public only so that the binary can call it.
@@ -240,12 +237,9 @@ pub fn main() -> ExitCode {
         // Its usual end is an error: the socket has closed.
         return process::keeper::keep().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
-    let cli = Cli::try_parse().unwrap_or_else(|error| match hide_passwords(&error) {
-        Some(hidden) => clap::Error::raw(error.kind(), hidden.trim_start_matches("error: ")).exit(),
-        None => error.exit(),
-    });
+    let cli = Cli::try_parse().unwrap_or_else(|error| without_passwords(error).exit());
     cli.run().unwrap_or_else(|error| {
-        terminal::note(hide_passwords(&error).unwrap_or_else(|| error.to_string()));
+        terminal::note(hide_passwords(&error.to_string(), std::env::args_os()));
         match error.kind() {
             ErrorKind::Busy
             | ErrorKind::Full

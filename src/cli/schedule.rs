@@ -135,6 +135,7 @@ impl Schedules {
             }
             Verb::Run => {
                 store.require_extensible("schedules")?;
+                store.backend().check_can_claim()?;
                 let stop = stop_on_signal_or_hang_up()?;
                 let _firing = start_firing(store, |line| note(line))?;
                 stop.wait()

@@ -11,6 +11,7 @@ pub mod features;
 mod filter;
 pub mod limits;
 mod message;
+mod passwords;
 mod payload;
 mod receipt;
 pub mod refusals;
@@ -28,6 +29,7 @@ pub use message::{
     Failure, GROUP_TAG, KEY_TAG, Message, MessageId, REASON_TAG, RESUMED_TAG, SLOT_TAG, Tags,
     key_from_tag, key_to_tag,
 };
+pub use passwords::hide_passwords;
 pub use payload::{CHUNK_BYTES, Payload};
 pub use receipt::Receipt;
 pub use retry::{DEFAULT_MAX_BACKOFF, JOB_BACKOFF, JOB_MAX_ATTEMPTS, Release, Retry, pause_after};

@@ -62,8 +62,29 @@ def test_tls_is_checked_as_far_as_sslmode_asks(guarded):
         with pytest.raises(libqueue.Error, match="certificate"):
             connect("127.0.0.1", mode, authority)
     # As libpq does, it then tries without TLS.
-    with pytest.raises(libqueue.Error, match="no encryption"):
+    with pytest.raises(libqueue.Error, match=r"sslrootcert; and without: .*no encryption"):
         connect("127.0.0.1", "prefer", "other")
+
+
+@pytest.mark.parametrize("key", ["rsa:2048", "ec -pkeyopt ec_paramgen_curve:P-521"])
+def test_a_certificate_from_plain_openssl_commands_is_used_or_explained(key):
+    with Postgres() as server:
+        server.stop()
+        script = f"""
+            openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=authority -keyout ca.key -out ca.crt
+            openssl req -newkey {key} -nodes -subj /CN=localhost -keyout server.key |
+                openssl x509 -req -CA ca.crt -CAkey ca.key -out server.crt
+            echo 'hostssl all all all trust' >pg_hba.conf
+            chown --reference=. server.key"""
+        subprocess.run(["sh", "-ec", script], cwd=server.data, check=True, capture_output=True)
+        server.settings += ["ssl=on"]
+        server.start()
+        address = server.tcp_address("postgres")
+        if key.startswith("rsa"):
+            assert libqueue.open(address).queues() == []
+        else:
+            with pytest.raises(libqueue.Error, match="its key may not be RSA"):
+                libqueue.open(address).queues()
 
 
 def test_a_client_can_log_in_with_a_certificate(guarded):
@@ -77,6 +98,7 @@ def test_a_client_can_log_in_with_a_certificate(guarded):
     for files, cause in [
         ({"sslkey": "client.crt"}, "no unencrypted key"),
         ({"sslcert": "ca.crt"}, "not the key of sslcert"),
+        ({"sslcert": "other.crt", "sslkey": "other.key"}, "refuses this client's sslcert"),
         ({"sslrootcert": "ca.key"}, "no certificate"),
         ({"sslrootcert": "other.crt"}, "name that in sslrootcert"),
     ]:
@@ -103,6 +125,7 @@ def test_a_server_without_tls_is_refused_if_that_is_required(server):
         "postgres://test@127.0.0.1:{port}&password=hunter2",
         "host=127.0.0.1 port={port} password=hunter2",
         "jdbc:postgresql://127.0.0.1:{port}/postgres?password=hunter2",
+        "postgres//test:hunter2@127.0.0.1:{port}/postgres",
         "POSTGRESQL://test:hunter2@127.0.0.1:{port}/postgres",
         "postgresql+psycopg://test:hunter2@127.0.0.1:{port}/postgres",
     ],
@@ -115,10 +138,32 @@ def test_no_error_shows_the_password(app, guarded, address):
     assert [it.name for it in app.folder.iterdir()] == ["app0.py"]
 
 
-@pytest.mark.parametrize("command", ["lq", "lq ls", "lq runs show", "python -m libqueue"])
-def test_an_address_in_the_wrong_place_is_not_repeated(app, command):
-    status, stdout, stderr = app.run(f"{command} postgres://test:hunter2@localhost/postgres")
-    assert status != 0 and "hidden" in stderr and "hunter2" not in stdout + stderr
+@pytest.mark.parametrize(
+    "rest",
+    [":hunter2@localhost/shop", ":a/b \\hunter2@localhost", "@localhost:1?password=a@hunter2"],
+)
+def test_an_address_in_the_wrong_place_is_not_repeated(app, rest):
+    python = ["", "run --id x ", "worker jobs.py --stroe "]
+    commands = ["lq ", "lq ls ", "lq runs show ", "lq ls --json="]
+    for command in commands + [f"python -m libqueue {it}" for it in python]:
+        status, stdout, stderr = app.run(f"{command}'postgres://test{rest}'")
+        assert status != 0 and "hunter2" not in stdout + stderr, stderr
+
+
+def test_the_command_to_resume_a_script_has_no_password(app, guarded):
+    (app.folder / "empty.py").touch()
+    status, _, stderr = app.run(f"python -m libqueue run --store '{login(guarded)}' empty.py")
+    assert status == 0 and "to resume it" in stderr and "s3cr" not in stderr
+
+
+def test_a_backup_to_an_address_is_refused(app, guarded, monkeypatch):
+    monkeypatch.chdir(app.folder)
+    store = libqueue.open("jobs")
+    for address in [login(guarded), f"tcp://127.0.0.1:{vacant_port()}"]:
+        app.fails(f"lq --store jobs backup '{address}'", 1, "goes to a directory")
+        with pytest.raises(libqueue.InvalidError, match="goes to a directory"):
+            store.backup(address)
+    assert [it.name for it in app.folder.iterdir()] == ["jobs"]
 
 
 def test_no_location_pickle_log_or_run_has_the_password(app, guarded):
@@ -221,7 +266,8 @@ def test_through_a_pooler_in_transaction_mode_only_consumers_are_refused(app, se
 
 
 @pytest.mark.parametrize(
-    "worker", ["python -m libqueue worker jobs.py", "lq runs work", "lq work q -- true"]
+    "worker",
+    ["python -m libqueue worker jobs.py", "lq runs work", "lq work q -- true", "lq schedule run"],
 )
 def test_a_worker_behind_a_pooler_in_transaction_mode_exits(app, server, database, worker):
     (app.folder / "jobs.py").write_text("import libqueue\n@libqueue.task\ndef job(): pass\n")

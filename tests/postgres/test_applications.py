@@ -132,6 +132,8 @@ def test_what_cannot_commit_there_is_refused_and_the_transaction_goes_on(
     with psycopg.connect(address, client_encoding="latin1") as connection:  # noqa: SIM117
         with pytest.raises(libqueue.InvalidError, match="client_encoding UTF8, and not LATIN1"):
             store.transaction(connection=connection)
+    with psycopg.connect(address, client_encoding="UNICODE") as connection:
+        store.transaction(connection=connection).rollback()
 
 
 def test_the_databases_errors_are_the_librarys_own(address, store):

@@ -20,11 +20,10 @@ import libqueue
 
 from . import _starting, _supervision
 from ._durable import check, explain, runner, script
-from ._durable.codec.credentials import scrubbed
 from ._durable.rules import marks
 from ._durable.state import Replay, hide_frames
 from ._errors import ParkedError
-from ._native import Journal, Run
+from ._native import Journal, Run, hide_passwords
 
 _USAGE_ERROR, _RUN_STOPPED, _INTERRUPTED = 2, 70, 130
 
@@ -34,14 +33,13 @@ def _say(message: str) -> None:
 
 
 def _fail(message: str, status: int = _USAGE_ERROR) -> NoReturn:
-    _say(scrubbed(message))
+    _say(hide_passwords(message, sys.orig_argv))
     sys.exit(status)
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        """It repeats a misplaced argument, which may be an address with a password."""
-        super().error(scrubbed(message))
+        super().error(hide_passwords(message, sys.orig_argv))
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -158,7 +156,8 @@ def _run(options: Any) -> None:
         options.id = str(uuid.uuid4())
         after_run = len(command) - len(sys.argv) + 2
         command[after_run:after_run] = ["--id", options.id]
-        _say(f"this is run {options.id}; to resume it: {shlex.join(command)}")
+        shown = shlex.join(hide_passwords(word, [word]) for word in command)
+        _say(f"this is run {options.id}; to resume it: {shown}")
     hash_seed = os.environ.get("PYTHONHASHSEED", "")
     hash_seed = hash_seed if hash_seed.isdigit() else str(zlib.crc32(os.fsencode(options.id)))
     _restart_with(hash_seed, command)

@@ -40,7 +40,8 @@ class Connection:
                 "SQLAlchemy's or Django's over one, and this is a "
                 f"{kind.__module__}.{kind.__qualname__}"
             )
-        if (encoding := self._driver.info.parameter_status("client_encoding")) != "UTF8":
+        encoding = self._driver.info.parameter_status("client_encoding")
+        if encoding not in ("UTF8", "UNICODE"):
             raise InvalidError(f"connection= needs the client_encoding UTF8, and not {encoding}")
 
     def query(self, statement: str, parameters: Parameters = None) -> str | None:

@@ -1,5 +1,6 @@
 //! Python's values as the core's, and the core's errors as exceptions.
 
+use std::ffi::OsString;
 use std::time::{Duration, SystemTime};
 
 use pyo3::call::PyCallArgs;
@@ -127,6 +128,11 @@ impl FromPyObject<'_, '_> for Span {
 #[pyfunction]
 pub fn parse_duration(text: &str) -> PyResult<f64> {
     queue::internal::parse_duration(text).map(|time| time.as_secs_f64()).or_raise()
+}
+
+#[pyfunction]
+pub fn hide_passwords(text: &Bound<PyString>, arguments: Vec<OsString>) -> String {
+    queue::internal::hide_passwords(&text.to_string_lossy(), arguments)
 }
 
 /// A `datetime` that has a zone, or seconds since 1970.

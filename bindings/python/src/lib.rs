@@ -26,7 +26,7 @@ mod _native {
         audit::AuditHook,
         blocking::set_held,
         clock::Clock,
-        convert::parse_duration,
+        convert::{hide_passwords, parse_duration},
         digest::digest,
         hooks::{Frameless, Hook, Verdicts, Watched, callee, iterable, subject},
         journal::Journal,

@@ -14,7 +14,7 @@ use super::address::{Address, Server};
 use super::fault::{Fault, describe, kind_of};
 use super::schema;
 use super::socket::Socket;
-use super::tls::Tls;
+use super::tls::{self, Tls};
 use crate::error::{Error, ErrorKind, Result};
 
 const OLDEST_SERVER: i32 = 140_000;
@@ -129,12 +129,12 @@ impl Connection {
     fn open_at(server: &Server, address: &Address, tls: &Tls) -> Result<Self, Fault> {
         let mode = if server.socket_path().is_some() { SslMode::Disable } else { tls.mode };
         let mut connection = match Self::log_in(server, address, tls, mode) {
-            Err(LoginFailure::Tls(_)) if mode == SslMode::Prefer => {
-                Self::log_in(server, address, tls, SslMode::Disable)
+            Err(LoginFailure::Tls(cause)) if mode == SslMode::Prefer => {
+                let plain = Self::log_in(server, address, tls, SslMode::Disable);
+                plain.map_err(|failure| failure.after_tls_failed(&cause))?
             }
-            connection => connection,
-        }
-        .map_err(|(LoginFailure::Tls(fault) | LoginFailure::Other(fault))| fault)?;
+            connection => connection?,
+        };
         let facts = connection.query_one(
             "select current_setting('transaction_read_only')::bool, pg_is_in_recovery(),
                 current_setting('server_version_num')::int, current_setting('server_encoding'),
@@ -287,7 +287,7 @@ impl Drop for Traffic {
 }
 
 enum LoginFailure {
-    Tls(Fault),
+    Tls(String),
     Other(Fault),
 }
 
@@ -299,17 +299,31 @@ impl LoginFailure {
                 Self::Other(Error::new(kind, format_args!("PostgreSQL says: {cause}")).into())
             }
             // The client's own errors can be told apart only by their words.
-            None if cause.contains("UnknownIssuer") => Self::Tls(Fault::Broken(
-                "its certificate is from no authority that is trusted; name that in sslrootcert"
-                    .into(),
-            )),
-            None if cause.contains("TLS handshake") => Self::Tls(Fault::Broken(cause)),
+            None if cause.contains("TLS handshake") => Self::Tls(tls::explain(cause)),
             None if cause.contains("password missing") => Self::Other(Fault::Failed(Error::new(
                 ErrorKind::Denied,
                 "the server wants a password; put it in the address, in $PGPASSWORD, or in a \
                  ~/.pgpass that only you can read",
             ))),
-            _ => Self::Other(Fault::Broken(cause)),
+            // In TLS 1.3 a client's certificate is refused after the handshake.
+            _ => Self::Other(Fault::Broken(tls::explain(cause))),
+        }
+    }
+
+    fn after_tls_failed(self, cause: &str) -> Fault {
+        let first = format!("with TLS, {cause}; and without");
+        match Fault::from(self) {
+            Fault::Broken(second) => Fault::Broken(format!("{first}: {second}")),
+            fault => Error::from(fault).during(first).into(),
+        }
+    }
+}
+
+impl From<LoginFailure> for Fault {
+    fn from(failure: LoginFailure) -> Self {
+        match failure {
+            LoginFailure::Tls(cause) => Self::Broken(cause),
+            LoginFailure::Other(fault) => fault,
         }
     }
 }

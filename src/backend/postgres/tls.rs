@@ -6,14 +6,15 @@ use std::sync::Arc;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{
-    WebPkiSupportedAlgorithms, ring, verify_tls12_signature, verify_tls13_signature,
+    WebPkiSupportedAlgorithms, ring, verify_tls12_signature, verify_tls13_signature_with_raw_key,
 };
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{
-    ClientConfig, DigitallySignedStruct, InconsistentKeys, RootCertStore, SignatureScheme,
+    CertificateError, ClientConfig, DigitallySignedStruct, InconsistentKeys, RootCertStore,
+    SignatureScheme,
 };
 use tokio_postgres::config::SslMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
@@ -115,6 +116,22 @@ fn unreadable<E: std::fmt::Display>(file: &Path) -> impl Fn(E) -> Error {
     move |cause| Error::invalid(format_args!("cannot use {file:?}: {cause}"))
 }
 
+/// What a person can do about one of rustls's errors, which reach us only as their words.
+pub fn explain(cause: String) -> String {
+    let says = |words: &[&str]| words.iter().any(|word| cause.contains(word));
+    if says(&["UnknownIssuer"]) {
+        "its certificate is from no authority that is trusted; name that in sslrootcert".into()
+    } else if says(&["UnsupportedCertVersion"]) {
+        "its certificate is of X.509 version 1; issue it again, with a subjectAltName".into()
+    } else if says(&["alert: HandshakeFailure"]) {
+        format!("{cause}; its key may not be RSA, P-256, P-384 or Ed25519")
+    } else if says(&["alert: DecryptError", "alert: UnknownCA", "alert: Cert", "alert: BadCert"]) {
+        format!("it refuses this client's sslcert or sslkey ({cause})")
+    } else {
+        cause
+    }
+}
+
 #[derive(Debug)]
 struct Verifier {
     /// `None` lets any certificate pass, as libpq does unless it is told otherwise.
@@ -167,7 +184,10 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, certificate, signature, &self.algorithms)
+        // Only a trust anchor may be of version 1, so the key is read as from one. That trusts nothing.
+        let parsed = webpki::anchor_from_trusted_cert(certificate);
+        let key = webpki::spki_for_anchor(&parsed.map_err(|_| CertificateError::BadEncoding)?);
+        verify_tls13_signature_with_raw_key(message, &key, signature, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

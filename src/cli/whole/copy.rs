@@ -8,6 +8,7 @@ use clap::Args;
 use indicatif::HumanBytes;
 
 use crate::Result;
+use crate::backend::check_backup_destination;
 use crate::cli::signals::cleaning_up;
 use crate::cli::{Location, terminal};
 use crate::error::IoContext;
@@ -36,6 +37,7 @@ fn open_existing(path: &Path) -> Result<Storage> {
 impl Backup {
     pub fn run(self, location: &Location) -> Result<()> {
         let storage = open_existing(&location.directory("backup")?)?;
+        check_backup_destination(&self.destination)?;
         cleaning_up(|latch| storage.backup(&self.destination, Stop::when(&|| latch.is_set())))
     }
 }
