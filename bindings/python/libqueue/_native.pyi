@@ -50,6 +50,7 @@ __all__ = [
     "check_schedule",
     "check_step_options",
     "digest",
+    "hide_passwords",
     "iterable",
     "parse_duration",
     "set_held",
