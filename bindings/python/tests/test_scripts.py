@@ -91,7 +91,12 @@ def try_script(script, samples, folder, variables):
 
 
 CASES = [
-    pytest.param(script, database, id=script.name + f"-{database}" * bool(database))
+    pytest.param(
+        script,
+        database,
+        id=script.name + f"-{database}" * bool(database),
+        marks=[pytest.mark.libraries] if script.parent == LIBRARIES else [],
+    )
     for script in [*sorted(LIBRARIES.glob("*.py")), *sorted(SCRIPTS.glob("*.py"))]
     for database in said_by(script).get("databases", "").split() or [None]
 ]
