@@ -174,16 +174,16 @@ uninstall:
 	rm -f "$(DESTDIR)$(DATADIR)"/man/man1/lq.1 "$(DESTDIR)$(DATADIR)"/man/man1/lq-*.1
 	for place in $(COMPLETIONS); do rm -f "$(DESTDIR)$(DATADIR)/$${place#*:}"; done
 
-# Most parts use one core, so two run side by side, the longest first. What builds another lq comes
-# before test-rust, since cargo would replace the one that it runs.
 side-by-side = printf '%s\n' '$(strip $(1))' '$(strip $(2))' | xargs -P2 -L1 $(MAKE) --keep-going
 
+# Most parts use one core and often wait, so three run at once, the longest first. What builds another
+# lq comes before test-rust, since cargo would replace the one that it runs.
 test:
 	$(call side-by-side, test-servers rabbitmq postgresql python-testsuite debug-library, test-programs)
 	$(MAKE) debug-all python
-	printf '%s\n' test-rust test-python lint test-web test-languages test-serve \
+	printf '%s\n' test-rust test-python test-web lint test-languages test-serve \
 	    test-jobs test-bridge test-commands test-machines test-postgres test-releases test-lua \
-	    test-tcl | xargs -P2 -L1 $(MAKE) --keep-going
+	    test-tcl | xargs -P3 -L1 $(MAKE) --keep-going
 
 test-programs:
 	$(CARGO) test --locked --no-run
