@@ -8,7 +8,7 @@
 #                 builds release 0.1.0 from its commit, and tests it together with this checkout;
 #                 runs the Python package's tests on the oldest and the newest Python, and those of
 #                 PostgreSQL on its oldest and newest (needs micromamba); tries each way to install;
-#                 kills scripts that use real Python libraries (test-libraries)
+#                 kills durable Python scripts at each of their steps (test-scripts)
 # make demo       checksums the files of FOLDER with several workers, and kills one midway;
 #                 then kills and resumes a workflow, and retries a task
 # make wheel      builds a manylinux wheel of the Python package and lq, in target/dist
@@ -48,6 +48,8 @@ PYTHONS := 3.10 3.14
 POSTGRESQLS := 14 18
 SONAME := libqueue.so.0
 VENV   := $(TARGET)/venv
+# The slowest of Python's tests.
+SCRIPT_TESTS := bindings/python/tests/test_scripts.py
 DEBUG_STAGE := $(abspath $(TARGET))/stage-debug
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 DIST    := libqueue-$(VERSION)-linux-$(shell uname -m)
@@ -78,7 +80,7 @@ SHELL_SCRIPTS = $(shell grep -rlIE '^\#!.*[/ ](ba)?sh$$' . --exclude-dir=target 
 .PHONY: bench figures soak soak-store fuzz
 .PHONY: names test-releases test-machines test-jobs test-commands test-web soak-jobs test-matrix
 .PHONY: old-release test-old-release test-django $(PYTHONS:%=python-%) $(PYTHONS:%=test-python-%)
-.PHONY: test-libraries
+.PHONY: test-scripts
 .PHONY: test-postgres $(POSTGRESQLS:%=test-postgres-%) soak-postgres
 .PHONY: lint lint-rust lint-python lint-lua
 .PHONY: test test-packages test-rust test-python test-lua test-tcl test-languages test-install
@@ -243,10 +245,10 @@ test-rust: test-packages postgresql
 
 test-python: python postgresql python-testsuite debug-library
 	$(VENV)/bin/python -m mypy.stubtest libqueue._native
-	LQ_STAGE="$(DEBUG_STAGE)" $(VENV)/bin/pytest bindings/python/tests -m 'not libraries'
+	LQ_STAGE="$(DEBUG_STAGE)" $(VENV)/bin/pytest bindings/python/tests --ignore $(SCRIPT_TESTS)
 
-test-libraries: python postgresql
-	$(VENV)/bin/pytest bindings/python/tests -m libraries
+test-scripts: python postgresql
+	$(VENV)/bin/pytest $(SCRIPT_TESTS)
 
 test-lua: debug-lua
 	LUA_CPATH="$(DEBUG_STAGE)/lib/lua/5.4/?.so" lua5.4 bindings/lua/tests/run.lua
@@ -299,7 +301,7 @@ test-matrix: python debug-all postgresql test-servers
 	$(call side-by-side, old-release test-install, \
 	    $(PYTHONS:%=python-%) $(POSTGRESQLS:%=test-postgres-%))
 	$(call side-by-side, test-old-release test-python-$(firstword $(PYTHONS)), \
-	    test-python-$(lastword $(PYTHONS)) test-django test-libraries)
+	    test-python-$(lastword $(PYTHONS)) test-django test-scripts)
 
 old-release:
 	CARGO="$(CARGO)" scripts/build-release 380d8ad $(TARGET)/releases/0.1.0

@@ -91,12 +91,7 @@ def try_script(script, samples, folder, variables):
 
 
 CASES = [
-    pytest.param(
-        script,
-        database,
-        id=script.name + f"-{database}" * bool(database),
-        marks=[pytest.mark.libraries] if script.parent == LIBRARIES else [],
-    )
+    pytest.param(script, database, id=script.name + f"-{database}" * bool(database))
     for script in [*sorted(LIBRARIES.glob("*.py")), *sorted(SCRIPTS.glob("*.py"))]
     for database in said_by(script).get("databases", "").split() or [None]
 ]
