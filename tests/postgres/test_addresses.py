@@ -147,7 +147,7 @@ def test_an_address_in_the_wrong_place_is_not_repeated(app, rest):
     commands = ["lq ", "lq ls ", "lq runs show ", "lq ls --json="]
     for command in commands + [f"python -m libqueue {it}" for it in python]:
         status, stdout, stderr = app.run(f"{command}'postgres://test{rest}'")
-        assert status != 0 and "hunter2" not in stdout + stderr, stderr
+        assert status != 0 and "hidden" in stderr and "hunter2" not in stdout + stderr, stderr
 
 
 def test_the_command_to_resume_a_script_has_no_password(app, guarded):
