@@ -213,6 +213,8 @@ def test_each_obstacle_is_named(app, server, guarded, database, sql):
     sql("create database latin encoding latin1 template template0")
     assert "LATIN1" in refusal(server.address("latin"))
     assert "schema's name" in refusal(server.address(database) + "&schema=a;b")
+    sql("insert into lq.feature (name) values ('teleport')")
+    assert 'uses the feature "teleport"' in refusal(server.address(database))
     sql("update lq.store set version = 99")
     assert "has version 99" in refusal(server.address(database))
     assert sql("select count(*) from lq.messages") == [(1,)]
